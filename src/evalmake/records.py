@@ -153,6 +153,8 @@ class Score(Struct, frozen=True, kw_only=True):
     """For a metric of the whole corpus, this sample's part of the sums that it is computed from."""
     reason: str = ""
     unjudged: bool = False
+    inferred: bool = False
+    """The reply did not state its answer, so the scorer inferred it, as from the last number that it mentions."""
 
 
 class ScoreRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -165,6 +167,8 @@ class ScoreRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cluster: str = ""
     outcome: Outcome
     answer: str | None
+    inferred: bool = False
+    """The answer was inferred from the reply, not stated in it."""
     other_answers: list[str | None] = []
     """Those of the scorers after the first."""
     target: str | list[str]

@@ -117,8 +117,8 @@ def without_turn(metric: str) -> str:
     return re.sub(r"_turn\d+$", "", metric)
 
 
-def verdict(answer: str | None, right: bool) -> Score:
-    return Score(answer=answer, scores={"accuracy": float(right)})
+def verdict(answer: str | None, right: bool, inferred: bool = False) -> Score:
+    return Score(answer=answer, scores={"accuracy": float(right)}, inferred=inferred)
 
 
 def targets(sample: Sample) -> list[str]:
