@@ -9,6 +9,8 @@ pytest.register_assert_rewrite("project")
 from project import Project  # noqa: E402
 from provider import Provider  # noqa: E402
 
+from evalmake.secrets import add_credential  # noqa: E402
+
 # Tests share few cores, and threads that spin for each other then run many times slower.
 os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 # A shell starts background commands with Ctrl-C ignored, which the runs that we interrupt would inherit.
@@ -27,6 +29,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("EVALMAKE_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def own_credentials(monkeypatch):
+    monkeypatch.setenv("EVALMAKE_REDACT", "[]")
+    add_credential()
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ from typing import BinaryIO, TypeVar
 import jsonlines
 import msgspec
 
+from evalmake.secrets import redacted_json
+
 T = TypeVar("T")
 
 _PACKAGE = Path(__file__).parent
@@ -35,7 +37,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def write_json(path: Path, value: object) -> None:
     with replacing(path) as file:
-        file.write(msgspec.json.encode(value) + b"\n")
+        file.write(redacted_json(value) + b"\n")
 
 
 def read_json(path: Path, kind: type[T]) -> T | None:
@@ -48,7 +50,7 @@ def read_json(path: Path, kind: type[T]) -> T | None:
 
 @contextmanager
 def writing_lines(path: Path) -> Iterator[jsonlines.Writer]:
-    with replacing(path) as file, jsonlines.Writer(file, dumps=msgspec.json.encode) as writer:
+    with replacing(path) as file, jsonlines.Writer(file, dumps=redacted_json) as writer:
         yield writer
 
 

@@ -1,22 +1,47 @@
-"""Secrets travel in the environment alone, and are struck from whatever a server sends back."""
+"""Credentials travel in the environment alone, and are redacted where text leaves for a file or the screen.
 
+Two kinds of text leave. Data (prompts, replies, answers) decides scores, so it loses only whole credentials that
+could not be an ordinary word. Messages (errors, logs, the terminal) also lose short credentials, and clipped ones.
+"""
+
+import hashlib
+import json
 import os
 import re
+import sys
 from collections.abc import Iterable
-from urllib.parse import quote
+from functools import cache
+from typing import Any, TextIO, TypeVar
+from urllib.parse import quote, quote_plus
+
+import msgspec
 
 from evalmake.errors import UserError
-from evalmake.files import digest
+
+T = TypeVar("T")
+
+REDACTED = "[secret]"
+SECRET_NAME = re.compile(r"key|token|secret|sig|code|auth|pass", re.IGNORECASE)
+"""Marks the parts of an address's query and command that stay out of a model's identity in the store."""
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _STASH = "EVALMAKE_SECRET_"
-SECRET_NAME = re.compile(r"key|token|secret|sig|code|auth|pass", re.IGNORECASE)
-"""Marks the parts of an address's query that are credentials."""
+_REGISTERED = "EVALMAKE_REDACT"
+"""Holds the config's credentials as a JSON list, so that jobs inherit them."""
+
+_CREDENTIAL_WORD = re.compile(r".*(key|token|secret|password|passwd)|pass|pat|auth|authorization|cookie|sig|signature")
+_NOT_THE_VALUE = {"path", "file", "dir", "name", "id", "url", "env", "sock", "type", "method"}
+"""Last words of names such as HF_TOKEN_PATH, which say something about a credential and do not hold it."""
+_STAND_INS = {"empty", "none", "null", "true", "false", "dummy", "fake", "test", "local", "ollama", "unused"}
+_ORDINARY = re.compile(r".{,7}|[\d.:-]+|.* .*|[a-zA-Z]{,15}|(?!sk-)[a-zA-Z]{,12}[-_][a-zA-Z]{,12}|<.*>|\[.*\]")
+"""What may well be part of an answer: a short value, a number, a date, a word or two, or a model's special token."""
+_SHORTEST_FRAGMENT = 12
+_MESSAGE_FIELDS = ("error", "reason")
 
 
 def stash(value: str, where: str) -> str:
     """Put a config value in the environment, and give a reference to it that is safe to write down."""
-    name = _STASH + digest(where)[:12].upper()
+    name = _STASH + hashlib.sha256(where.encode()).hexdigest()[:12].upper()
     os.environ[name] = value
     return f"${{{name}}}"
 
@@ -35,33 +60,147 @@ def variable(name: str) -> str:
     raise UserError(f"the environment variable {name if name.isupper() else 'that the config names'} is not set.")
 
 
+def names_a_credential(name: str) -> bool:
+    """True for OPENAI_API_KEY, x-api-key and --hf-token. False for MAX_TOKENS, TOKENIZER_PATH and HF_TOKEN_PATH."""
+    words = re.findall(r"[a-z]+", name.lower())
+    return any(map(_CREDENTIAL_WORD.fullmatch, words)) and words[-1] not in _NOT_THE_VALUE
+
+
+def add_credential(*values: str) -> None:
+    """Redact these values from now on, in this process and in those that it starts. The environment is read anew."""
+    os.environ[_REGISTERED] = json.dumps(sorted({*_registered(), *values}))
+    _credentials.cache_clear()
+
+
+def _registered() -> list[str]:
+    values: list[str] = json.loads(os.environ.get(_REGISTERED, "[]"))
+    return values
+
+
+class _Credentials:
+    """Every spelling of every known credential, longest first."""
+
+    def __init__(self, values: set[str]) -> None:
+        values = {value for value in values if len(value) >= 4 and value.lower() not in _STAND_INS}
+        ordinary = set(filter(_ORDINARY.fullmatch, values))
+        self.distinctive = _spellings(values - ordinary)
+        self.ordinary = _spellings(ordinary)
+        ends = {end for text in self.distinctive for end in (text[:_SHORTEST_FRAGMENT], text[-_SHORTEST_FRAGMENT:])}
+        self.signs_in_json = [msgspec.json.encode(sign)[1:-1] for sign in ends.union(self.ordinary)]
+        """JSON that holds none of these needs no redacting."""
+
+
+@cache
+def _credentials() -> _Credentials:
+    values = set(_registered())
+    for name, value in os.environ.items():
+        if names_a_credential(name) and not name.startswith(_STASH) and len(value) >= 8 and not _is_path(value):
+            values.add(value)
+    return _Credentials({value.strip() for value in values if value.strip().isprintable()})
+
+
+def _is_path(value: str) -> bool:
+    return os.path.isabs(value) and os.path.exists(value)
+
+
+def _spellings(values: Iterable[str]) -> list[str]:
+    """As they are, and as a URL, JSON or Python's repr() would write them."""
+    found = set()
+    for value in values:
+        escaped = json.dumps(value)[1:-1]
+        found |= {value, quote(value), quote(value, safe=""), quote_plus(value), repr(value)[1:-1]}
+        found |= {escaped, escaped.replace("/", "\\/")}
+    return sorted(found, key=len, reverse=True)
+
+
+def redact(text: str) -> str:
+    """An error, a line of a log or text for the screen, without credentials. For records, see `redacted`."""
+    text = _redact_data(text)
+    known = _credentials()
+    for credential in known.distinctive:
+        if credential[:_SHORTEST_FRAGMENT] in text:
+            text = _redact_beginnings(text, credential)
+        if credential[-_SHORTEST_FRAGMENT:] in text:
+            text = _redact_beginnings(text[::-1], credential[::-1], REDACTED[::-1])[::-1]
+    for credential in known.ordinary:
+        if credential in text:
+            text = re.sub(rf"(?<!\w){re.escape(credential)}(?!\w)", REDACTED, text)
+    return text
+
+
+def _redact_data(text: str) -> str:
+    for credential in _credentials().distinctive:
+        text = text.replace(credential, REDACTED)
+    return text
+
+
+def _redact_beginnings(text: str, credential: str, mark: str = REDACTED) -> str:
+    """Errors are clipped to a length, which can leave the beginning of a credential."""
+    rest = credential[_SHORTEST_FRAGMENT:]
+    first, *pieces = text.split(credential[:_SHORTEST_FRAGMENT])
+    kept = [piece.removeprefix(os.path.commonprefix([piece, rest])) for piece in pieces]  # noqa: RUF071  Not paths.
+    return mark.join([first, *kept])
+
+
+def redacted_json(value: object) -> bytes:
+    """The value as JSON, without credentials. Every record goes through this on its way to a file."""
+    data = msgspec.json.encode(value)
+    for sign in _credentials().signs_in_json:
+        if sign in data:
+            return msgspec.json.encode(_redact_values(msgspec.json.decode(data)))
+    return data
+
+
+def redacted(record: T) -> T:
+    """The record as it will be once it is written and read back. For one that is both stored and used at once."""
+    data = redacted_json(record)
+    return msgspec.json.decode(data, type=type(record)) if REDACTED.encode() in data else record
+
+
+def _redact_values(value: Any, field: str = "") -> Any:
+    if isinstance(value, str):
+        return redact(value) if field in _MESSAGE_FIELDS else _redact_data(value)
+    if isinstance(value, list):
+        return [_redact_values(item) for item in value]
+    if isinstance(value, dict):
+        # A dataset's row is data, even if it has a column named `error`.
+        return {
+            _redact_data(key): _redact_values(item, "row" if field == "row" else key) for key, item in value.items()
+        }
+    return value
+
+
+class _RedactingStream:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(redact(text))
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def redact_output() -> None:
+    """Redact all that this process prints from now on, tracebacks included."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream and not isinstance(stream, _RedactingStream):
+            setattr(sys, name, _RedactingStream(stream))
+
+
 class Redactor:
+    """To be deleted once no back end calls it."""
+
     def __init__(self, values: Iterable[str]) -> None:
-        secrets = {form for value in values for word in (value, value.split(" ")[-1]) for form in _spellings(word)}
-        self._in_errors = sorted((secret for secret in secrets if len(secret) >= 4), key=len, reverse=True)
-        # A stand-in key such as EMPTY, or a header that holds a plain word or a date, may well be part of an answer.
-        self._in_replies = [
-            s for s in self._in_errors if len(s) >= 8 and not re.fullmatch(r"[\d.-]+|.* .*|[a-zA-Z]{,15}", s)
-        ]
+        pass
 
     def error(self, text: str) -> str:
-        return _strike(text, self._in_errors)
+        return redact(text)
 
     def reply(self, text: str) -> str:
-        return _strike(text, self._in_replies)
-
-
-def environment_redactor() -> Redactor:
-    """For text that users' own code makes, which may quote any credential that the environment holds."""
-    credential = re.compile(r"(?:^|_)(?:KEY|TOKEN|SECRET|PASSWORD)(?:_|$)")
-    return Redactor(value for name, value in os.environ.items() if credential.search(name.upper()))
-
-
-def _spellings(secret: str) -> set[str]:
-    return {secret, quote(secret, safe=""), secret.replace("/", "\\/")}
-
-
-def _strike(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "[secret]")
-    return text
+        return _redact_data(text)

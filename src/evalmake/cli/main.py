@@ -6,6 +6,7 @@ from importlib import import_module
 
 from evalmake import __version__
 from evalmake.errors import UserError, describe, suggest
+from evalmake.secrets import redact_output
 
 COMMANDS = {
     "init": "write a starter config",
@@ -39,6 +40,7 @@ def main() -> None:
     own = argparse.ArgumentParser(
         prog=f"evalmake {name}", description=command.__doc__, formatter_class=parser.formatter_class, allow_abbrev=False
     )
+    redact_output()
     try:
         sys.exit(command.main(own, words))
     except BrokenPipeError:

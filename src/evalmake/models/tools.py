@@ -13,7 +13,7 @@ from evalmake import usercode
 from evalmake.errors import UserError, describe
 from evalmake.models.base import Failed, Model
 from evalmake.records import Message, Reply, Request, ToolCall, words_of
-from evalmake.secrets import environment_redactor
+from evalmake.secrets import redact, redacted
 
 _SECONDS = 120
 _NETWORKING = ("http", "urllib", "requests", "aiohttp", "openai")
@@ -90,10 +90,9 @@ async def _run(call: ToolCall, reference: str) -> str:
         arguments = msgspec.json.decode(call.arguments, type=_arguments(reference), strict=False)
         result = await usercode.call(reference, msgspec.structs.asdict(arguments))
     except (Exception, SystemExit) as error:
-        words = environment_redactor().error(describe(error))
+        words = redact(describe(error))
         about_a_file = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
         if (isinstance(error, OSError) and not about_a_file) or type(error).__module__.startswith(_NETWORKING):
             raise Failed(f"the tool {call.name} failed: {words}") from None
         return f"Error: {words}"
-    text = result if isinstance(result, str) else json.dumps(result, default=str, ensure_ascii=False)
-    return environment_redactor().reply(text)
+    return redacted(result if isinstance(result, str) else json.dumps(result, default=str, ensure_ascii=False))

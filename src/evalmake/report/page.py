@@ -16,6 +16,7 @@ from evalmake.files import replacing
 from evalmake.report.comparisons import Comparison, as_row
 from evalmake.report.excerpt import MOST_TRIES, Excerpt
 from evalmake.report.summary import Entry, Summary
+from evalmake.secrets import redacted_json
 
 _WEB = Path(__file__).parent / "web"
 _SCRIPTS = ("parts.js", "charts.js", "overview.js", "samples.js", "compare.js", "provenance.js", "main.js")
@@ -74,7 +75,7 @@ def _without_texts(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _embed(value: object) -> str:
     """JSON, or for much of it, its deflated form in base 64. Neither holds a `<`, so neither can end its element."""
-    data = msgspec.json.encode(value)
+    data = redacted_json(value)
     return _base64(zlib.compress(data, 1)) if len(data) > _WORTH_PACKING else data.replace(b"<", rb"\u003c").decode()
 
 

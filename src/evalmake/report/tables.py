@@ -10,6 +10,7 @@ from evalmake.files import replacing
 from evalmake.records import OUTCOMES, Metric
 from evalmake.report.summary import Summary
 from evalmake.run.layout import Results
+from evalmake.secrets import redacted
 
 _NUMBERS = ("value", "stderr", "ci_low", "ci_high", "n")
 COLUMNS = ("model", "dataset", "metric", *_NUMBERS, "status", *OUTCOMES, "bound_low", "bound_high", "method", "notes")
@@ -26,7 +27,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object
             f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell for cell in row
         )
     with replacing(path) as file:
-        file.write(text.getvalue().encode())
+        file.write(redacted(text.getvalue()).encode())
 
 
 def number(value: float | None) -> str:
@@ -101,4 +102,4 @@ def write_tables(results: Results, summary: Summary) -> None:
 
     lines = [HEADINGS, ["---"] * len(HEADINGS), *(map(_markdown, row) for row in in_words(summary))]
     with replacing(results.root / "summary.md") as file:
-        file.write("".join(f"| {' | '.join(line)} |\n" for line in lines).encode())
+        file.write(redacted("".join(f"| {' | '.join(line)} |\n" for line in lines)).encode())

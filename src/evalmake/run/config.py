@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalmake import methods, plugins
+from evalmake.config.credentials import register_credentials
 from evalmake.config.settings import Count, Positive, Settings, parse
 from evalmake.config.task import Task, parse_task
 from evalmake.config.yaml_file import read_yaml
@@ -95,6 +96,7 @@ def load_config(path: Path) -> Config:
 
 def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     """`folder` is what the config's paths are relative to."""
+    register_credentials(raw)
     top = parse(Top, raw, "")
     _check_names([*top.models, *top.judges] if top.models else [], "models")
     _check_names([*top.datasets, *top.groups] if top.datasets else [], "datasets")

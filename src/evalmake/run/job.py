@@ -13,10 +13,12 @@ import uvloop
 
 from evalmake.errors import UserError
 from evalmake.run.plan import Plan, frozen_plan
+from evalmake.secrets import redact_output
 
 
 def run_job(main: Callable[[Plan], Awaitable[bool]]) -> NoReturn:
     """Call `main` with the run's plan, and exit with 0 if it returns true."""
+    redact_output()
     # Thousands of requests in flight make the default collector scan the same live objects over and over.
     gc.set_threshold(50_000, 20, 100)
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

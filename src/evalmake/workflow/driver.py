@@ -15,6 +15,7 @@ from evalmake.run.begin import begin, locked
 from evalmake.run.config import parse_config
 from evalmake.run.plan import RUN_VARIABLE, Job, frozen_plan, make_plan
 from evalmake.run.select import Selection
+from evalmake.secrets import redact_output
 from evalmake.workflow.internals import Snakemake
 from evalmake.workflow.monitor import Monitor
 from evalmake.workflow.terminal import print_table
@@ -37,6 +38,7 @@ class Driver:
     """A config and its folder, handed over by `evalmake run`, which starts Snakemake in its own process."""
 
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
+        redact_output()
         self._snakemake = Snakemake(workflow)
         self._monitor: Monitor | None = None
         self._running: set[str] = set()
