@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from evalmake.errors import UserError, suggest
+from evalmake.secrets import expand
 
 Count = Annotated[int, Meta(ge=1)]
 Whole = Annotated[int, Meta(ge=0)]
@@ -76,10 +77,37 @@ def _convert(hint: Any, value: object, where: str) -> Any:
         raise UserError(f"{where}: {wanted[0].lower()}{wanted[1:]}, got {value!r:.80}.{hint}") from None
 
 
+def expand_path(name: str, where: str) -> Path:
+    """A path from the config, with `~` and each `${VARIABLE}` filled in."""
+    try:
+        return Path(expand(name)).expanduser()
+    except (UserError, RuntimeError) as error:  # RuntimeError: `~name` is no user.
+        raise UserError(f"{where}: {error}") from None
+
+
+def output_folder(name: str, where: str) -> Path:
+    """A folder that evalmake makes. A variable in another notation would become part of its name, so it is refused."""
+    path = expand_path(name, where)
+    variable = re.search(r"(?:\$[{(]?|%(?=\w+%))([A-Za-z_]\w*)", str(path))
+    if variable and not path.exists():
+        raise UserError(f"{where}: write a variable as ${{{variable[1]}}}. No other form is filled in.")
+    nearest = next((folder for folder in (path, *path.parents) if folder.exists()), None)
+    if nearest and not nearest.is_dir():
+        raise UserError(f"{where}: {nearest} is a file. Name a folder.")
+    return path
+
+
+def results_folder(config: dict[str, Any]) -> Path:
+    """The `results_dir` of a config that has not been parsed."""
+    return output_folder(str(config.get("results_dir", "results")), "results_dir")
+
+
 def existing_file(name: str, folder: Path, where: str) -> Path:
     """The absolute path of a file that the config names relative to its own folder."""
-    path = folder / Path(name).expanduser()
+    path = folder / expand_path(name, where)
     if path.exists():
         return path.resolve()
+    if "\\" in name:
+        raise UserError(f"{where}: {path} does not exist. Put / between folders, not a backslash.")
     siblings = [sibling.name for sibling in path.parent.glob("[!.]*")]
     raise UserError(f"{where}: {path} does not exist. {suggest(path.name, siblings) if siblings else ''}".strip())

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalmake import usercode
 from evalmake.config.builtin import over_builtin
-from evalmake.config.settings import Count, Settings, Share, Whole, existing_file, parse
+from evalmake.config.settings import Count, Settings, Share, Whole, existing_file, expand_path, parse
 from evalmake.errors import UserError
 from evalmake.secrets import expand, stash
 
@@ -73,7 +73,11 @@ class Task(Settings, frozen=True, kw_only=True):
     table: str | None = None
     """Where a file holds several tables, the sheet of the workbook or the key of the JSON object."""
     columns: list[str] | None = None
-    """Names for the columns of a CSV, TSV or Excel file that has no header."""
+    """Names for the columns of a CSV file, a TSV file or a workbook, in place of a header."""
+    header: bool | None = None
+    """With `columns`, whether the first row is a header, to be skipped. Needed only if that row looks like one."""
+    encoding: str | None = None
+    """The encoding of a text file that is not Unicode, such as `cp1252` for Excel's CSV on Western Windows."""
     read: str | None = None
     """`file.py:function` from a file's path to its rows, for a layout of your own."""
     other_files: str | None = None
@@ -179,15 +183,17 @@ def parse_task(raw: object, folder: Path, where: str) -> Task:
         raw = over_builtin(raw, where)
     task = parse(Task, raw, where)
     _check_source(task, where)
+    _check_file_keys(task, where)
     _check_prompt(task, where)
     shots = task.examples
-    local_hub = task.hub and (task.hub.startswith(".") or os.path.isdir(folder / task.hub))
+    hub_folder = folder / expand_path(task.hub or "", f"{where}.hub")
+    local_hub = task.hub and (task.hub.startswith(".") or os.path.isdir(hub_folder))
     default = "choice" if task.choices else "perplexity" if task.method == "perplexity" else "exact"
     return replace(
         task,
         url=task.url and stash(task.url, f"{where}.url") if re.search(r"[?@]", task.url or "") else task.url,
         path=task.path and _located(task.path, folder, f"{where}.path"),
-        hub=str((folder / task.hub).resolve()) if task.hub and local_hub else task.hub,
+        hub=str(hub_folder.resolve()) if local_hub else task.hub,
         shots=replace(shots, path=shots.path and _located(shots.path, folder, f"{where}.shots.path")),
         read=task.read and usercode.locate(task.read, folder, f"{where}.read"),
         row=task.row and usercode.locate(task.row, folder, f"{where}.row"),
@@ -199,7 +205,8 @@ def parse_task(raw: object, folder: Path, where: str) -> Task:
 def _located(path: str, folder: Path, where: str) -> str:
     if "://" in path:
         raise UserError(f"{where}: expected a local path. Give an address as `url`, with its `sha256`.")
-    if is_glob(path) and is_glob(pattern := str(folder.resolve() / Path(path).expanduser())):
+    expanded = expand_path(path, where)
+    if is_glob(str(expanded)) and is_glob(pattern := str(folder.resolve() / expanded)):
         return pattern
     return str(existing_file(path, folder, where))
 
@@ -222,6 +229,17 @@ def _check_source(task: Task, where: str) -> None:
     own = shots.path or (shots.split if task.hub else shots.files)
     if shots.count and not own and (shots.split or shots.files):
         raise UserError(f"{where}.shots: this source has no '{shots.split or shots.files}'. Give `shots.path`.")
+
+
+def _check_file_keys(task: Task, where: str) -> None:
+    if task.header is not None and not task.columns:
+        raise UserError(f"{where}.header: it applies only with `columns`, which names the columns.")
+    try:
+        "a".encode(task.encoding or "utf-8")
+    except LookupError:
+        raise UserError(
+            f"{where}.encoding: '{task.encoding}' is not known. Use one of Python's names, such as cp1252 or shift_jis."
+        ) from None
 
 
 def _check_prompt(task: Task, where: str) -> None:
