@@ -34,6 +34,7 @@ def evaluate(config: Location | Mapping[str, Any], *arguments: str) -> Path:
 
     The config is a file, or a dict whose paths are relative to the working folder. `arguments` go to Snakemake.
     """
+    from evalmake.config.settings import results_folder
     from evalmake.config.yaml_file import read_yaml
 
     given = isinstance(config, Mapping)
@@ -42,14 +43,17 @@ def evaluate(config: Location | Mapping[str, Any], *arguments: str) -> Path:
     # In a process of its own: Snakemake takes over signals and logging, and cannot run in a notebook's event loop.
     text = json.dumps(raw, default=_path, ensure_ascii=False) if given else ""
     pipe, last = subprocess.PIPE, ""
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, encoding="utf-8") as process:
+    environment = os.environ | {"PYTHONIOENCODING": "utf-8"}
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, encoding="utf-8", env=environment
+    ) as process:
         assert process.stdin and process.stdout
         process.stdin.write(text)
         process.stdin.close()
         for line in process.stdout:
             print(line, end="", flush=True)
             last = line.removeprefix("evalmake: ").strip() if line.startswith("evalmake: ") else last
-    results = Path(raw.get("results_dir", "results")).expanduser()
+    results = results_folder(raw)
     if process.returncode:
         raise UserError(last or f"The run is incomplete. What it found is in {results}.")
     return results

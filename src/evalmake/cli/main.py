@@ -1,6 +1,7 @@
 """The command line. Each command is a module that is imported only when it is called."""
 
 import argparse
+import io
 import sys
 from importlib import import_module
 
@@ -23,6 +24,8 @@ COMMANDS = {
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack characters that a prompt holds.
     listing = "\n".join(f"  {name:9}{purpose}" for name, purpose in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="evalmake",

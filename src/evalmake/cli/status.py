@@ -6,6 +6,7 @@ from argparse import ArgumentParser
 from collections import defaultdict
 from pathlib import Path
 
+from evalmake.config.settings import results_folder
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError
 from evalmake.files import read_json
@@ -23,7 +24,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     )
     options = parser.parse_args(words)
     root = options.results
-    results = Results(Path(read_yaml(root).get("results_dir", "results")) if root.is_file() else root)
+    results = Results(results_folder(read_yaml(root)) if root.is_file() else root)
     run = RunFolder(max(results.work.glob("runs/*"), default=results.work))
     if not (queue := read_json(run.queue, Queue)):
         raise UserError(f"No run has started in {results.root}.")
