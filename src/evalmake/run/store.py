@@ -15,6 +15,7 @@ from evalmake.errors import UserError, describe
 from evalmake.files import digest, read_json, write_json
 from evalmake.models.base import Model, Seat, Stop
 from evalmake.records import Message, Reply, Request
+from evalmake.secrets import redacted, redacted_json
 
 FORMAT = 1
 _KEY = slice(len('{"key":"'), len('{"key":"') + 32)
@@ -129,7 +130,7 @@ class Journals:
             self._paths[-1].parent.mkdir(parents=True, exist_ok=True)
             self._writer = self._paths[-1].open("xb")
         offset = self._writer.tell()
-        self._writer.write(msgspec.json.encode(Entry(key, int(time.time()), request.origin.dataset, reply)) + b"\n")
+        self._writer.write(redacted_json(Entry(key, int(time.time()), request.origin.dataset, reply)) + b"\n")
         self._writer.flush()
         self._places[key.encode()] = len(self._paths) - 1 << 48 | offset
         if time.monotonic() - self._synced > _SYNC_SECONDS:
@@ -164,7 +165,7 @@ class Stored:
             raise Stop(self._activity.stopped)
         self._in_flight[key] = asyncio.Event()
         try:
-            reply = await self._model(request)
+            reply = redacted(await self._model(request))
             self._keep(filed, request, reply)
             return reply
         finally:
