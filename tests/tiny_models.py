@@ -5,7 +5,7 @@ import string
 from pathlib import Path
 
 from evalmake.models.backends.local import Local
-from evalmake.models.base import Seat
+from evalmake.models.base import Seat, parsing
 from evalmake.records import Request
 
 START, END = "<s>", "</s>"
@@ -101,7 +101,7 @@ def ask(folder, requests, adjust=None, **keys):
         async with Local(local=str(folder), **keys).checked(Path(), "m").open(Seat("m", Path())) as engine:
             if adjust:
                 adjust(engine._network)
-            return await asyncio.gather(*map(engine, requests), return_exceptions=True)
+            return await asyncio.gather(*map(parsing(engine, True), requests), return_exceptions=True)
 
     return asyncio.run(asking())
 

@@ -1,6 +1,7 @@
 """The records that pass between stages."""
 
 import operator
+from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -47,6 +48,8 @@ class Origin(Struct, frozen=True):
     turn: int = 0
     function: str = ""
     """For a tool call, where the function is."""
+    repeat: int = 0
+    rotation: int = 0
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -103,7 +106,10 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a model gave back. This is the store's format: add fields with defaults, and change none."""
 
     text: str = ""
+    """As the server sent it. `parse_reply` splits off the reasoning when the reply is read."""
     reasoning: str = ""
+    special_tokens: list[str] = []
+    """A local model's special tokens that occur in `text`. They may mark reasoning, and are no part of the answer."""
     outcome: Outcome = "ok"
     usage: Usage = Usage()
     tool_calls: list[ToolCall] = []
@@ -133,6 +139,8 @@ class Prediction(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reasoning: str = ""
     earlier: list[str] = []
     """In a conversation, the responses before the last."""
+    turn_outcomes: list[Outcome] = []
+    """In a conversation, the outcome of each turn."""
     tool_calls: list[ToolCall] = []
     loglikelihoods: list[float] = []
     """One for each choice; without choices, that of the target or the document."""
@@ -148,7 +156,8 @@ class Score(Struct, frozen=True, kw_only=True):
 
     answer: str | None
     """What was taken from the reply, spelt so that equal answers vote together. None if it held no answer."""
-    scores: dict[str, float]
+    scores: Mapping[str, float | None]
+    """None leaves this sample out of that metric."""
     counts: dict[str, list[float]] = {}
     """For a metric of the whole corpus, this sample's part of the sums that it is computed from."""
     reason: str = ""

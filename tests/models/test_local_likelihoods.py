@@ -153,6 +153,21 @@ def test_rolling_windows_score_each_token_once(tmp_path, architecture):
         assert (reply.loglikelihood, reply.usage.input_tokens) == (pytest.approx(expected, abs=1e-4), len(text) + 1)
 
 
+def test_every_window_has_the_start_token_of_a_model_that_needs_one(tmp_path):
+    model = save_tiny(tmp_path, "gemma2", start=True)
+    [reply] = ask(tmp_path, [Request(continuation="abcdefghijk", rolling=True)], max_length=5)
+    parts = [("", "abcde"), ("e", "fghi"), ("ghi", "jk")]
+    expected = sum(plain_weight(model, [0, *ids(before)], ids(scored))[0] for before, scored in parts)
+    assert reply.loglikelihood == pytest.approx(expected, abs=1e-4)
+
+
+def test_choices_are_never_scored_inside_reasoning_that_the_template_opens(tmp_path):
+    save_tiny(tmp_path, template=TEMPLATE)
+    params = {"chat_template_kwargs": {"opening": "<think>\n"}}
+    [error] = ask(tmp_path, [request("Why?", " so")], chat_template=True, params=params)
+    assert "opens the reasoning with <think>" in str(error)
+
+
 @pytest.mark.parametrize("architecture", ["llama", "bloom"])
 def test_batches_shrink_when_memory_runs_out(tmp_path, architecture):
     import torch

@@ -95,7 +95,8 @@ def test_a_users_scorer_rescores_when_edited_and_fails_only_its_dataset(project,
         ("return {'loud': True, 'answer': 'x'}", "loud", "1.0"),
         ("return target in response or 0", "near", ""),
         ("return {'f1': 0.5} if target in response else False", "near", ""),
-        ("return {'odd' if row['answer'] % 2 else 'even': 1}", "even", "1.0"),
+        ("return {'odd' if row['answer'] % 2 else 'even': 1}", "near", ""),
+        ("return {'even': None if row['answer'] % 2 else 1}", "even", "1.0"),
         ("return 1 / 0", "near", ""),
         ("return float('nan')", "near", ""),
         ("return", "near", ""),
@@ -107,9 +108,7 @@ def test_a_users_scorer_rescores_when_edited_and_fails_only_its_dataset(project,
 
 
 def test_repeats_without_an_accuracy_have_no_vote(project):
-    (project.folder / "mine.py").write_text(
-        "def f(response):\n    return {'x': 1} | {'a': {'accuracy': 1}}.get(response, {})"
-    )
+    (project.folder / "mine.py").write_text("def f(response):\n    return {'x': 1, 'accuracy': {'a': 1}.get(response)}")
     project.sums(count=1, repeats=2, scorer="mine.py:f")
     project.replay("sums", [{"id": 0, "repeat": repeat, "response": text} for repeat, text in enumerate("ab")])
     assert project.evaluate() and project.value(metric="maj@2") == 1

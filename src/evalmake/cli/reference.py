@@ -15,6 +15,7 @@ from evalmake.config.task import Shots, Task
 from evalmake.models import backends
 from evalmake.models.base import Backend, Override
 from evalmake.models.money import Price
+from evalmake.models.thinking import ReasoningMarkers
 from evalmake.run.config import Top, Watch
 from evalmake.scoring import scorers
 from evalmake.scoring.base import Scorer
@@ -46,6 +47,7 @@ def manual() -> str:
     lines = ["# Config keys\n\n<!-- Made by `python -m evalmake.cli.reference > config/README.md`. -->"]
     lines += [*_section("## The file", Top), *_section("### watch", Watch), *_section("## Models", Backend)]
     lines += [*_section("### overrides", Override), *_section("### price", Price)]
+    lines += _section("### reasoning_markers", ReasoningMarkers)
     for name in plugins.names(backends):
         lines += _section(f"### {name}", plugins.find(backends, name, "").BACKEND)
     lines += [*_section("## Datasets", Task), *_section("### shots", Shots), *_section("## Scorers", Scorer)]

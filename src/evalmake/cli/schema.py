@@ -14,6 +14,7 @@ from evalmake.config.task import Shots, Task
 from evalmake.models import backends
 from evalmake.models.base import Override
 from evalmake.models.money import Price
+from evalmake.models.thinking import ReasoningMarkers
 from evalmake.run.config import Top, Watch
 from evalmake.scoring import scorers
 
@@ -21,7 +22,17 @@ from evalmake.scoring import scorers
 def schema() -> dict[str, Any]:
     models = [plugins.find(backends, name, "").BACKEND for name in plugins.names(backends)]
     graders = {name: plugins.find(scorers, name, "").SCORER for name in plugins.names(scorers)}
-    kinds: list[type[Settings]] = [Top, Watch, Task, Shots, Override, Price, *models, *graders.values()]
+    kinds: list[type[Settings]] = [
+        Top,
+        Watch,
+        Task,
+        Shots,
+        Override,
+        Price,
+        ReasoningMarkers,
+        *models,
+        *graders.values(),
+    ]
     references, parts = msgspec.json.schema_components(kinds)
     reference = dict(zip(kinds, references, strict=True))
     properties = {kind: parts[reference[kind]["$ref"].rpartition("/")[2]]["properties"] for kind in kinds}

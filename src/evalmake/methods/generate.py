@@ -20,7 +20,7 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
             request, reply = await _answer(task, request, model)
             replies.append(reply)
         else:
-            replies.append(Reply())
+            replies.append(Reply(outcome=reply.outcome))
     return Prediction(
         id=sample.id,
         repeat=request.repeat,
@@ -28,6 +28,7 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
         response=replies[-1].text,
         reasoning=replies[-1].reasoning,
         earlier=[reply.text for reply in replies[:-1]],
+        turn_outcomes=[reply.outcome for reply in replies] if sample.turns else [],
         tool_calls=replies[-1].tool_calls,
         outcome=next((reply.outcome for reply in replies if reply.outcome != "ok"), "ok"),
         usage=sum((reply.usage for reply in replies[1:]), replies[0].usage),

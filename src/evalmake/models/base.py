@@ -12,6 +12,7 @@ from evalmake.config.settings import Count, Positive, Settings, Whole
 from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.models.money import Price
+from evalmake.models.thinking import Markers, parse_reply
 from evalmake.records import Reply, Request, Usage
 
 T = TypeVar("T")
@@ -57,6 +58,15 @@ async def all_landed(steps: Iterable[Awaitable[T]]) -> list[T]:
     if errors := [result for result in results if isinstance(result, BaseException)]:
         raise next((error for error in errors if isinstance(error, Stop)), errors[0])
     return [result for result in results if not isinstance(result, BaseException)]
+
+
+def parsing(model: Model, markers: Markers) -> Model:
+    """The model, with reasoning split off its replies and stop strings applied."""
+
+    async def ask(request: Request) -> Reply:
+        return parse_reply(await model(request), request, markers)
+
+    return ask
 
 
 @dataclass
@@ -126,6 +136,8 @@ class Backend(Settings, frozen=True, kw_only=True):
     """Replaces every dataset's system prompt. An empty one removes it."""
     overrides: dict[str, Override] = {}
     """A system prompt or parameters for single datasets."""
+    reasoning_markers: Markers = True
+    """By default, reasoning is recognised by its form. Name your own markers, or give `false` to keep replies whole."""
     price: Price | None = None
     """With it, results show what they cost."""
     budget: Positive | None = None

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from evalmake import methods, plugins
 from evalmake.errors import describe
 from evalmake.files import write_json
-from evalmake.models.base import Failed, Model, Seat, Stop
+from evalmake.models.base import Failed, Model, Seat, Stop, parsing
 from evalmake.records import Prediction, Sample
 from evalmake.run.heartbeat import Heartbeat, Pulse
 from evalmake.run.plan import Job, Plan, kind_of_request, request_maker
@@ -88,7 +88,7 @@ class Inference:
             for dataset in self.job.datasets:
                 # The next dataset starts as soon as this one has nothing left to send, so the pool never drains.
                 all_sent = asyncio.Event()
-                group.create_task(self._ask_dataset(model, dataset, all_sent))
+                group.create_task(self._ask_dataset(parsing(model, self.backend.reasoning_markers), dataset, all_sent))
                 await all_sent.wait()
 
     async def _ask_dataset(self, model: Model, dataset: str, all_sent: asyncio.Event) -> None:
@@ -139,7 +139,7 @@ class Inference:
             whole = status.completed + status.failed == status.total and status.failed <= tolerated
             if whole and not self._pulse.replaced:
                 path = self.plan.results.predictions(self.job.model, dataset, self.job.shard)
-                status.size, status.checksum = await asyncio.to_thread(spool.save, path)
+                status.sha256 = await asyncio.to_thread(spool.save, path)
                 status.status = "done"
             else:
                 status.status = "fail"

@@ -108,7 +108,10 @@ def make_plan(config: Config) -> Plan:
     return Plan(
         config,
         data={name: fingerprint(task) for name, task in config.datasets.items()},
-        models={name: digest(model.fingerprint()) for name, model in (config.models | config.judges).items()},
+        models={
+            name: digest(model.fingerprint(), model.reasoning_markers)
+            for name, model in (config.models | config.judges).items()
+        },
         code=_code_fingerprint(),
     )
 
@@ -160,7 +163,8 @@ def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample,
     def request(sample: Sample, repeat: int) -> Request:
         defaults = blank.defaults | {"stop": sample.stop} if runs_on and sample.stop else blank.defaults
         messages = with_system(sample.messages, model, dataset)
-        return replace(blank, messages=messages, defaults=defaults, repeat=repeat, origin=Origin(dataset, sample.id))
+        origin = Origin(dataset, sample.id, repeat=repeat, rotation=sample.rotation)
+        return replace(blank, messages=messages, defaults=defaults, repeat=repeat, origin=origin)
 
     return request
 

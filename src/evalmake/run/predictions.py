@@ -2,7 +2,6 @@
 
 import heapq
 import tempfile
-import zlib
 from array import array
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,11 +9,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from evalmake.files import read_json, read_lines, replacing
+from evalmake.files import read_lines, replacing, sha256_of
 from evalmake.records import Prediction, Sample
 from evalmake.run.layout import Results
 from evalmake.run.plan import Plan
-from evalmake.run.status import Meter, Status
 
 
 class Spool:
@@ -29,16 +27,13 @@ class Spool:
         self._offsets[place] = self._end
         self._end += self._file.write(msgspec.json.encode(prediction) + b"\n")
 
-    def save(self, path: Path) -> tuple[int, int]:
-        """The size and checksum of the file."""
-        checksum = 0
+    def save(self, path: Path) -> str:
+        """Write the rows in order, and return the file's hash."""
         with replacing(path) as file:
             for offset in self._offsets:
                 self._file.seek(offset)
-                line = self._file.readline()
-                file.write(line)
-                checksum = zlib.crc32(line, checksum)
-        return self._end, checksum
+                file.write(self._file.readline())
+        return sha256_of(path)
 
     def close(self) -> None:
         self._file.close()
@@ -46,18 +41,18 @@ class Spool:
 
 def as_graded(results: Results, model: str, dataset: str, shards: int) -> Iterator[Prediction]:
     """All shards' predictions in the dataset's order, less any response that is no answer."""
-    statuses = list(filter(None, (read_json(results.status(model, dataset, n), Status) for n in range(shards))))
-    meter, cut = Meter.total(s.meter for s in statuses), sum(s.outcomes.get("truncated", 0) for s in statuses)
-    always_thinks = meter.reasoned > (meter.replies - cut) / 2
     files = [read_lines(results.predictions(model, dataset, shard), Prediction) for shard in range(shards)]
-    for prediction in heapq.merge(*files, key=lambda prediction: prediction.index):
-        if prediction.outcome == "refused":
-            yield replace(prediction, response="")  # A refusal's wording, or what a filter let through.
-        elif prediction.outcome == "truncated" and always_thinks and not prediction.reasoning:
-            # Where the chat template opens the thinking, a reply cut off before the closing tag looks like an answer.
-            yield replace(prediction, response="", reasoning=prediction.response or "")
-        else:
-            yield prediction
+    return map(_without_refusals, heapq.merge(*files, key=lambda prediction: prediction.index))
+
+
+def _without_refusals(prediction: Prediction) -> Prediction:
+    """Neither a refusal's wording nor what a content filter let through is graded."""
+    outcomes = prediction.turn_outcomes or [prediction.outcome]
+    if "refused" not in outcomes:
+        return prediction
+    responses = zip([*prediction.earlier, prediction.response or ""], outcomes, strict=True)
+    *earlier, last = ("" if outcome == "refused" else response for response, outcome in responses)
+    return replace(prediction, earlier=earlier, response=last)
 
 
 def answered(plan: Plan, model: str, dataset: str) -> Iterator[tuple[Sample, Prediction]]:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from evalmake.files import digest, read_json
 from evalmake.records import Metric
 from evalmake.run.plan import Plan
-from evalmake.run.status import Meter, finished
+from evalmake.run.status import Meter, finished, is_intact
 
 
 class Result(Struct, kw_only=True, omit_defaults=True):
@@ -19,13 +19,15 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     metrics: list[Metric] = []
     subsets: list[Metric] = []
     outcomes: dict[str, int] = {}
+    inferred: int = 0
+    """Replies whose answer was inferred, since they stated none."""
     error: str = ""
     """Why there are no metrics."""
     provenance: dict[str, Any] = {}
     meter: Meter = field(default_factory=Meter)
     judges: dict[str, Meter] = {}
-    size: int = 0
-    """Bytes in the scores file."""
+    sha256: str = ""
+    """The hash of the scores file."""
     started: float = 0
     ended: float = 0
 
@@ -38,7 +40,7 @@ def inputs_digest(plan: Plan, model: str, dataset: str) -> str | None:
         for shard in plan.shards(name):
             if not (status := finished(plan, name, dataset, shard)):
                 return None
-            parts.append(status.checksum)
+            parts.append(status.sha256)
     return digest(parts)
 
 
@@ -49,5 +51,4 @@ def current_result(plan: Plan, model: str, dataset: str) -> Result | None:
         return None
     if result.error or result.outcomes.get("failed"):
         return result if result.run == plan.id else None
-    scores = plan.results.scores(model, dataset)
-    return result if scores.exists() and scores.stat().st_size == result.size else None
+    return result if is_intact(plan.results.scores(model, dataset), result.sha256) else None

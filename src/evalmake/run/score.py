@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from evalmake import __version__
 from evalmake.errors import UserError, describe
-from evalmake.files import write_json, writing_lines
-from evalmake.models.base import Failed, Model, Seat
+from evalmake.files import sha256_of, write_json, writing_lines
+from evalmake.models.base import Failed, Model, Seat, parsing
 from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
 from evalmake.run.plan import Plan, blank_request, with_system
 from evalmake.run.predictions import answered
@@ -48,7 +48,9 @@ class Scoring(AsyncExitStack):
             for each in sorted(self._needed - self._judges.keys()):
                 seat = Seat(each, config.store, run=self.plan.id, judging=True, asks=frozenset([each]))
                 opened = open_model(config.judges[each], seat, config.watch.heartbeat_timeout)
-                self._judges[each] = await self.enter_async_context(opened)
+                self._judges[each] = parsing(
+                    await self.enter_async_context(opened), config.judges[each].reasoning_markers
+                )
         return self._judges[name]
 
     async def score(self, model: str, dataset: str) -> Result | None:
@@ -84,9 +86,12 @@ class Scoring(AsyncExitStack):
                 async for row in rows:
                     writer.write(row)
                     tally.take(row)
+                    result.inferred += row.inferred
                     failure = row.reason if row.outcome == "failed" else failure
         outcomes = tally.outcomes
-        result.outcomes, result.size, total = dict(outcomes), path.stat().st_size, outcomes.total()
+        total = outcomes.total()
+        result.outcomes = dict(outcomes)
+        result.sha256 = sha256_of(path)
         if outcomes["failed"] > tolerated_failures(card.task, total):
             result.error = f"{outcomes['failed']} of {total} failed, the last with: {failure}"
         elif outcomes["unjudged"] > MOST_UNJUDGED * total:

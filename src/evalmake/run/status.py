@@ -1,12 +1,13 @@
 """Status files: how far one shard of one dataset has come."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from evalmake.config.task import Task
-from evalmake.files import read_json
+from evalmake.files import read_json, sha256_of
 from evalmake.models.base import Model
 from evalmake.records import Reply, Request, Usage
 from evalmake.run.plan import Plan
@@ -16,8 +17,6 @@ class Meter(Struct, kw_only=True, omit_defaults=True):
     """What the replies behind a result used, and how they were made, in whichever run they were paid for."""
 
     replies: int = 0
-    reasoned: int = 0
-    """Those that came with reasoning."""
     usage: Usage = Usage()
     settings: list[dict[str, Any]] = []
     """The first few distinct ones."""
@@ -28,7 +27,6 @@ class Meter(Struct, kw_only=True, omit_defaults=True):
             if request.call:
                 return reply
             self.replies += 1
-            self.reasoned += bool(reply.reasoning)
             self.usage += reply.usage
             self._note(reply.settings | {"model": reply.model} if reply.model else reply.settings)
             return reply
@@ -44,7 +42,6 @@ class Meter(Struct, kw_only=True, omit_defaults=True):
         total = cls()
         for meter in meters:
             total.replies += meter.replies
-            total.reasoned += meter.reasoned
             total.usage += meter.usage
             for settings in meter.settings:
                 total._note(settings)
@@ -61,10 +58,8 @@ class Status(Struct, kw_only=True, omit_defaults=True):
     meter: Meter = field(default_factory=Meter)
     digest: str = ""
     """What was asked for."""
-    size: int = 0
-    """Bytes in the prediction file, to tell a whole one from one that is late or cut short."""
-    checksum: int = 0
-    """Of the prediction file, so that other replies mean other scores."""
+    sha256: str = ""
+    """The hash of the prediction file. It shows whether the file is late, cut short or edited."""
     started: float = 0
     ended: float = 0
 
@@ -82,12 +77,17 @@ def statuses_of(plan: Plan, model: str, dataset: str) -> list[Status]:
 def finished(plan: Plan, model: str, dataset: str, shard: int) -> Status | None:
     """The shard's status, if its prediction file is whole and is what the plan asks for."""
     status = read_status(plan, model, dataset, shard)
-    try:
-        if status and status.status == "done":
-            return status if plan.results.predictions(model, dataset, shard).stat().st_size == status.size else None
-    except FileNotFoundError:
-        pass
+    if status and status.status == "done" and is_intact(plan.results.predictions(model, dataset, shard), status.sha256):
+        return status
     return None
+
+
+def is_intact(path: Path, sha256: str) -> bool:
+    """Whether a file is still as we wrote it."""
+    try:
+        return sha256_of(path) == sha256
+    except FileNotFoundError:
+        return False
 
 
 def tolerated_failures(task: Task, rows: int) -> int:

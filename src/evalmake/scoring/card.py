@@ -1,7 +1,7 @@
 """A dataset's scorers taken together: the names of their metrics, and one row from all their verdicts."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from statistics import fmean
 
@@ -19,7 +19,7 @@ class Card:
         self.task, self.scorers = task, scorers
         self._owners: dict[str, tuple[Scorer, str]] = {}
         self._labels: dict[tuple[int, str], str] = {}
-        self._always: dict[int, set[str]] = {}
+        self._first_metrics: dict[int, tuple[str | int, set[str]]] = {}
         for number, scorer in enumerate(scorers):
             for metric in scorer.metrics():
                 self._label(number, metric)
@@ -41,14 +41,16 @@ class Card:
             self._owners[label] = scorer, metric
         return self._labels[number, metric]
 
-    def _check_alike(self, number: int, score: Score, sample: Sample) -> None:
-        """A function that returns `a == b` for some rows and 0 for others would get an `accuracy` without the 0s."""
-        always, name = self._always.setdefault(number, set(score.scores)), self.scorers[number].name()
-        always.intersection_update(score.scores)
-        if not always and self._labels.keys() & {(number, "accuracy"), (number, name)}:
+    def _check_same_metrics(self, number: int, score: Score, sample: Sample) -> None:
+        """A metric that some rows lack would be the mean of the others alone, which are usually the good ones."""
+        names = set(map(without_turn, score.scores))
+        first_id, first_names = self._first_metrics.setdefault(number, (sample.id, names))
+        if names != first_names:
+            metric = min(names ^ first_names)
+            with_it, without_it = (sample.id, first_id) if metric in names else (first_id, sample.id)
             raise UserError(
-                f"{name}() gave another kind of result for id {sample.id} than for an earlier row. "
-                "Return true or false for every row, or a number for every row, or a dict for every row."
+                f"{self.scorers[number].name()}() gave the metric '{metric}' for id {with_it} but not for id "
+                f"{without_it}. Return the same kind of result for every row. To leave a row out, give None."
             )
 
     def may_be_share(self, label: str) -> bool:
@@ -76,7 +78,8 @@ class Card:
                         verdicts.append(await _each_turn(scorer, sample, prediction, panel))
                     else:
                         last = turn_samples(sample)[-1] if sample.turns else sample
-                        verdicts.append(await scorer.grade(last, prediction, panel))
+                        last_turn = at_turn(prediction, sample, len(sample.turns))
+                        verdicts.append(await _grade(scorer, last, last_turn, panel))
             except Failed as error:
                 outcome, verdicts, reason = "failed", [], str(error)
         scores: dict[str, float | None] = {} if verdicts else dict.fromkeys(self._owners)
@@ -86,13 +89,13 @@ class Card:
                 outcome = "unjudged"
                 scores |= {self._label(number, metric): None for metric in self.scorers[number].metrics()}
             for metric, value in verdict.scores.items():
-                if not math.isfinite(value):
+                if value is not None and not math.isfinite(value):
                     raise UserError(f"the metric '{metric}' came out as {value} for id {sample.id}.")
                 scores[self._label(number, metric)] = value
             for metric, sums in verdict.counts.items():
                 counts[self._label(number, metric)] = sums
             if verdict.scores and not self.scorers[number].metrics():
-                self._check_alike(number, verdict, sample)
+                self._check_same_metrics(number, verdict, sample)
         answer = verdicts[0].answer if verdicts else None
         return ScoreRow(
             id=sample.id,
@@ -102,6 +105,7 @@ class Card:
             cluster=sample.cluster,
             outcome="no_answer" if answer is None and outcome == "ok" else outcome,
             answer=answer,
+            inferred=answer is not None and verdicts[0].inferred,
             other_answers=[verdict.answer for verdict in verdicts[1:]],
             target=sample.target,
             scores=scores,
@@ -112,6 +116,8 @@ class Card:
 
 def at_turn(prediction: Prediction, sample: Sample, turn: int) -> Prediction:
     """The prediction as it stood after this turn of the conversation."""
+    if prediction.turn_outcomes:
+        prediction = replace(prediction, outcome=prediction.turn_outcomes[turn])
     if turn == len(sample.turns) or isinstance(prediction.prompt, str):
         return prediction
     given = sum(message["role"] == "user" for message in sample.messages)
@@ -130,11 +136,45 @@ def turn_samples(sample: Sample) -> list[Sample]:
     return [replace(sample, target=target) for target in sample.target]
 
 
+async def _grade(scorer: Scorer, sample: Sample, prediction: Prediction, panel: Panel) -> Score:
+    """The scorer's verdict, less any credit for a reply that is missing, or was cut off before it stated an answer."""
+    score = await scorer.grade(sample, prediction, panel)
+    if scorer.judges():
+        return score  # A judge has scales of its own, and gives a missing reply the lowest grade on them.
+    if prediction.outcome == "truncated" and score.inferred:
+        return _without_credit(scorer, score, "The reply was cut off before it stated an answer.")
+    empty = not (prediction.loglikelihoods or prediction.tool_calls or (prediction.response or "").strip())
+    if empty and (prediction.outcome != "ok" or score.answer is None):
+        return _without_credit(scorer, score, "")
+    return score
+
+
+def _without_credit(scorer: Scorer, score: Score, reason: str) -> Score:
+    lower_is_better = scorer.better_low(score.scores) if score.scores else set()
+    scores = dict(score.scores)
+    for metric, value in score.scores.items():
+        if value is None or metric in score.counts:
+            continue
+        if metric not in lower_is_better:
+            scores[metric] = min(value, 0.0)
+        elif value <= 0:
+            scores[metric] = None  # That is the best value, and there is no worst one to give in its place.
+    return replace(score, answer=None, scores=scores, reason=reason or score.reason)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
 async def _each_turn(scorer: Scorer, sample: Sample, prediction: Prediction, panel: Panel) -> Score:
     samples = turn_samples(sample)
-    turns = [await scorer.grade(one, at_turn(prediction, sample, turn), panel) for turn, one in enumerate(samples)]
+    turns = [await _grade(scorer, one, at_turn(prediction, sample, turn), panel) for turn, one in enumerate(samples)]
     unjudged = any(turn.unjudged for turn in turns)
-    scores = {} if unjudged else {name: fmean(turn.scores[name] for turn in turns) for name in turns[0].scores}
+    names = {} if unjudged else dict.fromkeys(name for turn in turns for name in turn.scores)
+    if any(turn.scores and turn.scores.keys() != names.keys() for turn in turns) and not unjudged:
+        raise UserError(f"{scorer.name()}() must give the same metrics for every turn, and did not for id {sample.id}.")
+    scores = {name: _mean(turn.scores.get(name) for turn in turns) for name in names}
     counts = {
         name: list(map(math.fsum, zip(*(t.counts[name] for t in turns), strict=True))) for name in turns[0].counts
     }
@@ -142,4 +182,4 @@ async def _each_turn(scorer: Scorer, sample: Sample, prediction: Prediction, pan
         scores |= {f"{name}_turn{number}": value for name, value in turn.scores.items()}
         counts |= {f"{name}_turn{number}": sums for name, sums in turn.counts.items()}
     reasons = [f"Turn {number}: {turn.reason}" for number, turn in enumerate(turns, 1) if turn.reason]
-    return Score(answer=turns[-1].answer, scores=scores, counts=counts, reason="\n\n".join(reasons), unjudged=unjudged)
+    return replace(turns[-1], scores=scores, counts=counts, reason="\n\n".join(reasons), unjudged=unjudged)

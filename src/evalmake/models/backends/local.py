@@ -152,7 +152,7 @@ class Local(Backend, frozen=True, kw_only=True):
             network = load.network(folders, self.dtype, self.gpus, self.trust_remote_code, held)
             tokenizer = load.tokenizer(folders, self.trust_remote_code)
             limit = load.context_length(network, tokenizer, self.max_length)
-            words = text.Text(tokenizer, limit, self.chat_template, self._template_arguments())
+            words = text.Text(tokenizer, limit, self.chat_template, self._template_arguments(), self.reasoning_markers)
             engine = queue.Engine(network, words, load.end_tokens(network, tokenizer), self.max_workers, thread)
             probe.probe(network, tokenizer)
         except Exception as error:

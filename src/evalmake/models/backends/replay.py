@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -14,10 +14,24 @@ from evalmake.data.values import column, column_name, text
 from evalmake.errors import UserError
 from evalmake.files import sha256_of
 from evalmake.models.base import LIKELIHOODS, Backend, Failed, Model, Seat
-from evalmake.models.thinking import settle, stop_strings
 from evalmake.records import Reply, Request
 
 _COLUMNS = ("dataset", "id", "response")
+_NUMBERS = ("repeat", "turn", "rotation")
+
+
+class _Key(NamedTuple):
+    dataset: str
+    id: str
+    repeat: int
+    turn: int
+    rotation: int
+
+    def __str__(self) -> str:
+        words = f"dataset '{self.dataset}', id '{self.id}', repeat {self.repeat}, turn {self.turn}"
+        if self.rotation:
+            words += f", rotation {self.rotation}. With `choice_order: rotate`, give a reply for each `rotation`"
+        return words
 
 
 class Replay(Backend, frozen=True, kw_only=True):
@@ -26,7 +40,8 @@ class Replay(Backend, frozen=True, kw_only=True):
     stored: ClassVar[bool] = False
 
     replay: str
-    """A file with the columns `dataset`, `id` and `response`, and `repeat` or `turn` (from 0) if there are several."""
+    """A file with the columns `dataset`, `id` and `response`, and `repeat`, `turn` or `rotation` (from 0) if a sample
+    has several."""
 
     def checked(self, folder: Path, where: str) -> Self:
         return replace(self, replay=str(existing_file(self.replay, folder, f"{where}.replay")))
@@ -43,33 +58,33 @@ class Replay(Backend, frozen=True, kw_only=True):
 
         async def ask(request: Request) -> Reply:
             origin = request.origin
-            key = (origin.dataset, str(origin.id), request.repeat, origin.turn)
+            key = _Key(origin.dataset, str(origin.id), origin.repeat, origin.turn, origin.rotation)
             if key not in responses:
-                raise Failed("{} has no row for dataset '{}', id '{}', repeat {}, turn {}".format(self.replay, *key))
-            return settle(Reply(text=responses[key]), stop_strings(request.params))
+                raise Failed(f"{self.replay} has no row for {key}")
+            return Reply(text=responses[key])
 
         yield ask
 
-    def _read(self) -> dict[tuple[str, str, int, int], str]:
-        responses: dict[tuple[str, str, int, int], str] = {}
+    def _read(self) -> dict[_Key, str]:
+        responses: dict[_Key, str] = {}
         for number, row in numbered_rows(Path(self.replay), Layout(wanted=frozenset(_COLUMNS))):
             where = f"{self.replay}, row {number}"
             try:
                 dataset, name, response = (text(column(name, row)) for name in _COLUMNS)
-                repeat, turn = (int(text(row.get(column_name(name, row) or "")) or 0) for name in ("repeat", "turn"))
+                numbers = [int(text(row.get(column_name(name, row) or "")) or 0) for name in _NUMBERS]
             except UserError as error:
                 raise UserError(f"{where}: {error}") from None
             except ValueError:
-                raise UserError(f"{where}: `repeat` and `turn` are whole numbers.") from None
+                raise UserError(f"{where}: `repeat`, `turn` and `rotation` are whole numbers.") from None
             if isinstance(column("response", row), list | dict):
                 raise UserError(
                     f"{where}: `response` must be the reply's text alone. Give each of several its own row."
                 )
             if column("response", row) is None:
                 continue  # No reply was had, which is not the same as an empty one.
-            key = (dataset.strip(), name.strip(), repeat, turn)
+            key = _Key(dataset.strip(), name.strip(), *numbers)
             if responses.setdefault(key, response) != response:
-                raise UserError(f"{where}: a second response for id '{key[1]}'. Number them in a `repeat` column.")
+                raise UserError(f"{where}: a second response for id '{key.id}'. Number them in a `repeat` column.")
         return responses
 
 

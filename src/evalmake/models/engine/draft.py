@@ -4,13 +4,12 @@ from collections import Counter
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 from torch import Tensor
 
 from evalmake.files import digest
 from evalmake.models.engine.params import Params
 from evalmake.models.engine.text import Text, Tokens
-from evalmake.models.thinking import settle, stop_strings
+from evalmake.models.thinking import split_thinking, stop_position, stop_strings
 from evalmake.records import Reply, Request, Usage
 
 
@@ -63,11 +62,19 @@ class Draft:
         tail = self._text.decode(self.written[-self._tail :]) if self._stop else ""
         if ended or full or any(string in tail for string in self._stop):
             text = self._opened + self._text.decode(self.written)
-            reply = settle(Reply(text=text, outcome="ok" if ended else "truncated"), self._stop)
-            # After nothing but space, thinking may yet begin.
-            if ended or full or (reply.outcome == "ok" and text.strip()):
-                usage = Usage(input_tokens=len(self.prompt), output_tokens=len(self.written) + ended)
-                self.reply = replace(reply, text=self._text.without_special(reply.text), usage=usage)
+            finished = ended or self._reached_stop(text)
+            if finished or full:
+                self.reply = Reply(
+                    text=text,
+                    special_tokens=self._text.special_tokens_in(text),
+                    outcome="ok" if finished else "truncated",
+                    usage=Usage(input_tokens=len(self.prompt), output_tokens=len(self.written) + ended),
+                )
+
+    def _reached_stop(self, text: str) -> bool:
+        """A stop string counts only in the answer, not in the reasoning."""
+        answer = split_thinking(text, self._text.markers).answer
+        return answer is not None and stop_position(answer, self._stop) is not None
 
     def _allowed(self, shares: Tensor, token: int, likelier: Tensor) -> bool:
         """Whether top-k, then top-p and min-p keep this token. Asking for one token spares sorting them all."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalmake.models.base import Stop
-from evalmake.models.thinking import left_open
+from evalmake.models.thinking import Markers, left_open
 from evalmake.records import Request
 
 Tokens = NDArray[np.int32]
@@ -30,9 +30,12 @@ def shared_length(one: Tokens, other: Tokens) -> int:
 
 
 class Text:
-    def __init__(self, tokenizer: Any, limit: int, chat_template: bool | None, arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, tokenizer: Any, limit: int, chat_template: bool | None, arguments: dict[str, Any], markers: Markers = True
+    ) -> None:
         """`arguments` are for the chat template where a request brings none, as those for likelihoods do not."""
         self.tokenizer, self.limit, self._arguments = tokenizer, limit, arguments
+        self.markers = markers
         if chat_template and not tokenizer.chat_template:
             raise Stop("the model has no chat template. Remove `chat_template: true`.")
         self._chat_to_weigh = bool(chat_template)
@@ -49,7 +52,7 @@ class Text:
         """The tokens to write after, and the mark with which the template opened the model's thinking, if it did."""
         chat = self.chat_to_write
         text = self._render(request, template_arguments) if chat else request.text
-        return self._started(self._encode([text])[text], chat), left_open(text)
+        return self._started(self._encode([text])[text], chat), left_open(text, self.markers)
 
     def spans(self, requests: list[Request]) -> list[list[Span]]:
         """What to score for each request: nothing, if its continuation alone is more than the model holds."""
@@ -64,10 +67,8 @@ class Text:
         """With special tokens, since they may mark thinking or be stop strings."""
         return str(self.tokenizer.decode(self._lead + tokens, clean_up_tokenization_spaces=False))[self._lead_length :]
 
-    def without_special(self, text: str) -> str:
-        for token in self._special:
-            text = text.replace(token, "")
-        return text
+    def special_tokens_in(self, text: str) -> list[str]:
+        return [token for token in self._special if token in text]
 
     def _pair(self, request: Request) -> tuple[str, str]:
         """The context, and the context with its continuation."""
@@ -76,6 +77,12 @@ class Text:
             return "", continuation
         if self._chat_to_weigh:
             context = self._render(request, self._arguments)
+            if marker := left_open(context, self.markers).strip():
+                raise Stop(
+                    f"the chat template opens the reasoning with {marker}, so the choices would be scored inside it. "
+                    "Turn thinking off under `params.chat_template_kwargs`, remove `chat_template: true`, or use "
+                    "`method: generate`."
+                )
             return context, context + continuation.removeprefix(" ")
         # Tokenizers join a space to the word after it, so space at the join is scored with the continuation.
         return request.text.rstrip(), request.text + continuation
@@ -93,12 +100,17 @@ class Text:
 
     def _windows(self, document: Tokens) -> list[Span]:
         """Windows that score each token once. The last reaches back, so that it is as full as the others."""
-        tokens = np.concatenate([self._started(document[:0], chat=False), document])
-        spans = []
-        for start in range(len(tokens) - len(document), len(tokens), self.limit):
-            end = min(start + self.limit, len(tokens))
-            begin = max(0, end - self.limit - 1)
-            spans.append(Span(tokens[begin:end], start - begin))
+        size = self.limit + 1
+        first = self._started(document[:0], chat=False)
+        scored = min(len(document), size - len(first))
+        spans = [Span(np.concatenate([first, document[:scored]]), len(first))] if scored else []
+        # A model whose tokenizer adds a start token, such as Gemma, needs one in every window.
+        room = size - len(self._start)
+        while scored < len(document):
+            end = min(scored + max(1, room - 1), len(document))
+            begin = max(0, end - room)
+            spans.append(Span(np.concatenate([self._start, document[begin:end]]), len(self._start) + scored - begin))
+            scored = end
         return spans
 
     def _started(self, tokens: Tokens, chat: bool) -> Tokens:
