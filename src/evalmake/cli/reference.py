@@ -13,6 +13,8 @@ from evalmake import plugins
 from evalmake.config.settings import Settings
 from evalmake.config.task import Shots, Task
 from evalmake.models import backends
+from evalmake.models.api.settings import ApiSettings
+from evalmake.models.backends.api import Api
 from evalmake.models.base import Backend, Override
 from evalmake.models.money import Price
 from evalmake.models.thinking import ReasoningMarkers
@@ -35,6 +37,8 @@ def descriptions(kind: type[Settings]) -> dict[str, str]:
 def _section(title: str, kind: type[Settings]) -> Iterator[str]:
     yield f"\n{title}\n\n{inspect.getdoc(kind)}"
     texts = descriptions(kind)
+    if kind is Api:
+        texts |= descriptions(ApiSettings)
     if fields := [field for field in msgspec.structs.fields(kind) if field.name in texts]:
         yield "\n| Key | Default | Meaning |\n|---|---|---|"
     for field in fields:

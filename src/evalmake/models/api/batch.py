@@ -14,7 +14,7 @@ from evalmake.files import digest, read_json, write_json
 from evalmake.models.api.faults import Response, check
 from evalmake.models.api.formats import Json
 from evalmake.models.api.servers import Servers
-from evalmake.models.backends.api import BATCH_REQUESTS
+from evalmake.models.api.settings import BATCH_REQUESTS
 from evalmake.models.base import Activity, Failed, Passing, Stop, Throttled
 from evalmake.models.retry import backoff
 

@@ -9,7 +9,7 @@ from evalmake.models.api.batch import Batches
 from evalmake.models.api.client import Client, Post
 from evalmake.models.api.echo import PROBE, Weigher
 from evalmake.models.api.servers import Servers
-from evalmake.models.backends.api import Api
+from evalmake.models.api.settings import ApiSettings
 from evalmake.models.base import WEIGHING, Failed, Model, Seat, Stop
 from evalmake.models.pacing import Pacer, Sharers
 from evalmake.models.retry import Retrying
@@ -26,7 +26,7 @@ async def _weights_path(servers: Servers, model: str) -> str:
 
 
 @asynccontextmanager
-async def connect(api: Api, seat: Seat) -> AsyncIterator[Model]:
+async def connect(api: ApiSettings, seat: Seat) -> AsyncIterator[Model]:
     async with AsyncExitStack() as stack:
         servers = Servers(api)
         await stack.enter_async_context(servers.client)

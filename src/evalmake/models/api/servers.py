@@ -17,7 +17,7 @@ import msgspec
 from openai import DefaultAioHttpClient
 
 from evalmake.models.api.faults import Response
-from evalmake.models.backends.api import Api, host_of
+from evalmake.models.api.settings import ApiSettings, host_of
 from evalmake.models.base import Failed, Passing, Stop, Unreachable
 from evalmake.secrets import SECRET_NAME, Redactor, expand, variable
 
@@ -60,7 +60,7 @@ class Servers:
     variables to any address.
     """
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: ApiSettings) -> None:
         self._timeout = api.timeout
         secrets: list[str] = []
         self._replicas = [_Replica(address, _headers(api, address, secrets)) for address in api.addresses()]
@@ -167,7 +167,7 @@ async def _read(response: httpx2.Response, limit: float) -> bytearray:
     return data
 
 
-def _headers(api: Api, address: str, secrets: list[str]) -> httpx2.Headers:
+def _headers(api: ApiSettings, address: str, secrets: list[str]) -> httpx2.Headers:
     """One replica's headers. Every credential met on the way is added to `secrets`."""
     url, headers = urlsplit(address), httpx2.Headers()
     query = dict(parse_qsl(url.query))

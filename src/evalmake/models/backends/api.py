@@ -3,64 +3,24 @@
 import re
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from msgspec.structs import replace
 
-from evalmake.config.settings import Count, Positive, Whole, existing_file
+from evalmake.config.settings import existing_file
 from evalmake.errors import UserError
 from evalmake.files import digest
-from evalmake.models.base import BEYOND_TEXT, LIKELIHOODS, Backend, Model, Seat
+from evalmake.models.api.settings import ApiSettings, host_of
+from evalmake.models.base import BEYOND_TEXT, LIKELIHOODS, Model, Seat
 from evalmake.models.money import LENGTH_LIMITS
 from evalmake.secrets import SECRET_NAME, expand, stash, variable
 
-BATCH_REQUESTS = 50_000
 _OURS = {"n": "use the dataset's `repeats`", "stream": "replies are not streamed", "model": "use the `model` key"}
 
 
-def host_of(address: str) -> str:
-    """The only part of an address that is ever shown, since any other may hold a secret."""
-    return urlsplit(address).netloc.rpartition("@")[2]
-
-
-class Api(Backend, frozen=True, kw_only=True):
+class Api(ApiSettings, frozen=True, kw_only=True):
     """A model behind an OpenAI-compatible server. Addresses and headers may hold `${VARIABLE}`."""
-
-    model: str
-    """The name that the server knows it by."""
-    base_url: str | list[str]
-    """The server's address, usually ending in `/v1`, or a list of replicas."""
-    api_key_env: str | None = None
-    """The name of the environment variable that holds the key. For OpenAI itself, `OPENAI_API_KEY` by default."""
-    api: Literal["chat", "completions", "responses"] = "chat"
-    """`chat`, `completions` for base models, or `responses`."""
-    batch: bool = False
-    """Use the Batch API: half the price, within 24 hours."""
-    revision: str | None = None
-    """Your name for these weights. With it, stored replies follow the model to a new address."""
-    timeout: Positive = 1800
-    """Seconds that one request may take, not counting its wait in our queue."""
-    retries: Whole = 10
-    """Further tries after a passing fault. Being throttled uses none."""
-    rpm: Positive | None = None
-    """Requests a minute, over all shards. Without it, the provider's limit is found."""
-    tpm: Positive | None = None
-    """Tokens a minute, over all shards."""
-    account: str | None = None
-    """Models and judges that give the same name share one `rpm` and `tpm`."""
-    headers: dict[str, str] = {}
-    """Further headers for each request."""
-    proxy: str | None = None
-    """An HTTP proxy. By default, `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` apply, except to this machine."""
-    ca_file: str | None = None
-    """Certificates to trust in place of the system's."""
-    client_cert: str | None = None
-    """A PEM file with our own certificate and key."""
-    tokenizer: str | None = None
-    """For perplexity over documents longer than the context: the tokenizer's hub name or folder."""
-    context_length: Count | None = None
-    """With `tokenizer`: the tokens that the server takes."""
 
     def checked(self, folder: Path, where: str) -> Self:
         try:
@@ -101,9 +61,6 @@ class Api(Backend, frozen=True, kw_only=True):
             **{key: str(existing_file(name, folder, f"{where}.{key}")) for key, name in files.items() if name},
         )
 
-    def addresses(self) -> list[str]:
-        return [expand(address) for address in ([self.base_url] if isinstance(self.base_url, str) else self.base_url)]
-
     def identity(self) -> dict[str, Any]:
         identity: dict[str, Any] = {"model": self.model}
         if self.revision:
@@ -118,9 +75,6 @@ class Api(Backend, frozen=True, kw_only=True):
 
     def under_revision(self, name: str) -> Self | None:
         return None if self.revision else replace(self, revision=name)
-
-    def key_variable(self, address: str) -> str | None:
-        return self.api_key_env or ("OPENAI_API_KEY" if address.startswith("https://api.openai.com/") else None)
 
     def lacking(self) -> str:
         try:
@@ -140,9 +94,6 @@ class Api(Backend, frozen=True, kw_only=True):
 
     def may_run_on(self) -> bool:
         return self.api == "completions"
-
-    def workers(self, seat: Seat) -> int:
-        return BATCH_REQUESTS if self.batch else super().workers(seat)
 
     def open(self, seat: Seat) -> AbstractAsyncContextManager[Model]:
         from evalmake.models.api.connect import connect

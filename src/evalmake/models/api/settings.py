@@ -1,0 +1,61 @@
+"""The config keys of a model behind an API. `backends/api.py` checks them, and this package acts on them."""
+
+from typing import Literal
+from urllib.parse import urlsplit
+
+from evalmake.config.settings import Count, Positive, Whole
+from evalmake.models.base import Backend, Seat
+from evalmake.secrets import expand
+
+BATCH_REQUESTS = 50_000
+
+
+def host_of(address: str) -> str:
+    """The only part of an address that is ever shown, since any other may hold a secret."""
+    return urlsplit(address).netloc.rpartition("@")[2]
+
+
+class ApiSettings(Backend, frozen=True, kw_only=True):
+    model: str
+    """The name that the server knows it by."""
+    base_url: str | list[str]
+    """The server's address, usually ending in `/v1`, or a list of replicas."""
+    api_key_env: str | None = None
+    """The name of the environment variable that holds the key. For OpenAI itself, `OPENAI_API_KEY` by default."""
+    api: Literal["chat", "completions", "responses"] = "chat"
+    """`chat`, `completions` for base models, or `responses`."""
+    batch: bool = False
+    """Use the Batch API: half the price, within 24 hours."""
+    revision: str | None = None
+    """Your name for these weights. With it, stored replies follow the model to a new address."""
+    timeout: Positive = 1800
+    """Seconds that one request may take, not counting its wait in our queue."""
+    retries: Whole = 10
+    """Further tries after a passing fault. Being throttled uses none."""
+    rpm: Positive | None = None
+    """Requests a minute, over all shards. Without it, the provider's limit is found."""
+    tpm: Positive | None = None
+    """Tokens a minute, over all shards."""
+    account: str | None = None
+    """Models and judges that give the same name share one `rpm` and `tpm`."""
+    headers: dict[str, str] = {}
+    """Further headers for each request."""
+    proxy: str | None = None
+    """An HTTP proxy. By default, `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` apply, except to this machine."""
+    ca_file: str | None = None
+    """Certificates to trust in place of the system's."""
+    client_cert: str | None = None
+    """A PEM file with our own certificate and key."""
+    tokenizer: str | None = None
+    """For perplexity over documents longer than the context: the tokenizer's hub name or folder."""
+    context_length: Count | None = None
+    """With `tokenizer`: the tokens that the server takes."""
+
+    def addresses(self) -> list[str]:
+        return [expand(address) for address in ([self.base_url] if isinstance(self.base_url, str) else self.base_url)]
+
+    def key_variable(self, address: str) -> str | None:
+        return self.api_key_env or ("OPENAI_API_KEY" if address.startswith("https://api.openai.com/") else None)
+
+    def workers(self, seat: Seat) -> int:
+        return BATCH_REQUESTS if self.batch else super().workers(seat)
