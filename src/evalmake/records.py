@@ -48,6 +48,8 @@ class Origin(Struct, frozen=True):
     turn: int = 0
     function: str = ""
     """For a tool call, where the function is."""
+    timeout: float = 0
+    """For a tool call, the seconds that it may take."""
     repeat: int = 0
     rotation: int = 0
 

@@ -1,35 +1,30 @@
-"""A user's own function, named in the config as `file.py:function`."""
+"""Versions of a user's own code, and of the files that it reads. The code itself runs in `workers`."""
 
 import ast
-import asyncio
-import importlib.util
-import inspect
-import sys
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+import os
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from evalmake.config.settings import existing_file
-from evalmake.errors import UserError, describe, suggest
 from evalmake.files import digest, sha256_of
+from evalmake.workers.audit import CHANGED, MISSING, state_of
 
-THREADS = 32
-_threads = ThreadPoolExecutor(THREADS)
+DEFAULT_TIMEOUT = 120
+"""Seconds that importing a user's file, or one call of a user's function, may take."""
 
 
-def locate(reference: str, folder: Path, where: str) -> str:
-    """The reference with its file's absolute path."""
-    file, _, name = reference.rpartition(":")
-    if not file.endswith(".py") or not name.isidentifier():
-        raise UserError(f"{where}: expected file.py:function, got '{reference}'.")
-    return f"{existing_file(file, folder, where)}:{name}"
+def file_of(reference: str) -> str:
+    """A function is named in the config as `file.py:function`."""
+    return reference.rpartition(":")[0]
+
+
+def name_of(reference: str) -> str:
+    return reference.rpartition(":")[2]
 
 
 def version(reference: str) -> str:
     """Changes when the function's file does, or any file beside it that it imports."""
-    main = Path(reference.rpartition(":")[0])
+    main = Path(file_of(reference))
     files = [main]
     for file in files:
         for name in _imports(file.read_bytes()):
@@ -49,36 +44,27 @@ def _imports(source: bytes) -> list[str]:
     return sorted({name.partition(".")[0] for name in names} - {"evalmake"})
 
 
-async def call(reference: str, arguments: dict[str, Any]) -> Any:
-    """In threads kept for users' code, so that a slow function holds up nothing else."""
-    result = await asyncio.get_running_loop().run_in_executor(_threads, partial(load(reference), **arguments))
-    return await result if inspect.isawaitable(result) else result
+def hash_files(read: Mapping[str, str]) -> dict[str, str]:
+    """A hash of each file as a worker read it. One that has been edited since gets a mark that no file matches."""
+    hashes = {}
+    for path, state in read.items():
+        content = _content_hash(path)
+        now = state_of(path)
+        if now == state:
+            hashes[path] = content
+        elif now != MISSING:  # What has vanished was a temporary file.
+            hashes[path] = CHANGED
+    return hashes
 
 
-@cache
-def parameters(reference: str) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(load(reference)).parameters
+def unchanged(hashes: Mapping[str, str]) -> bool:
+    return all(_content_hash(path) == known for path, known in hashes.items())
 
 
-def load(reference: str) -> Callable[..., Any]:
-    file, _, name = reference.rpartition(":")
-    stat = Path(file).stat()
-    names = _run(file, f"{stat.st_size} {stat.st_ctime_ns}")
-    if not callable(function := names.get(name)):
-        raise UserError(f"{file} has no function '{name}'. {suggest(name, [n for n in names if callable(names[n])])}")
-    return function  # type: ignore[no-any-return]
-
-
-@cache
-def _run(file: str, version: str) -> dict[str, Any]:
-    spec = importlib.util.spec_from_file_location(f"evalmake_user_{digest(file, version)}", file)
-    assert spec
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if (folder := str(Path(file).parent)) not in sys.path:
-        sys.path.append(folder)
+def _content_hash(path: str) -> str:
     try:
-        # From the source: cached bytecode misses an edit within the same second that keeps the file's size.
-        exec(compile(Path(file).read_bytes(), file, "exec"), vars(module))
-    except Exception as error:
-        raise UserError(f"{file} cannot be imported: {describe(error)}") from error
-    return vars(module)
+        if os.path.isdir(path):
+            return digest(sorted(os.listdir(path)))
+        return sha256_of(Path(path)) if os.path.isfile(path) else MISSING
+    except OSError:
+        return MISSING

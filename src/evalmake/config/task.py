@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from evalmake import usercode
 from evalmake.config.builtin import over_builtin
-from evalmake.config.settings import Count, Settings, Share, Whole, existing_file, expand_path, parse
+from evalmake.config.functions import existing_function
+from evalmake.config.settings import Count, Positive, Settings, Share, Whole, existing_file, expand_path, parse
 from evalmake.errors import UserError
 from evalmake.secrets import expand, stash
+from evalmake.usercode import DEFAULT_TIMEOUT
 
 ScorerChoice = str | dict[str, Any]
 TargetForm = Literal["letter", "index", "index1", "text"]
@@ -122,6 +123,8 @@ class Task(Settings, frozen=True, kw_only=True):
     """Python functions, as `file.py:function`, that the model may call before it answers."""
     max_steps: Count = 10
     """The most replies that a model may take to reach an answer with `functions`."""
+    function_timeout: Positive = DEFAULT_TIMEOUT
+    """Seconds that one call of `read`, `row` or one of `functions` may take, and so may importing its file."""
     subset: str | None = None
     """A template of the row's subset, which gets its own scores. By default, each file of a glob is one."""
     cluster: str | None = None
@@ -170,7 +173,7 @@ class Task(Settings, frozen=True, kw_only=True):
 
 _NOT_ASKED = {
     key: getattr(Task(), key)
-    for key in ("title", "paper", "license", "private", "models", "scorer", "pass_at", "average")
+    for key in ("title", "paper", "license", "private", "models", "scorer", "pass_at", "average", "function_timeout")
 }
 
 
@@ -195,9 +198,9 @@ def parse_task(raw: object, folder: Path, where: str) -> Task:
         path=task.path and _located(task.path, folder, f"{where}.path"),
         hub=str(hub_folder.resolve()) if local_hub else task.hub,
         shots=replace(shots, path=shots.path and _located(shots.path, folder, f"{where}.shots.path")),
-        read=task.read and usercode.locate(task.read, folder, f"{where}.read"),
-        row=task.row and usercode.locate(task.row, folder, f"{where}.row"),
-        functions=[usercode.locate(function, folder, f"{where}.functions") for function in task.functions],
+        read=task.read and existing_function(task.read, folder, f"{where}.read"),
+        row=task.row and existing_function(task.row, folder, f"{where}.row"),
+        functions=[existing_function(function, folder, f"{where}.functions") for function in task.functions],
         scorer=task.scorer or default,
     )
 

@@ -15,6 +15,7 @@ from evalmake.config.task import TargetForm, Task
 from evalmake.data import fields, prompts, sources
 from evalmake.data.choices import Readings
 from evalmake.data.draws import luck, spread
+from evalmake.data.functions import RowFunctions
 from evalmake.data.images import images_version
 from evalmake.data.prompts import Question, Shot
 from evalmake.data.sources import File
@@ -31,9 +32,11 @@ _SPARE_SHOTS = 8
 
 
 def fingerprint(task: Task) -> str:
-    """A hash of the data and of the user's functions, which changes when they do."""
+    """A hash of the data and of the user's functions and the files that they read, which changes when they do."""
     functions = [usercode.version(function) for function in [task.read, task.row, *task.functions] if function]
     data = digest(sources.versions(task), functions)
+    if files_read := sources.hashes_of_files_read(task, data):
+        data = digest(data, files_read)
     return digest(data, images_version(digest(data, task.asked()), load_samples(task))) if task.images else data
 
 
@@ -84,21 +87,22 @@ def load_samples(task: Task, with_rows: bool = False) -> Generator[Sample, None,
 def _each_row(task: Task, files: list[File], work: Callable[[File, Row], T]) -> Iterator[T]:
     """One pass over the rows, in which any error is told with its file and row."""
     wanted = fields.all_columns(task)
-    for file in files:
-        checked = False
-        for number, row in sources.rows_of(task, file, wanted):
-            if not checked:
-                fields.check_braces(task, row)
-                checked = True
-            try:
-                result = work(file, row)
-            except UserError as error:
-                raise UserError(f"{file.label}, row {number}: {error}") from None
-            except RecursionError:
-                raise UserError(f"{file.label}, row {number}: a value is nested too deep.") from None
-            yield result
-        if not checked and not task.row:
-            raise UserError(f"{file.label}: there are no rows.")
+    with RowFunctions(task.function_timeout) as functions:
+        for file in files:
+            checked = False
+            for number, row in sources.rows_of(task, file, wanted, functions):
+                if not checked:
+                    fields.check_braces(task, row)
+                    checked = True
+                try:
+                    result = work(file, row)
+                except UserError as error:
+                    raise UserError(f"{file.label}, row {number}: {error}") from None
+                except RecursionError:
+                    raise UserError(f"{file.label}, row {number}: a value is nested too deep.") from None
+                yield result
+            if not checked and not task.row:
+                raise UserError(f"{file.label}: there are no rows.")
 
 
 def _folder(task: Task, file: File) -> Path | None:

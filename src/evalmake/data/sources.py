@@ -2,7 +2,6 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path, PurePath
@@ -12,12 +11,12 @@ from msgspec.structs import replace
 
 from evalmake import usercode
 from evalmake.config.task import Task, is_glob
-from evalmake.data import downloads
+from evalmake.data import downloads, fields
+from evalmake.data.functions import RowFunctions, is_built_in
 from evalmake.data.rows import bare_name, numbered_rows
 from evalmake.data.tables import Layout, Numbered
-from evalmake.data.values import Row, cleaned
-from evalmake.errors import UserError, describe, suggest
-from evalmake.files import sha256_of
+from evalmake.errors import UserError, suggest
+from evalmake.files import cache_folder, digest, read_json, sha256_of, write_json
 
 
 class File(NamedTuple):
@@ -110,35 +109,36 @@ def versions(task: Task) -> list[Any]:
     return [remote, [(file.name, sha256_of(file.path)) for file in local]]
 
 
-def rows_of(task: Task, file: File, wanted: frozenset[str]) -> Numbered:
+def rows_of(task: Task, file: File, wanted: frozenset[str], functions: RowFunctions) -> Numbered:
     # After a row function, the templates' names say nothing of the file's.
     layout = Layout(frozenset() if task.row else wanted, task.columns, task.table)
-    rows = _read_by(task.read, file) if task.read else numbered_rows(file.path, layout)
+    rows = (
+        enumerate(functions.read(task.read, file.path, file.label), 1)
+        if task.read
+        else numbered_rows(file.path, layout)
+    )
     if file.name:
         rows = ((number, {"file": file.name} | row) for number, row in rows)
-    return _changed_by(task.row, rows, file) if task.row else rows
+    return functions.change(task.row, rows, file.label) if task.row else rows
 
 
-def _read_by(reference: str, file: File) -> Numbered:
-    function = usercode.load(reference)
-    return enumerate(_called(function, file.path, file.label), 1)
+def hashes_of_files_read(task: Task, key: str) -> list[str]:
+    """Of the files that `read` and `row` open or import. Only running them shows which, so the list is cached.
 
-
-def _changed_by(reference: str, rows: Numbered, file: File) -> Numbered:
-    function = usercode.load(reference)
-    for number, row in rows:
-        for changed in _called(function, row, f"{file.label}, row {number}"):
-            yield number, changed
-
-
-def _called(function: Any, argument: Path | Row, where: str) -> Iterator[Row]:
-    try:
-        result: Row | Iterable[Any] | None = function(argument)
-        for row in [result] if isinstance(result, dict) else () if result is None else result:
-            if not isinstance(row, dict):
-                raise TypeError(f"a row must be a dict, not {row!r:.60}")
-            yield cleaned(row)
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(f"{where}: {getattr(function, '__name__', function)}() failed: {describe(error)}") from None
+    `key` is a digest of the data and the functions.
+    """
+    if all(is_built_in(function) for function in (task.read, task.row) if function):
+        return []
+    note = cache_folder() / "files_read" / f"{digest(key, task.asked(), Path.cwd())}.json"
+    hashes = read_json(note, dict[str, str])
+    if hashes is None or not usercode.unchanged(hashes):
+        try:
+            with RowFunctions(task.function_timeout) as functions:
+                for file in with_shot_files(task):
+                    for _ in rows_of(task, file, fields.all_columns(task), functions):
+                        pass
+                hashes = functions.files_read()
+        except UserError:
+            return []  # Making the samples meets the same error, and reports it with the dataset's name.
+        write_json(note, hashes)
+    return [hashes[path] for path in sorted(hashes)]

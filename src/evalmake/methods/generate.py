@@ -10,7 +10,7 @@ from evalmake.records import Prediction, Reply, Request, Sample, ToolCall
 
 async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Prediction:
     if sample.tools or task.functions:
-        request = replace(request, tools=[*sample.tools, *map(tools.schema, task.functions)])
+        request = replace(request, tools=[*sample.tools, *tools.schemas(task)])
     request, reply = await _answer(task, request, model)
     replies = [reply]
     for turn, words in enumerate(sample.turns, 1):
@@ -46,7 +46,7 @@ async def _answer(task: Task, request: Request, model: Model) -> tuple[Request, 
             break
         messages = [*request.messages, tools.calling_message(reply)]
         for call in reply.tool_calls:
-            result = await model(tools.call_request(call, task.functions, replace(request, messages=messages)))
+            result = await model(tools.call_request(call, task, replace(request, messages=messages)))
             messages = [*messages, {"role": "tool", "tool_call_id": call.id, "content": result.text}]
         request = replace(request, messages=messages)
         reply = await model(request)

@@ -1,48 +1,39 @@
 """Python functions as tools. A call is a request like any other, so its result is stored and a rerun sees the same."""
 
-import asyncio
-import inspect
-import json
 from functools import cache
-from typing import Any, get_type_hints
+from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from evalmake import usercode
-from evalmake.errors import UserError, describe
+from evalmake.config.task import Task
 from evalmake.models.base import Failed, Model
+from evalmake.models.tool_functions import call_tool, tool_schema
 from evalmake.records import Message, Reply, Request, ToolCall, words_of
 from evalmake.secrets import redact, redacted
+from evalmake.workers.async_client import AsyncWorker
+from evalmake.workers.client import Worker
+from evalmake.workers.messages import CallError
 
-_SECONDS = 120
-_NETWORKING = ("http", "urllib", "requests", "aiohttp", "openai")
+_THREADS = 32
 _MOST_CHARACTERS = 100_000
+_TIMEOUT_OPTION = "the dataset's `function_timeout`"
+
+
+def schemas(task: Task) -> list[dict[str, Any]]:
+    """Of the task's functions, in the form of OpenAI's chat API."""
+    return _schemas(tuple(task.functions), task.function_timeout)
 
 
 @cache
-def _arguments(reference: str) -> Any:
-    """A record with the function's parameters."""
-    hints = get_type_hints(usercode.load(reference), include_extras=True)
-    fields = [
-        (name, hints.get(name, Any), msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default)
-        for name, parameter in usercode.parameters(reference).items()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    ]
-    return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
-
-
-@cache
-def schema(reference: str) -> dict[str, Any]:
-    """From the function's name, docstring and type hints."""
-    try:
-        definitions = msgspec.json.schema(_arguments(reference))["$defs"]
-    except (TypeError, NameError) as error:
-        raise UserError(f"{reference} needs parameters that JSON can spell: {error}") from None
-    parameters = definitions.pop("Arguments") | ({"$defs": definitions} if definitions else {})
-    del parameters["title"]
-    described = {"name": reference.rpartition(":")[2], "description": inspect.getdoc(usercode.load(reference)) or ""}
-    return {"type": "function", "function": described | {"parameters": parameters}}
+def _schemas(references: tuple[str, ...], timeout: float) -> list[dict[str, Any]]:
+    found = {}
+    for file in dict.fromkeys(map(usercode.file_of, references)):
+        with Worker(file, timeout, _TIMEOUT_OPTION) as worker:
+            for reference in references:
+                if usercode.file_of(reference) == file:
+                    found[reference] = worker.call(reference, tool_schema, reference)
+    return [found[reference] for reference in references]
 
 
 def calling_message(reply: Reply) -> Message:
@@ -59,40 +50,38 @@ def spelt_out(message: Message) -> str:
     return "\n".join(filter(None, [words_of(message), *calls]))
 
 
-def call_request(call: ToolCall, functions: list[str], request: Request) -> Request:
-    reference = next((function for function in functions if function.rpartition(":")[2] == call.name), "")
-    origin = replace(request.origin, function=reference)
+def call_request(call: ToolCall, task: Task, request: Request) -> Request:
+    reference = next((function for function in task.functions if usercode.name_of(function) == call.name), "")
+    origin = replace(request.origin, function=reference, timeout=task.function_timeout)
     return replace(request, call=call, call_version=reference and usercode.version(reference), origin=origin)
 
 
 def running_calls(model: Model) -> Model:
     """Answers requests that are calls, and passes on the rest."""
+    workers: dict[tuple[str, str, str], AsyncWorker] = {}
 
-    threads = asyncio.Semaphore(usercode.THREADS)
+    def worker_for(request: Request) -> AsyncWorker:
+        origin = request.origin
+        file = usercode.file_of(origin.function)
+        # A file edited during the run gets a new worker, so that no result is stored under the wrong version.
+        key = (origin.dataset, file, request.call_version)
+        if key not in workers or workers[key].error:
+            workers[key] = AsyncWorker(file, origin.timeout, _TIMEOUT_OPTION, _THREADS)
+        return workers[key]
 
     async def ask(request: Request) -> Reply:
-        if not request.call:
+        call, reference = request.call, request.origin.function
+        if not call:
             return await model(request)
+        if not reference:
+            return Reply(text=f"Error: there is no tool named {call.name}.")
         try:
-            async with threads, asyncio.timeout(_SECONDS):
-                return Reply(text=(await _run(request.call, request.origin.function))[:_MOST_CHARACTERS])
-        except TimeoutError:
-            raise Failed(f"the tool {request.call.name} did not return within {_SECONDS} s") from None
+            label = f"the tool {call.name} failed"
+            text, is_error = await worker_for(request).call(label, call_tool, reference, call.arguments)
+        except CallError as error:
+            raise Failed(str(error)) from None
+        # This text goes to the model's server, and the model may try again after an error.
+        text = f"Error: {redact(text)}" if is_error else redacted(text)
+        return Reply(text=text[:_MOST_CHARACTERS])
 
     return ask
-
-
-async def _run(call: ToolCall, reference: str) -> str:
-    """What goes wrong is told to the model, which may try again. A broken network is not the model's doing."""
-    if not reference:
-        return f"Error: there is no tool named {call.name}."
-    try:
-        arguments = msgspec.json.decode(call.arguments, type=_arguments(reference), strict=False)
-        result = await usercode.call(reference, msgspec.structs.asdict(arguments))
-    except (Exception, SystemExit) as error:
-        words = redact(describe(error))
-        about_a_file = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
-        if (isinstance(error, OSError) and not about_a_file) or type(error).__module__.startswith(_NETWORKING):
-            raise Failed(f"the tool {call.name} failed: {words}") from None
-        return f"Error: {words}"
-    return redacted(result if isinstance(result, str) else json.dumps(result, default=str, ensure_ascii=False))

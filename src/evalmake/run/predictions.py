@@ -6,13 +6,13 @@ from array import array
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from evalmake.files import read_lines, replacing, sha256_of
 from evalmake.records import Prediction, Sample
 from evalmake.run.layout import Results
 from evalmake.run.plan import Plan
+from evalmake.secrets import redacted_json
 
 
 class Spool:
@@ -25,7 +25,7 @@ class Spool:
 
     def put(self, place: int, prediction: Prediction) -> None:
         self._offsets[place] = self._end
-        self._end += self._file.write(msgspec.json.encode(prediction) + b"\n")
+        self._end += self._file.write(redacted_json(prediction) + b"\n")
 
     def save(self, path: Path) -> str:
         """Write the rows in order, and return the file's hash."""

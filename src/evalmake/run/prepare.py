@@ -69,8 +69,7 @@ def checked_samples(plan: Plan, dataset: str, counts: Prepared) -> Iterator[Samp
         counts.rows = yield from load_samples(task, any(scorer.needs_row for scorer in scorers))
 
     with _about(dataset):
-        for function in task.functions:
-            tools.schema(function)
+        tools.schemas(task)
         clusters: set[str] = set()
         for sample in samples():
             if len(clusters) < 2:

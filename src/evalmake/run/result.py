@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from evalmake import usercode
 from evalmake.files import digest, read_json
 from evalmake.records import Metric
 from evalmake.run.plan import Plan
@@ -28,6 +29,8 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     judges: dict[str, Meter] = {}
     sha256: str = ""
     """The hash of the scores file."""
+    files_read: dict[str, str] = {}
+    """The hash of each file that the user's scorers read or imported, by its path."""
     started: float = 0
     ended: float = 0
 
@@ -51,4 +54,7 @@ def current_result(plan: Plan, model: str, dataset: str) -> Result | None:
         return None
     if result.error or result.outcomes.get("failed"):
         return result if result.run == plan.id else None
+    # Within its own run it stands, or a scorer that reads an ever-changing file would never have a result.
+    if result.run != plan.id and not usercode.unchanged(result.files_read):
+        return None
     return result if is_intact(plan.results.scores(model, dataset), result.sha256) else None

@@ -5,14 +5,14 @@ import time
 import traceback
 from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Iterable, Iterator
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, closing
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from evalmake import __version__
+from evalmake import __version__, usercode
 from evalmake.errors import UserError, describe
 from evalmake.files import sha256_of, write_json, writing_lines
 from evalmake.models.base import Failed, Model, Seat, parsing
@@ -24,6 +24,7 @@ from evalmake.run.result import Result, current_result, inputs_digest
 from evalmake.run.stack import open_model
 from evalmake.run.status import Meter, statuses_of, tolerated_failures
 from evalmake.scoring.card import Card
+from evalmake.scoring.scorer_workers import ScorerWorkers
 
 MOST_UNJUDGED = 0.02
 
@@ -56,7 +57,8 @@ class Scoring(AsyncExitStack):
     async def score(self, model: str, dataset: str) -> Result | None:
         """Score the pair unless that has been done. None if its predictions are incomplete."""
         plan = self.plan
-        if result := current_result(plan, model, dataset):
+        result = current_result(plan, model, dataset)
+        if result and usercode.unchanged(result.files_read):
             return result
         if not (inputs := inputs_digest(plan, model, dataset)):
             return None
@@ -81,13 +83,14 @@ class Scoring(AsyncExitStack):
         result.meter = Meter.total(status.meter for status in statuses_of(plan, model, dataset))
         result.provenance = _provenance(plan, model, dataset)
         tally, failure = Tally(card), ""
-        with writing_lines(path) as writer:
-            async with aclosing(_in_order(card, self._panels(result, model, dataset))) as rows:
+        with writing_lines(path) as writer, closing(ScorerWorkers()) as workers:
+            async with aclosing(_in_order(card, self._panels(result, model, dataset, workers))) as rows:
                 async for row in rows:
                     writer.write(row)
                     tally.take(row)
                     result.inferred += row.inferred
                     failure = row.reason if row.outcome == "failed" else failure
+            result.files_read = await workers.files_read()
         outcomes = tally.outcomes
         total = outcomes.total()
         result.outcomes = dict(outcomes)
@@ -100,11 +103,11 @@ class Scoring(AsyncExitStack):
         else:
             result.metrics, result.subsets = await asyncio.to_thread(tally.finish)
 
-    def _panels(self, result: Result, model: str, dataset: str) -> Iterator["_Panel"]:
+    def _panels(self, result: Result, model: str, dataset: str, workers: ScorerWorkers) -> Iterator["_Panel"]:
         names = self.plan.config.compared(model, dataset)
         for rows in zip(*(answered(self.plan, name, dataset) for name in names), strict=True):
             predictions = {name: prediction for name, (_, prediction) in zip(names, rows, strict=True)}
-            yield _Panel(model, dataset, rows[0][0], predictions, self, result)
+            yield _Panel(model, dataset, rows[0][0], predictions, self, result, workers)
 
 
 @dataclass(slots=True)
@@ -117,6 +120,7 @@ class _Panel:
     predictions: dict[str, Prediction]
     scoring: Scoring
     result: Result
+    workers: ScorerWorkers
 
     def rival(self, model: str) -> Prediction:
         if self.predictions[model].outcome == "failed":

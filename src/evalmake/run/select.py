@@ -26,7 +26,9 @@ class Wanted:
 
 
 def summary_digest(plan: Plan, results: Mapping[tuple[str, str], Result | None]) -> str:
-    scored = [(pair, result and not result.error and result.digest) for pair, result in results.items()]
+    scored = [
+        (pair, result and not result.error and (result.digest, result.sha256)) for pair, result in results.items()
+    ]
     prices = [model.price for model in (plan.config.models | plan.config.judges).values()]
     return digest(scored, prices, plan.config.groups)
 
@@ -51,7 +53,11 @@ class Selection:
         )
         if wanted.targets == ["infer"]:
             plan.to_score = []
-        self._make_scoring_jobs(self._narrow({abspath(target) for target in wanted.targets}) if wanted.targets else [])
+        named = self._narrow({abspath(target) for target in wanted.targets}) if wanted.targets else []
+        if wanted.forced:
+            self.stale_scores = list(dict.fromkeys(self.stale_scores + plan.to_score))
+            self.stale_summary = self.stale_summary or bool(plan.to_score)
+        self._make_scoring_jobs(named)
         self._make_inference_jobs()
 
     def stale_files(self) -> list[Path]:

@@ -12,6 +12,7 @@ from evalmake.errors import UserError
 from evalmake.models.base import WEIGHING
 from evalmake.records import Prediction, Reply, Request, Sample, Score
 from evalmake.scoring import scorers
+from evalmake.scoring.scorer_workers import ScorerWorkers
 
 
 class Panel(Protocol):
@@ -19,6 +20,7 @@ class Panel(Protocol):
 
     model: str
     dataset: str
+    workers: ScorerWorkers
 
     async def judge(self, name: str, request: Request, charged: bool = True) -> Reply:
         """A call that another model's scoring makes too is `charged` to only one of them."""

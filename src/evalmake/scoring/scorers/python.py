@@ -1,38 +1,50 @@
 """A user's own scorer."""
 
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from msgspec.structs import replace
 
 from evalmake import usercode
+from evalmake.config.functions import existing_function
+from evalmake.config.settings import Positive
 from evalmake.config.task import Task
-from evalmake.errors import UserError, describe, suggest
+from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Scorer, without_turn
+from evalmake.scoring.base import Panel, Scorer, without_turn
+from evalmake.scoring.scorer_calls import call_scorer, wanted_arguments
+from evalmake.scoring.scorer_workers import TIMEOUT_OPTION
+from evalmake.workers.client import Worker
 
-_GIVEN = ("response", "target", "row", "choices", "reasoning", "sample", "prediction")
+_ROWS_QUEUED = 256
 
 
 class Python(Scorer, frozen=True, kw_only=True):
     """Your own function; `scorer: file.py:function` is short for it. It takes any of `response`, `target`, `row`,
     `choices`, `reasoning`, `sample` and `prediction` by name. It returns true or false (the metric `accuracy`), a
-    number (a metric of its own name), or a dict of metrics, with `answer` and `reason` if it likes."""
+    number (a metric of its own name), or a dict of metrics, with `answer` and `reason` if it likes. `None` leaves the
+    row out, of all metrics or of one."""
 
     needs_target: ClassVar[bool] = False
     needs_row: ClassVar[bool] = True
 
     function: str
-    """As `file.py:function`, relative to the config file. Editing it, or a file beside it that it imports, rescores."""
+    """As `file.py:function`, relative to the config file. Editing it, or a file that it imports or reads, rescores."""
     lower_is_better: list[str] = []
     """Those of its metrics, such as an error rate, by which the lower model ranks first and a rise is a drop."""
+    timeout: Positive = usercode.DEFAULT_TIMEOUT
+    """Seconds that one call may take, and so may importing its file. After that, the dataset is incomplete."""
 
     def checked(self, task: Task, folder: Path, where: str) -> Self:
-        return replace(self, function=usercode.locate(self.function, folder, where))
+        return replace(self, function=existing_function(self.function, folder, where))
+
+    def at_once(self) -> int:
+        return _ROWS_QUEUED  # So that they travel in batches. The worker still takes one at a time.
 
     def name(self) -> str:
-        return self.function.rpartition(":")[2]
+        return usercode.name_of(self.function)
 
     def metrics(self) -> list[str]:
         return []
@@ -44,39 +56,38 @@ class Python(Scorer, frozen=True, kw_only=True):
         return True
 
     def better_low(self, metrics: Collection[str]) -> set[str]:
-        for name in set(self.lower_is_better).difference(metrics):
+        if unknown := [name for name in self.lower_is_better if name not in metrics]:
+            name = unknown[0]
             raise UserError(
                 f"`lower_is_better` names '{name}', which {self.name()}() never gave. {suggest(name, metrics)}"
             )
         return super().better_low(metrics) | {m for m in metrics if without_turn(m) in self.lower_is_better}
 
     def check(self, sample: Sample) -> None:
-        for name, parameter in usercode.parameters(self.function).items():
-            if name not in _GIVEN and parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD:
-                raise UserError(f"{self.name()}() takes '{name}', which scorers are not given. {suggest(name, _GIVEN)}")
+        _check_function(self.function, self.timeout)
 
-    async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        response, wanted = prediction.response or "", usercode.parameters(self.function)
-        values = (response, sample.target, sample.row, sample.choices, prediction.reasoning, sample, prediction)
-        takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in wanted.values())
-        arguments = {name: value for name, value in zip(_GIVEN, values, strict=True) if takes_all or name in wanted}
-        try:
-            return self._read(await usercode.call(self.function, arguments), response)
-        except (Exception, SystemExit) as error:
-            raise UserError(f"{self.name()}() on id {sample.id}: {describe(error)}") from error
+    async def grade(self, sample: Sample, prediction: Prediction, panel: Panel) -> Score:
+        worker, wanted = await panel.workers.prepare(self.function, self.timeout)
+        response = prediction.response or ""
+        given = {
+            "response": response,
+            "target": sample.target,
+            "row": sample.row,
+            "choices": sample.choices,
+            "reasoning": prediction.reasoning,
+            "sample": sample,
+            "prediction": prediction,
+        }
+        label = f"{self.name()}() on id {sample.id}"
+        scores, texts = await worker.call(label, call_scorer, self.function, {name: given[name] for name in wanted})
+        answer = texts.get("answer", response.strip() or None)
+        return Score(answer=answer, scores=scores, reason=texts.get("reason") or "")
 
-    def _read(self, result: Any, response: str) -> Score:
-        if not isinstance(result, dict):
-            result = {"accuracy" if type(result).__name__ in ("bool", "bool_") else self.name(): result}
-        scores = {str(name): value for name, value in result.items() if name not in ("answer", "reason")}
-        if not scores or not all(hasattr(value, "__float__") for value in scores.values()):
-            raise UserError(f"it returned {result!r:.100}, and not true or false, a number, or a dict of these.")
-        answer = result.get("answer", response.strip() or None)
-        return Score(
-            answer=None if answer is None else str(answer),
-            scores={name: float(value) for name, value in scores.items()},
-            reason=str(result.get("reason", "")),
-        )
+
+@cache
+def _check_function(reference: str, timeout: float) -> None:
+    with Worker(usercode.file_of(reference), timeout, TIMEOUT_OPTION) as worker:
+        worker.call(f"{usercode.name_of(reference)}()", wanted_arguments, reference)
 
 
 SCORER = Python

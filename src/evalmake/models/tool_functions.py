@@ -1,0 +1,53 @@
+"""The worker's side of a user's tool function."""
+
+import inspect
+import json
+from functools import cache
+from typing import Any, get_type_hints
+
+import msgspec
+
+from evalmake.errors import UserError, describe
+from evalmake.workers.loading import finished, load
+
+_NETWORKING = ("http", "urllib", "requests", "aiohttp", "openai")
+
+
+@cache
+def _arguments(reference: str) -> Any:
+    """A record with the function's parameters."""
+    function = load(reference)
+    hints = get_type_hints(function, include_extras=True)
+    fields = [
+        (name, hints.get(name, Any), msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default)
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    ]
+    return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
+
+
+def tool_schema(reference: str) -> dict[str, Any]:
+    """From the function's name, docstring and type hints."""
+    try:
+        definitions = msgspec.json.schema(_arguments(reference))["$defs"]
+    except (TypeError, NameError) as error:
+        raise UserError(f"it needs parameters that JSON can spell: {error}") from None
+    parameters = definitions.pop("Arguments") | ({"$defs": definitions} if definitions else {})
+    del parameters["title"]
+    described = {"name": reference.rpartition(":")[2], "description": inspect.getdoc(load(reference)) or ""}
+    return {"type": "function", "function": described | {"parameters": parameters}}
+
+
+def call_tool(reference: str, arguments: str) -> tuple[str, bool]:
+    """The result or the error to tell the model, and which. A broken network is not the model's doing, and raises."""
+    try:
+        parsed = msgspec.json.decode(arguments, type=_arguments(reference), strict=False)
+        result = finished(load(reference)(**msgspec.structs.asdict(parsed)))
+    except (Exception, SystemExit) as error:
+        about_a_file = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
+        if (isinstance(error, OSError) and not about_a_file) or type(error).__module__.startswith(_NETWORKING):
+            raise
+        return describe(error), True
+    text = result if isinstance(result, str) else json.dumps(result, default=str, ensure_ascii=False)
+    # As a plain str: a subclass, such as an enum's member, would need the user's file to be unpickled.
+    return text.encode(errors="replace").decode(), False

@@ -1,0 +1,110 @@
+"""Calling into a worker from an event loop. Calls made in one turn of the loop are sent as one message."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count, islice
+from typing import Any, TypeVar
+
+from evalmake.workers.loading import import_file
+from evalmake.workers.messages import Call, CallError, Decoder, call_error, encode
+from evalmake.workers.process import WorkerProcess, timed_out
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class _Pending:
+    label: str
+    future: asyncio.Future[Any]
+    seconds: float = 0
+    """For which the worker has been running it."""
+
+
+class AsyncWorker(asyncio.Protocol):
+    """A process that imports one of the user's files, and runs up to `threads` calls at once, in the order given.
+
+    A crash or a time-out fails every call that is under way, and all later ones. `option` is the config key that sets
+    `timeout`. The process ends with `close`, or with the event loop.
+    """
+
+    def __init__(self, file: str, timeout: float, option: str, threads: int = 1) -> None:
+        self.error = ""
+        """Why it takes no more calls."""
+        self._timeout, self._option, self._threads = timeout, option, threads
+        self._loop = asyncio.get_running_loop()
+        self._decoder = Decoder()
+        self._numbers = count()
+        self._pending: dict[int, _Pending] = {}
+        self._unsent: list[Call] = []
+        self._transport: asyncio.WriteTransport | None = None
+        self._imported = False
+        self._process = WorkerProcess(threads)
+        self.call(f"{file} cannot be imported", import_file, file).cancel()  # Its failure goes to the other calls.
+        self._supervisor = asyncio.create_task(self._supervise())
+        self._supervisor.add_done_callback(lambda _: self.close())
+
+    def call(self, label: str, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        """Run a function of ours in the worker. `label` begins the message of a CallError."""
+        if self.error:
+            raise CallError(self.error)
+        number, future = next(self._numbers), self._loop.create_future()
+        self._pending[number] = _Pending(label, future)
+        if not self._unsent:
+            self._loop.call_soon(self._send)
+        self._unsent.append((number, function, arguments))
+        return future
+
+    def _send(self) -> None:
+        if self._transport and self._unsent and not self.error:
+            self._transport.write(encode(self._unsent))
+            self._unsent = []
+
+    async def _supervise(self) -> None:
+        self._transport, _ = await self._loop.create_connection(lambda: self, sock=self._process.socket)
+        self._send()
+        # Time is counted in ticks, so that a suspended machine or a busy event loop is not held against the function.
+        tick = min(1, self._timeout / 10)
+        while not self.error:
+            await asyncio.sleep(tick)
+            for call in list(islice(self._pending.values(), self._threads if self._imported else 1)):
+                call.seconds += tick
+                if call.seconds > self._timeout:
+                    self._fail(f"{call.label}: {timed_out(self._timeout, self._option)}")
+
+    def data_received(self, data: bytes) -> None:
+        for number, value, failure in self._decoder.feed(data):
+            if self.error:
+                return
+            call = self._pending.pop(number)
+            if failure and not self._imported:
+                self._fail(str(call_error(call.label, failure)))
+            self._imported = True
+            if call.future.cancelled():
+                continue
+            if failure:
+                call.future.set_exception(call_error(call.label, failure))
+            else:
+                call.future.set_result(value)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if not self.error:
+            running = dict.fromkeys(call.label for call in islice(self._pending.values(), self._threads))
+            suspects = list(running) if self._imported else list(running)[:1]
+            self._fail(f"{' or '.join(suspects) or 'between two calls'}: {self._process.cause_of_death()}")
+
+    def close(self) -> None:
+        self._fail("the worker has been closed.")
+
+    def _fail(self, error: str) -> None:
+        if self.error:
+            return
+        self.error = error
+        self._process.kill()
+        self._supervisor.cancel()
+        if self._transport:
+            self._transport.abort()
+        for call in self._pending.values():
+            if not call.future.done():
+                call.future.set_exception(CallError(error))
+        self._pending.clear()

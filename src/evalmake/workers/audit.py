@@ -1,0 +1,81 @@
+"""Which files the user's code reads or imports, observed with an audit hook. This runs in a worker."""
+
+import os
+import site
+import sys
+from importlib.machinery import SourceFileLoader
+from types import CodeType
+from typing import Any
+
+MISSING, CHANGED = "missing", "changed"
+
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/lib", "/usr/share")
+_LIBRARY_FOLDERS = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
+_IGNORED = tuple(os.path.join(folder, "") for folder in (*_SYSTEM_FOLDERS, *_LIBRARY_FOLDERS, _OUR_FOLDER))
+_WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
+
+_read: dict[str, str] = {}
+"""The state of each file or folder when it was read."""
+_written: set[str] = set()
+
+
+def state_of(path: str) -> str:
+    """Differs after any edit, even one that has been undone."""
+    try:
+        stat = os.stat(path)
+    except (OSError, ValueError):
+        return MISSING
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def files_read() -> dict[str, str]:
+    """Less those that the code wrote itself, such as its cache or its log."""
+    return {path: state for path, state in dict(_read).items() if path not in _written}
+
+
+def start_observing() -> None:
+    sys.addaudithook(_on_event)
+    get_code = SourceFileLoader.get_code
+
+    def compile_source(loader: SourceFileLoader, name: str) -> CodeType | None:
+        """Cached bytecode would hide the source from the hook, and misses a quick edit that keeps the file's size."""
+        if loader.path.startswith(_IGNORED):
+            return get_code(loader, name)
+        return loader.source_to_code(loader.get_data(loader.path), loader.path)
+
+    SourceFileLoader.get_code = compile_source  # type: ignore[method-assign, assignment]
+
+
+def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open":
+        _note(arguments[0], writing=bool(arguments[2] & _WRITING))
+    elif event == "os.rename":
+        _note(arguments[1], writing=True)
+    elif event == "sqlite3.connect":
+        _note(arguments[0])
+    elif event in ("os.listdir", "os.scandir"):
+        if not sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
+            _note(arguments[0] or ".")
+    elif event == "subprocess.Popen":
+        # What another program opens cannot be seen, but its script and its input are usually named here.
+        for word in arguments[1]:
+            if os.path.isfile(path := os.path.join(os.fsdecode(arguments[2] or ""), os.fsdecode(word))):
+                _note(path)
+
+
+def _note(file: Any, writing: bool = False) -> None:
+    if isinstance(file, int):
+        return
+    try:
+        path = os.path.abspath(os.fsdecode(file))
+    except OSError:
+        return  # The working folder has been deleted.
+    if path.startswith(_IGNORED):
+        return
+    if writing:
+        _written.add(path)
+        return
+    state = state_of(path)
+    if _read.setdefault(path, state) != state:
+        _read[path] = CHANGED
