@@ -48,6 +48,14 @@ class Unreachable(Passing):
     """No connection could be made."""
 
 
+class GatewayTimeout(Passing):
+    """The request failed after a long wait, so it has most likely been billed."""
+
+
+class Rejected(Failed):
+    """The server turns down this request for good, for a reason that we cannot classify."""
+
+
 class Stop(UserError):
     """No request to this model can succeed until the user acts."""
 

@@ -1,66 +1,184 @@
-"""The shared semaphore, and retries that wait outside it."""
+"""The shared semaphore, and retries that wait outside it.
+
+A fault of one request uses one of its retries. An outage of the server uses none: the requests wait, and take turns
+to find out whether it is back.
+"""
 
 import asyncio
+import math
 import random
 import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
 
-from evalmake.models.base import Activity, Failed, Model, Passing, Stop, Throttled, Unreachable
-from evalmake.records import Reply, Request
+from evalmake.models.base import Activity, Failed, GatewayTimeout, Passing, Stop, Throttled, Unreachable
+
+T = TypeVar("T")
 
 PATIENCE = 3600
 """Seconds for which one request may be throttled."""
+MAX_OUTAGE_SECONDS = 35 * 60
+_FAULTS_BEFORE_HEALTH_CHECK = 5
+_MAX_OUTAGES = 5
+"""For one request. One that is caught in more is likely to be what crashes the server."""
+_MAX_TIMEOUT_RETRIES = 2
+"""Each of these is paid for."""
 
 
 def backoff(attempt: int) -> float:
     return min(0.05 * 2.0 ** min(attempt, 20), 30) * random.uniform(0.7, 1)
 
 
+@dataclass
+class _Attempts:
+    """What one request has met so far."""
+
+    faults: int = 0
+    first_fault: float = 0
+    timeouts: int = 0
+    throttles: int = 0
+    first_throttle: float = 0
+    outages: int = 0
+    last_outage: "_Outage | None" = None
+
+
+class _Outage:
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self.ended = asyncio.Event()
+        self.turn = asyncio.Lock()
+
+
 class Retrying:
-    def __init__(self, model: Model, workers: int, retries: int, activity: Activity) -> None:
-        self._model, self._retries, self._activity = model, retries, activity
+    def __init__(
+        self, workers: int, retries: int, activity: Activity, is_up: Callable[[], Awaitable[bool]] | None = None
+    ) -> None:
+        """`is_up` tells a request that always fails from an outage. Without it, lasting faults count as an outage."""
+        self._retries, self._activity, self._is_up = retries, activity, is_up
         self._workers = asyncio.Semaphore(workers)
         self._stopped = asyncio.Event()
-        self._last_reply = time.monotonic()
+        self._last_reply = -math.inf
+        self._known_up = -math.inf
+        """When the latest request that got an answer was sent."""
+        self._known_down = -math.inf
+        self._checking = asyncio.Lock()
+        self._outage: _Outage | None = None
 
-    async def __call__(self, request: Request) -> Reply:
-        faults = throttles = 0
-        throttled_since = 0.0
+    async def run(self, step: Callable[[], Awaitable[T]]) -> T:
+        attempts = _Attempts()
         while True:
             try:
-                return await self._once(request)
+                return await self._once(step)
             except Throttled as error:
-                throttles += 1
-                throttled_since = throttled_since or time.monotonic()
-                wait = backoff(throttles + 2) if error.wait is None else error.wait
-                if time.monotonic() + wait - throttled_since > PATIENCE:
-                    reason = f"the limit does not lift within an hour: {error}"
-                    alone = self._last_reply > throttled_since and wait < PATIENCE
-                    raise (Failed(reason) if alone else self._halt(reason)) from None
+                await _wait(self._stopped, self._throttle_delay(error, attempts))
             except Passing as error:
-                if faults == self._retries:
-                    reason = f"{error} (tried {faults + 1} times)"
-                    raise (self._halt(reason) if isinstance(error, Unreachable) else Failed(reason)) from None
-                self._activity.retries += 1
-                self._activity.note = f"last retry: {error}"
-                wait = max(backoff(faults), min(error.wait or 0, 60))
-                faults += 1
+                if await self._is_outage(error, attempts):
+                    await self._wait_out(error, attempts)
+                else:
+                    await _wait(self._stopped, self._retry_delay(error, attempts))
+
+    async def _once(self, step: Callable[[], Awaitable[T]]) -> T:
+        async with self._workers:
+            if self._activity.stopped:
+                raise self._halt(self._activity.stopped)
+            sent = time.monotonic()
             try:
-                await asyncio.wait_for(self._stopped.wait(), wait)
-            except TimeoutError:
-                continue
+                result = await step()
+            except Stop as stop:
+                raise self._halt(str(stop)) from None
+            self._last_reply = time.monotonic()
+            self._saw_server_up(sent)
+            return result
+
+    def _throttle_delay(self, error: Throttled, attempts: _Attempts) -> float:
+        attempts.throttles += 1
+        attempts.first_throttle = attempts.first_throttle or time.monotonic()
+        delay = backoff(attempts.throttles + 2) if error.wait is None else error.wait
+        if time.monotonic() + delay - attempts.first_throttle > PATIENCE:
+            reason = f"the limit does not lift within an hour: {error}"
+            alone = self._last_reply > attempts.first_throttle and delay < PATIENCE
+            raise (Failed(reason) if alone else self._halt(reason)) from None
+        return delay
+
+    def _retry_delay(self, error: Passing, attempts: _Attempts) -> float:
+        if self._is_last_try(error, attempts):
+            reason = f"{error} (tried {attempts.faults + 1} times)"
+            raise (self._halt(reason) if isinstance(error, Unreachable) else Failed(reason)) from None
+        self._activity.retries += 1
+        self._activity.note = f"last retry: {error}"
+        delay = max(backoff(attempts.faults), min(error.wait or 0, 60))
+        attempts.faults += 1
+        if isinstance(error, GatewayTimeout):
+            attempts.timeouts += 1
+        return delay
+
+    def _is_last_try(self, error: Passing, attempts: _Attempts) -> bool:
+        if isinstance(error, GatewayTimeout) and attempts.timeouts >= _MAX_TIMEOUT_RETRIES:
+            return True
+        return attempts.faults >= self._retries
+
+    async def _is_outage(self, error: Passing, attempts: _Attempts) -> bool:
+        """Whether the fault is the server's, and not this request's."""
+        now = time.monotonic()
+        attempts.first_fault = attempts.first_fault or now
+        if self._last_reply == -math.inf:
+            return False
+        if isinstance(error, Unreachable):
+            return True
+        if not self._outage:
+            lasting = attempts.faults >= _FAULTS_BEFORE_HEALTH_CHECK or self._is_last_try(error, attempts)
+            if not lasting or self._known_up > attempts.first_fault:
+                return False
+        if not self._is_up:
+            return True
+        async with self._checking:
+            # A check that ended while this request waited for the lock serves it too.
+            if max(self._known_up, self._known_down) < now and not self._activity.stopped:
+                async with self._workers:
+                    is_up = await self._is_up()
+                if is_up:
+                    self._saw_server_up(time.monotonic())
+                else:
+                    self._known_down = time.monotonic()
+        return self._known_down > self._known_up
+
+    async def _wait_out(self, error: Passing, attempts: _Attempts) -> None:
+        """Returns when the server is back, or when it is this request's turn to try it."""
+        outage = self._outage = self._outage or _Outage()
+        if attempts.last_outage is not outage:
+            attempts.last_outage = outage
+            attempts.outages += 1
+        if attempts.outages > _MAX_OUTAGES:
+            raise Failed(f"the server went down {attempts.outages} times without answering this request: {error}")
+        attempts.faults = attempts.timeouts = 0
+        attempts.first_fault = attempts.first_throttle = 0
+        async with outage.turn:
+            if outage.ended.is_set() or self._activity.stopped:
+                return
+            lasted = time.monotonic() - outage.began
+            if lasted > MAX_OUTAGE_SECONDS:
+                raise self._halt(f"the server has been down for {lasted / 60:.0f} minutes: {error}")
+            self._activity.note = f"waiting for the server, down for {lasted:.0f} s: {error}"
+            await _wait(outage.ended, min(0.2 + lasted / 10, 15))
+
+    def _saw_server_up(self, when: float) -> None:
+        self._known_up = max(self._known_up, when)
+        # A reply that was already on its way does not show that the server is back.
+        if self._outage and when > self._outage.began:
+            self._outage.ended.set()
+            self._outage = None
+            self._activity.note = ""
 
     def _halt(self, reason: str) -> Stop:
         self._activity.stopped = self._activity.stopped or reason
         self._stopped.set()
+        if self._outage:
+            self._outage.ended.set()
         return Stop(self._activity.stopped)
 
-    async def _once(self, request: Request) -> Reply:
-        async with self._workers:
-            if self._activity.stopped:
-                raise Stop(self._activity.stopped)
-            try:
-                reply = await self._model(request)
-            except Stop as stop:
-                raise self._halt(str(stop)) from None
-            self._last_reply = time.monotonic()
-            return reply
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)

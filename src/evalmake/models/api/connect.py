@@ -8,6 +8,7 @@ from evalmake.files import digest
 from evalmake.models.api.batch import Batches
 from evalmake.models.api.client import Client, Post
 from evalmake.models.api.echo import PROBE, Weigher
+from evalmake.models.api.formats import FORMATS
 from evalmake.models.api.servers import Servers
 from evalmake.models.api.settings import ApiSettings
 from evalmake.models.base import WEIGHING, Failed, Model, Seat, Stop
@@ -40,7 +41,7 @@ async def connect(api: ApiSettings, seat: Seat) -> AsyncIterator[Model]:
             account = digest(api.account or seat.folder.name)
             sharers = Sharers(seat.store / "accounts" / account)
             stack.callback(sharers.leave)
-        client = Client(api, seat, post, Pacer(api.rpm, api.tpm, sharers, seat.activity), servers.redactor)
+        client = Client(api, seat, post, Pacer(api.rpm, api.tpm, sharers, seat.activity), FORMATS[api.api])
         weighing = next((method for method in WEIGHING if method in seat.methods), "")
         weigher = Weigher(api, client, weighing)
         if not api.revision:
@@ -48,10 +49,12 @@ async def connect(api: ApiSettings, seat: Seat) -> AsyncIterator[Model]:
             if complaint := SelfDescription(seat.folder).differs("weights", weights):
                 raise Stop(complaint)
 
-        async def ask(request: Request) -> Reply:
-            return await (client if request.continuation is None else weigher)(request)
+        retrying = Retrying(api.workers(seat), api.retries, seat.activity, client.is_up)
 
-        model = Retrying(ask, api.workers(seat), api.retries, seat.activity)
+        async def model(request: Request) -> Reply:
+            ask = client if request.continuation is None else weigher
+            return await retrying.run(lambda: ask(request))
+
         if weighing:
             await model(PROBE)
         yield model

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalmake.models.api.client import Client
 from evalmake.models.api.faults import Invalid, NotFound, Verdict
-from evalmake.models.backends.api import Api
+from evalmake.models.api.settings import ApiSettings
 from evalmake.models.base import Failed, Stop
 from evalmake.records import Reply, Request, Usage
 
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from evalmake.models.engine.text import Text
 
 PROBE = Request(messages=[{"role": "user", "content": "One two three four five six"}], continuation=" seven")
+_OUR_TOKENS = 2
+"""The server also holds a window's last token, which a local model is not shown, and one that it generates."""
+_RESERVED_TOKENS = 6
+"""SGLang keeps this many tokens of its context to itself."""
 _CANNOT = (
     "this server does not echo the prompt's log-probabilities, which `method: {}` needs. "
     "Use `method: generate`, or skip this model with the dataset's `models:` key."
@@ -44,7 +48,7 @@ class _Echo:
 
 
 class Weigher:
-    def __init__(self, api: Api, client: Client, method: str) -> None:
+    def __init__(self, api: ApiSettings, client: Client, method: str) -> None:
         self._api, self._client, self._cannot = api, client, _CANNOT.format(method)
         self._text: Text | None = None
         self._loading = asyncio.Lock()
@@ -54,9 +58,10 @@ class Weigher:
             return await (self._document(request) if request.rolling else self._continuation(request))
         except Verdict as verdict:
             if request.rolling and verdict.outcome == "too_long":
-                raise Stop(
-                    "a document is too long for the server. Set this model's `tokenizer` and `context_length`."
-                ) from None
+                advice = "Set this model's `tokenizer` and `context_length`"
+                if self._api.context_length:
+                    advice = "Lower this model's `context_length`"
+                raise Stop(f"a document is too long for the server. {advice}. {verdict}") from None
             return Reply(outcome=verdict.outcome)
         except (Invalid, NotFound) as error:
             raise (Stop(f"{self._cannot} {error}") if request is PROBE else error) from None
@@ -85,6 +90,9 @@ class Weigher:
             start -= 1
             tail = echo.tokens[start] + tail
         if tail.endswith(wanted):
+            # vLLM spells a character in the token that completes it, and gives its earlier bytes as empty tokens.
+            while start > 1 and not echo.tokens[start - 1]:
+                start -= 1
             return echo.reply(start)
         # Tokens that are parts of a character do not spell the text. Ask where the context's own tokens end.
         before = await self._echo(request, context)
@@ -100,8 +108,18 @@ class Weigher:
             return (await self._echo(request, request.continuation or "")).reply(1)
         async with self._loading:
             self._text = self._text or await asyncio.to_thread(_load, self._api.tokenizer, self._api.context_length)
+        try:
+            return await self._in_windows(request, self._text)
+        except Verdict as verdict:
+            if verdict.outcome != "too_long":
+                raise
+        # The first window is a full one, so nothing has been paid for yet.
+        self._text.limit = max(2, self._api.context_length - _OUR_TOKENS - _RESERVED_TOKENS)
+        return await self._in_windows(request, self._text)
+
+    async def _in_windows(self, request: Request, text: "Text") -> Reply:
         replies = []
-        for span in self._text.spans([request])[0]:
+        for span in text.spans([request])[0]:
             echo = await self._echo(request, span.tokens.tolist())
             replies.append(echo.reply(len(echo.tokens) - len(span.tokens) + span.start))
         usage = sum((reply.usage for reply in replies), Usage())
@@ -114,7 +132,6 @@ def _load(tokenizer: str, context_length: int) -> "Text":
     from evalmake.models.engine.text import Text
 
     try:
-        # The server also holds a window's last token, which a local model is not shown, and one that it generates.
-        return Text(AutoTokenizer.from_pretrained(tokenizer), context_length - 2, False, {})
+        return Text(AutoTokenizer.from_pretrained(tokenizer), context_length - _OUR_TOKENS, False, {})
     except (OSError, ValueError) as error:
         raise Stop(f"the tokenizer cannot be loaded: {error}") from None

@@ -3,30 +3,26 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evalmake.models.api.faults import Response, check
 from evalmake.models.base import Failed, Passing, Stop
 from evalmake.records import Message, Outcome, Reply, Request, ToolCall, Usage
 
 Json = dict[str, Any]
-_OUTCOMES: dict[str | None, Outcome] = {
-    "length": "truncated",
-    "max_tokens": "truncated",
-    "model_length": "truncated",
-    "max_output_tokens": "truncated",
-    "content_filter": "refused",
-    "refusal": "refused",
-}
-
-
-@dataclass(frozen=True)
-class Format:
-    path: str
-    body: Callable[[Request], Json]
-    reply: Callable[[Json], Reply]
+# Gemini adds detail to a finish reason, as in "content_filter: PROHIBITED_CONTENT".
+_TRUNCATED = re.compile(r"length|max_(output_)?tokens|context_window", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"content_filter|refusal|safety|recitation|prohibited|blocklist|spii|sensitive|guardrail", re.IGNORECASE
+)
+_BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
+_COMPLETION_TOKENS = 4096
+"""The completions API stops at 16 tokens unless told otherwise."""
 
 
 def usage_of(body: Json) -> Usage:
@@ -44,6 +40,42 @@ def usage_of(body: Json) -> Usage:
     )
 
 
+@dataclass(frozen=True)
+class Format:
+    path: str
+    body: Callable[[Request], Json]
+    reply: Callable[[Json], Reply]
+    usage: Callable[[Json], Usage] = usage_of
+    default_max_tokens: Callable[[Request], int] | None = None
+    """For an API that needs a length limit, the one to send if the user set none."""
+    length_field: str | None = None
+    """The name that every length limit is sent under, if the API knows only one."""
+
+
+def outcome_of(finish_reason: str | None) -> Outcome:
+    if _REFUSED.search(finish_reason or ""):
+        return "refused"
+    return "truncated" if _TRUNCATED.search(finish_reason or "") else "ok"
+
+
+def sendable_arguments(arguments: Any) -> Any:
+    """A past tool call's arguments as a JSON object. Servers parse the history, and reject it for anything else.
+
+    The call's result has told the model of its mistake, and here it can still see what it wrote.
+    """
+    if not isinstance(arguments, str):
+        return arguments
+    with suppress(ValueError, RecursionError):
+        if isinstance(json.loads(arguments), dict):
+            return arguments
+    return json.dumps({"invalid_arguments": arguments}, ensure_ascii=False)
+
+
+def _sendable_call(call: Json) -> Json:
+    function = call["function"]
+    return call | {"function": function | {"arguments": sendable_arguments(function.get("arguments", "{}"))}}
+
+
 def _text(value: Any) -> str:
     """The words in a string, a part, or a list of parts."""
     if isinstance(value, list):
@@ -53,7 +85,7 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _data_url(image: Json) -> str:
+def data_url(image: Json) -> str:
     data = Path(image["path"]).read_bytes()
     if hashlib.sha256(data).hexdigest() != image["sha256"]:
         raise Failed(f"{image['path']} changed during the run")
@@ -62,18 +94,22 @@ def _data_url(image: Json) -> str:
 
 def _choice(body: Json) -> tuple[Json, Outcome]:
     choice = body["choices"][0]
-    if choice.get("error") or choice.get("finish_reason") in ("error", "abort", "insufficient_system_resource"):
+    if choice.get("error"):
+        # Only a `Verdict` is final. After any other error in the middle of a reply, ask again.
+        with suppress(Failed, Stop):
+            check(Response(200, choice), answered_before=True)
+    if choice.get("error") or choice.get("finish_reason") in _BROKEN_OFF:
         raise Passing(f"the server broke off its reply: {choice.get('error') or choice['finish_reason']}")
-    return choice, _OUTCOMES.get(choice.get("finish_reason"), "ok")
+    return choice, outcome_of(choice.get("finish_reason"))
 
 
 def _chat_body(request: Request) -> Json:
     def inlined(message: Message) -> Message:
+        if message.get("tool_calls"):
+            message = message | {"tool_calls": list(map(_sendable_call, message["tool_calls"]))}
         if not isinstance(parts := message.get("content"), list):
             return message
-        parts = [
-            {"type": "image_url", "image_url": {"url": _data_url(p)}} if p["type"] == "image" else p for p in parts
-        ]
+        parts = [{"type": "image_url", "image_url": {"url": data_url(p)}} if p["type"] == "image" else p for p in parts]
         return message | {"content": parts}
 
     return {"messages": list(map(inlined, request.messages))} | ({"tools": request.tools} if request.tools else {})
@@ -131,7 +167,7 @@ def _responses_body(request: Request) -> Json:
                 if part["type"] == "text"
                 else {
                     "type": "input_image",
-                    "image_url": part["image_url"]["url"] if "image_url" in part else _data_url(part),
+                    "image_url": part["image_url"]["url"] if "image_url" in part else data_url(part),
                 }
                 for part in content
             ]
@@ -139,7 +175,7 @@ def _responses_body(request: Request) -> Json:
         elif content or not message.get("tool_calls"):
             items.append({"role": message["role"], "content": content})
         for call in message.get("tool_calls") or ():
-            items.append({"type": "function_call", "call_id": call["id"], **call["function"]})
+            items.append({"type": "function_call", "call_id": call["id"], **_sendable_call(call)["function"]})
     # Unlike chat, this API is strict unless told, and then makes the model fill in every optional argument.
     tools = [{"type": "function", "strict": False, **tool["function"]} for tool in request.tools]
     return {"input": items, "store": False} | ({"tools": tools} if tools else {})
@@ -149,19 +185,35 @@ def _responses_reply(body: Json) -> Reply:
     if body.get("status") not in (None, "completed", "incomplete"):
         raise Passing(f"the response is {body['status']}")
     items = body["output"]
-    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-    refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
+    messages = [item for item in items if item["type"] == "message"]
+    refusal = "".join(part["refusal"] for item in messages for part in item["content"] if part["type"] == "refusal")
+    # Commentary is what the model says on the way to its answer.
+    answers = [item for item in messages if item.get("phase") != "commentary"]
+    thoughts = [item for item in items if item["type"] == "reasoning" or item.get("phase") == "commentary"]
+
+    outcome: Outcome = "ok"
     cut = (body.get("incomplete_details") or {}).get("reason")
+    if refusal or outcome_of(cut) == "refused":
+        outcome = "refused"
+    elif cut or body.get("status") == "incomplete":
+        outcome = "truncated"
     return Reply(
-        text=_text(parts) or refusal,
-        reasoning=_text([item.get("content") or item.get("summary") for item in items if item["type"] == "reasoning"]),
-        outcome="refused" if refusal else _OUTCOMES.get(cut, "truncated" if cut else "ok"),
+        text=_paragraphs(answers) or refusal,
+        reasoning=_paragraphs(thoughts),
+        outcome=outcome,
         tool_calls=[ToolCall(i["call_id"], i["name"], i["arguments"]) for i in items if i["type"] == "function_call"],
     )
 
 
+def _paragraphs(items: list[Json]) -> str:
+    texts = (_text(item.get("content") or item.get("summary")) for item in items)
+    return "\n\n".join(filter(None, texts))
+
+
 FORMATS = {
     "chat": Format("/chat/completions", _chat_body, _chat_reply),
-    "completions": Format("/completions", _completions_body, _completions_reply),
-    "responses": Format("/responses", _responses_body, _responses_reply),
+    "completions": Format(
+        "/completions", _completions_body, _completions_reply, default_max_tokens=lambda request: _COMPLETION_TOKENS
+    ),
+    "responses": Format("/responses", _responses_body, _responses_reply, length_field="max_output_tokens"),
 }
