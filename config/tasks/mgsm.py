@@ -8,5 +8,5 @@ from evalmake.data.values import Row
 
 def problems(path: Path) -> Iterator[Row]:
     """The files have no header, and hold the same problems in the same order."""
-    for number, row in numbered_rows(path, Layout(columns=["question", "answer"])):
+    for number, row in numbered_rows(path, Layout(columns=["question", "answer"], header=False)):
         yield row | {"language": path.stem.removeprefix("mgsm_"), "problem": number}

@@ -11,7 +11,7 @@ def questions(path: Path) -> Iterator[Row]:
     if path.suffix != ".csv":
         yield from read_rows(path)
         return
-    for _, row in numbered_rows(path, Layout(columns=["question", "A", "B", "C", "D", "answer"])):
+    for _, row in numbered_rows(path, Layout(columns=["question", "A", "B", "C", "D", "answer"], header=False)):
         yield {
             "question": row["question"],
             "subject": path.stem.rpartition("_")[0] or path.stem,

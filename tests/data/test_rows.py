@@ -14,7 +14,8 @@ import pyarrow
 import pytest
 from pyarrow import feather, ipc, parquet
 
-from evalmake.data import rows, tables
+from evalmake.data import delimited as delimited_module
+from evalmake.data import documents, rows
 from evalmake.data.rows import read_rows
 from evalmake.errors import UserError
 
@@ -215,7 +216,6 @@ def test_a_cell_may_be_a_megabyte_or_empty(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", CLEAN.encode("utf-16"), "a.csv is not in UTF-8"),
         ("a.csv", CLEAN.encode("cp1252"), "a.csv is not in UTF-8"),
         ("a.csv", b"question,answer\nq,a\n\nIs it, then,yes\n", "a.csv, row 4: it has 3 cells under 2"),
         ("a.csv", b'question,answer\nq,a\n"open,b\nq,c\n', 'row 3: a cell that starts with " must end with one'),
@@ -235,7 +235,7 @@ def test_a_cell_may_be_a_megabyte_or_empty(tmp_path):
         ("a.jsonl.gz", gzip.compress(LINES.encode())[:-9], "a.jsonl.gz cannot be read"),
         ("a.parquet", b"version https://git-lfs", "a.parquet cannot be read"),
         ("a.xlsx", CLEAN.encode(), "not an Excel workbook"),
-        ("a.xls", b"", "Save it as .jsonl"),
+        ("a.doc", b"", "Save it as .jsonl"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -314,7 +314,7 @@ def test_the_way_to_read_a_column_with_punctuation_is_spelt_out(load, target):
 
 
 def test_input_past_a_limit_is_refused(tmp_path, load, monkeypatch):
-    for module, limit in (rows, "MAX_ROW"), (tables, "MAX_ROW"), (rows, "MAX_JSON"):
+    for module, limit in (rows, "MAX_ROW"), (delimited_module, "MAX_ROW"), (documents, "MAX_JSON"):
         monkeypatch.setattr(module, limit, 1 << 20)
     row = {"question": "x\n" * 600_000, "answer": "a"}
     texts = {"a.jsonl": json.dumps(row), "a.json": json.dumps([row]), "a.csv": delimited([row, row.values()])}

@@ -39,7 +39,7 @@ S = TypeVar("S", bound=Settings)
 def parse(kind: type[S], raw: object, where: str, also: Iterable[str] = ()) -> S:
     """`also` are keys of other kinds of block, which an unknown key may have been meant for."""
     if not isinstance(raw, dict):
-        raise UserError(f"{where or 'the config'}: expected keys and values, got {raw!r}.")
+        raise UserError(f"{where or 'the config'}: expected keys and values, got {_quoted(raw)}.{_colon_hint(raw)}")
     fields = _fields(kind)
     prefix = f"{where}." if where else ""
     for key in raw:
@@ -73,8 +73,25 @@ def _convert(hint: Any, value: object, where: str) -> Any:
     except msgspec.ValidationError as error:
         wanted = str(error).partition(", got")[0].replace(" | null", "").replace(" | ", "` or `")
         wanted = re.sub(r"`\w+`", lambda word: _PLAIN_WORDS.get(word[0], word[0]), wanted)
-        hint = " Put it in quotes." if "text" in wanted and isinstance(value, int | float) else ""
-        raise UserError(f"{where}: {wanted[0].lower()}{wanted[1:]}, got {value!r:.80}.{hint}") from None
+        hint = " Put it in quotes." if "text" in wanted and isinstance(value, int | float) else _colon_hint(value)
+        raise UserError(f"{where}: {wanted[0].lower()}{wanted[1:]}, got {_quoted(value)}.{hint}") from None
+
+
+def _quoted(value: object) -> str:
+    """A wrong value, for a message. A block of the config may hold a credential, so it is only named."""
+    if isinstance(value, list):
+        return "a list"
+    if isinstance(value, dict):
+        return "keys and values"
+    if _colon_hint(value):
+        return "text"
+    return f"{value!r:.80}"
+
+
+def _colon_hint(value: object) -> str:
+    """YAML reads `key:value` and `key=value` as one piece of text."""
+    joined = re.match(r"([A-Za-z_][\w-]*)(?::[^\s/]| ?=)", value) if isinstance(value, str) else None
+    return f" Write '{joined[1]}: ' with a colon and then a space before its value." if joined else ""
 
 
 def expand_path(name: str, where: str) -> Path:

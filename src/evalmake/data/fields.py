@@ -38,6 +38,12 @@ def all_columns(task: Task) -> frozenset[str]:
     return frozenset([*question_columns(task), *columns_read(others, [task.turns, tools])])
 
 
+def asks_about_row(task: Task) -> bool:
+    """False if no column reaches the model, so that every row would get the same request."""
+    tools = task.tools if isinstance(task.tools, str) else None
+    return bool(question_columns(task) or columns_read([task.system, task.intro], [task.turns, tools]))
+
+
 def check_braces(task: Task, row: Row) -> None:
     """`target: answer` is a valid template, of the word "answer", and is never what was meant."""
     unread = set(map(fold, row)) - set(map(fold, all_columns(task)))

@@ -7,22 +7,30 @@ import json
 import lzma
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from evalmake.data.tables import Layout, Numbered, delimited_rows
-from evalmake.data.values import JSON, MAX_ROW, Row, cleaned
+from evalmake.data.bad_rows import BadRow, gathering
+from evalmake.data.delimited import delimited_rows
+from evalmake.data.documents import json_lines_rows, json_rows, yaml_rows
+from evalmake.data.tables import Layout, Numbered, RawRows
+from evalmake.data.values import MAX_ROW, Row
 from evalmake.errors import UserError, describe
 
-MAX_JSON = 256 << 20
-"""Characters in a .json file, which is read whole."""
-
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_SPACE = re.compile(r"\s*")
+_BATCH = 256
+_SIGNATURES = {
+    b"PK\x03\x04": "a workbook or a zip archive, not text. End its name in .xlsx, .ods or .zip",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook, not text. End its name in .xls",
+    b"PAR1\x15": "a Parquet file, not text. End its name in .parquet",
+    b"\x1f\x8b": "compressed with gzip. Add .gz to its name",
+    b"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
+    b"<!DOCTYPE html": "a web page, not the data. Download the raw file",
+}
+"""How files begin that are often taken for text data, and what to say about them."""
 
 
 def read_rows(path: Path, wanted: Iterable[str] = ()) -> Iterator[Row]:
@@ -31,7 +39,16 @@ def read_rows(path: Path, wanted: Iterable[str] = ()) -> Iterator[Row]:
 
 
 def numbered_rows(path: Path, layout: Layout) -> Numbered:
-    """Each row with the number that an editor or a spreadsheet shows beside it."""
+    """Each row with the number that an editor or a spreadsheet shows beside it. Bad rows are raised at the end."""
+    with gathering() as bad_rows:
+        for number, row in _raw_rows(path, layout):
+            if isinstance(row, BadRow):
+                bad_rows.add(str(path), number, row.cause)
+            else:
+                yield number, row
+
+
+def _raw_rows(path: Path, layout: Layout) -> RawRows:
     try:
         with ExitStack() as stack:
             file, suffix = _open(path, stack)
@@ -39,9 +56,13 @@ def numbered_rows(path: Path, layout: Layout) -> Numbered:
                 raise UserError(f"'{suffix}' is not a format that can be read. Save it as {', '.join(_READERS)}.")
             yield from _READERS[suffix](file, layout)
     except UserError as error:
-        raise UserError(f"{path}{', ' if str(error).startswith('row ') else ': '}{error}") from None
+        separator = ", " if str(error).startswith(("row ", "line ")) else ": "
+        raise UserError(f"{path}{separator}{error}") from None
     except UnicodeError:
-        raise UserError(f"{path} is not in UTF-8. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from None
+        raise UserError(
+            f"{path} is not in {layout.encoding or 'UTF-8'}. Save it as UTF-8 (in Excel, 'CSV UTF-8'), or name its "
+            "encoding with the key `encoding`, as in `encoding: cp1252` for Excel on Western Windows."
+        ) from None
     except RecursionError:
         raise UserError(f"{path}: a value is nested hundreds of levels deep, which is too deep.") from None
     except Exception as error:  # Each library has errors of its own for a damaged file.
@@ -49,31 +70,55 @@ def numbered_rows(path: Path, layout: Layout) -> Numbered:
 
 
 def bare_name(path: PurePath) -> str:
-    """A path less its format and compression."""
-    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).with_suffix("").as_posix()
+    """A path without its suffixes for format and compression."""
+    if path.suffix.lower() in _COMPRESSED:
+        path = path.with_suffix("")
+    return path.with_suffix("").as_posix()
 
 
-def _open(path: Path, stack: ExitStack) -> tuple[IO[bytes], str]:
-    """The file's bytes, unpacked, and the suffix of what they are."""
-    suffix, inner = path.suffix.lower(), PurePath(path.stem).suffix.lower()
+def _open(path: Path, stack: ExitStack) -> tuple[io.BufferedReader, str]:
+    """The file's bytes, unpacked, and the suffix of their format."""
+    suffix = path.suffix.lower()
     file: Any = stack.enter_context(path.open("rb"))
+    if suffix not in _COMPRESSED:
+        return file, suffix
+    inner_name = path.stem
     if suffix == ".zip":
         archive = zipfile.ZipFile(file)
-        names = [name for name in map(PurePath, archive.namelist()) if not name.name.startswith(".")]
-        tables = [name for name in names if name.suffix.lower() in _READERS]
-        if len(tables) != 1:
-            raise UserError(f"it holds {len(tables)} data files. Unpack it, and name those that you want.")
-        return stack.enter_context(archive.open(str(tables[0]))), tables[0].suffix.lower()
-    if suffix == ".zst":
+        inner_name = _data_file_in(archive)
+        file = archive.open(inner_name)
+    elif suffix == ".zst":
         import pyarrow
 
-        return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd")), inner
-    unpack: Any = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}.get(suffix)
-    return (stack.enter_context(unpack(file)), inner) if unpack else (file, suffix)
+        file = pyarrow.CompressedInputStream(file, "zstd")
+    else:
+        unpack: Any = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}[suffix]
+        file = unpack(file)
+    return stack.enter_context(io.BufferedReader(file)), PurePath(inner_name).suffix.lower()
 
 
-def _lines(file: IO[bytes]) -> Iterator[str]:
-    with io.TextIOWrapper(file, encoding="utf-8-sig") as stream:
+def _data_file_in(archive: zipfile.ZipFile) -> str:
+    names = [name for name in map(PurePath, archive.namelist()) if not name.name.startswith(".")]
+    readable = [name for name in names if name.suffix.lower() in _READERS]
+    # Beside a data file, these are a README or a description.
+    found = [name for name in readable if name.suffix.lower() not in (".txt", ".yaml", ".yml")] or readable
+    if len(found) != 1:
+        raise UserError(f"it holds {len(found)} data files. Unpack it, and name those that you want.")
+    return str(found[0])
+
+
+def _text(file: io.BufferedReader, layout: Layout) -> IO[str]:
+    start = file.peek(32)
+    for signature, advice in _SIGNATURES.items():
+        if start.startswith(signature):
+            raise UserError(f"it is {advice}.")
+    # This gives plain "utf-8" unless the first bytes say otherwise, as a byte-order mark does.
+    declared = json.detect_encoding(start)
+    return io.TextIOWrapper(file, encoding=layout.encoding if declared == "utf-8" and layout.encoding else declared)
+
+
+def _lines(file: io.BufferedReader, layout: Layout) -> Iterator[str]:
+    with _text(file, layout) as stream:
         for number, line in enumerate(iter(partial(stream.readline, MAX_ROW + 1), ""), 1):
             if len(line) > MAX_ROW:
                 raise UserError(f"row {number}: it is longer than the limit of {MAX_ROW >> 20} MB.")
@@ -85,71 +130,41 @@ def _seekable(file: IO[bytes]) -> IO[bytes]:
     return file if isinstance(getattr(file, "raw", None), io.FileIO) else io.BytesIO(file.read())
 
 
-def _not_json(error: json.JSONDecodeError) -> str:
-    near = error.doc[max(error.pos - 20, 0) : error.pos + 20]
-    return f"it is not JSON at character {error.colno}, near {near!r} ({error.msg})."
+def _json_lines(file: io.BufferedReader, layout: Layout) -> RawRows:
+    return json_lines_rows(_lines(file, layout), layout)
 
 
-def _json_lines(file: IO[bytes], layout: Layout) -> Numbered:
-    for number, line in enumerate(_lines(file), 1):
-        if not (line := line.removeprefix("\ufeff").strip()):  # Files that were joined each bring the mark.
-            continue
-        try:
-            row, end = JSON.raw_decode(line)
-        except json.JSONDecodeError as error:
-            hint = " If the whole file is one JSON document, name it .json." * (line in ("[", "{", "[{"))
-            raise UserError(f"row {number}: {_not_json(error)}{hint}") from None
-        if end < len(line) or not isinstance(row, dict):
-            raise UserError(f"row {number}: expected one JSON object and nothing else, got {line!r:.60}.")
-        yield number, cleaned(row) if "\\u" in line and _ESCAPED_SURROGATE.search(line) else row
+def _json(file: io.BufferedReader, layout: Layout) -> RawRows:
+    with _text(file, layout) as stream:
+        yield from json_rows(stream, layout)
 
 
-def _json(file: IO[bytes], layout: Layout) -> Numbered:
-    with io.TextIOWrapper(file, encoding="utf-8-sig") as stream:
-        source = stream.read(MAX_JSON + 1)
-    if len(source) > MAX_JSON:
-        raise UserError(f"it is longer than the limit of {MAX_JSON >> 20} MB. Save it as JSON Lines, which has none.")
-    values, at = [], 0
-    try:
-        # JSON Lines is often named .json.
-        while (space := _SPACE.match(source, at)) and space.end() < len(source):
-            value, at = JSON.raw_decode(source, space.end())
-            values.append(value)
-    except json.JSONDecodeError as error:
-        raise UserError(f"line {error.lineno}: {_not_json(error)}") from None
-    halves = _ESCAPED_SURROGATE.search(source)
-    for number, row in enumerate(_table_in(values[0], layout) if len(values) == 1 else values, 1):
-        if not isinstance(row, dict):
-            raise UserError(f"row {number}: expected a JSON object, got {row!r:.60}.")
-        yield number, cleaned(row) if halves else row
+def _yaml(file: io.BufferedReader, layout: Layout) -> RawRows:
+    with _text(file, layout) as stream:
+        yield from yaml_rows(stream, layout)
 
 
-def _table_in(document: Any, layout: Layout) -> list[Any]:
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    tables = [key for key, rows in document.items() if isinstance(rows, list) and rows and isinstance(rows[0], dict)]
-    # JSON Lines of one line, unless the keys are whole columns or only describe the rows.
-    own = layout.hits(key for key, value in document.items() if not isinstance(value, dict | list))
-    if layout.table is None and own > max((layout.hits(document[key][0]) for key in tables), default=0):
-        return [document]
-    if not tables:
-        raise UserError("expected a list of objects, one for each row (in pandas, orient='records').")
-    return list(document[layout.choose(tables, "lists of rows")])
+def _csv(file: io.BufferedReader, layout: Layout) -> RawRows:
+    return delimited_rows(_lines(file, layout), ",;\t|", layout)
 
 
-def _workbook(file: IO[bytes], layout: Layout) -> Numbered:
+def _tsv(file: io.BufferedReader, layout: Layout) -> RawRows:
+    return delimited_rows(_lines(file, layout), "\t,;|", layout)
+
+
+def _workbook(file: IO[bytes], layout: Layout) -> RawRows:
     from evalmake.data.workbooks import workbook_rows
 
     return workbook_rows(_seekable(file), layout)
 
 
-def _parquet(file: IO[bytes], layout: Layout) -> Numbered:
+def _parquet(file: IO[bytes], layout: Layout) -> RawRows:
     from pyarrow import parquet
 
     return _batches(parquet.ParquetFile(_seekable(file)).iter_batches(batch_size=_BATCH))
 
 
-def _arrow(file: IO[bytes], layout: Layout) -> Numbered:
+def _arrow(file: IO[bytes], layout: Layout) -> RawRows:
     from pyarrow import ipc
 
     file = _seekable(file)
@@ -159,7 +174,7 @@ def _arrow(file: IO[bytes], layout: Layout) -> Numbered:
     return _batches(reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)))
 
 
-def _batches(batches: Iterable[Any]) -> Numbered:
+def _batches(batches: Iterable[Any]) -> RawRows:
     import pyarrow
 
     number = 0
@@ -175,7 +190,7 @@ def _batches(batches: Iterable[Any]) -> Numbered:
 
 
 def _without_padding(value: Any) -> Any:
-    """Arrow gives each object the keys of all in its column, so a tool call would gain other tools' arguments."""
+    """Null fields of a struct are treated as missing keys, or a tool call would gain other tools' arguments."""
     if isinstance(value, list) and value and isinstance(value[0], tuple):
         value = dict(value)  # A map comes as pairs.
     if isinstance(value, dict):
@@ -183,14 +198,19 @@ def _without_padding(value: Any) -> Any:
     return list(map(_without_padding, value)) if isinstance(value, list) else value
 
 
-_BATCH = 256
-_READERS: dict[str, Any] = {
+_READERS: dict[str, Callable[[io.BufferedReader, Layout], RawRows]] = {
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json,
-    ".csv": lambda file, layout: delimited_rows(_lines(file), ",;\t|", layout),
-    ".tsv": lambda file, layout: delimited_rows(_lines(file), "\t,;|", layout),
+    ".yaml": _yaml,
+    ".yml": _yaml,
+    ".csv": _csv,
+    ".tsv": _tsv,
+    ".txt": _tsv,
     ".xlsx": _workbook,
+    ".xlsm": _workbook,
+    ".xls": _workbook,
+    ".ods": _workbook,
     ".parquet": _parquet,
     ".arrow": _arrow,
     ".feather": _arrow,

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from evalmake import usercode
 from evalmake.config.task import TargetForm, Task
 from evalmake.data import fields, prompts, sources
+from evalmake.data.bad_rows import gathering
 from evalmake.data.choices import Readings
 from evalmake.data.draws import luck, spread
 from evalmake.data.functions import RowFunctions
@@ -40,9 +41,16 @@ def fingerprint(task: Task) -> str:
     return digest(data, images_version(digest(data, task.asked()), load_samples(task))) if task.images else data
 
 
-def load_samples(task: Task, with_rows: bool = False) -> Generator[Sample, None, int]:
-    """The samples in the dataset's order. Returns how many rows there were before `limit`."""
+def load_samples(
+    task: Task, with_rows: bool = False, check: Callable[[Sample], None] | None = None
+) -> Generator[Sample, None, int]:
+    """The samples in the dataset's order. Returns how many rows there were before `limit`.
+
+    `check` may refuse a sample with a UserError, which is then listed with the other bad rows.
+    """
     files = sources.files(task)
+    if not fields.asks_about_row(task):
+        _check_single_row(task, files)
     if task.choices and task.target and not task.target_is:
         task = replace(task, target_is=_target_form(task))
     chosen = _within_limit(task, files, task.limit) if task.limit else None
@@ -78,29 +86,46 @@ def load_samples(task: Task, with_rows: bool = False) -> Generator[Sample, None,
             for rotation, turned in enumerate(prompts.rotations(task, question))
         ]
 
+    def checked_samples_of(file: File, row: Row) -> list[Sample]:
+        samples = samples_of(file, row)
+        if check:
+            for sample in samples:
+                check(sample)
+        return samples
+
     letters = prompts.weighs_letters(task)
-    for samples in _each_row(task, files, samples_of):
+    for samples in _each_row(task, files, checked_samples_of, with_rows):
         yield from samples
     return len(ids)
 
 
-def _each_row(task: Task, files: list[File], work: Callable[[File, Row], T]) -> Iterator[T]:
-    """One pass over the rows, in which any error is told with its file and row."""
+def _check_single_row(task: Task, files: list[File]) -> None:
+    if len(list(islice(_each_row(task, files, lambda file, row: None), 2))) > 1:
+        raise UserError(
+            f"the prompt uses no column, so every row would be asked {task.prompt or task.messages!r:.80}. "
+            "Write a column as {{ name }}, and put quotes around a prompt that holds a #. "
+            "To ask one question many times, give one row and `repeats`."
+        )
+
+
+def _each_row(task: Task, files: list[File], work: Callable[[File, Row], T], whole: bool = False) -> Iterator[T]:
+    """One pass over the rows, after which all bad rows are reported at once, each with its file and number."""
     wanted = fields.all_columns(task)
-    with RowFunctions(task.function_timeout) as functions:
+    with RowFunctions(task.function_timeout) as functions, gathering() as bad_rows:
         for file in files:
             checked = False
-            for number, row in sources.rows_of(task, file, wanted, functions):
+            for number, row in sources.rows_of(task, file, wanted, functions, whole):
                 if not checked:
                     fields.check_braces(task, row)
                     checked = True
                 try:
                     result = work(file, row)
                 except UserError as error:
-                    raise UserError(f"{file.label}, row {number}: {error}") from None
+                    bad_rows.add(file.label, number, str(error))
                 except RecursionError:
-                    raise UserError(f"{file.label}, row {number}: a value is nested too deep.") from None
-                yield result
+                    bad_rows.add(file.label, number, "a value is nested too deep.")
+                else:
+                    yield result
             if not checked and not task.row:
                 raise UserError(f"{file.label}: there are no rows.")
 

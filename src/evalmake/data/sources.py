@@ -109,9 +109,19 @@ def versions(task: Task) -> list[Any]:
     return [remote, [(file.name, sha256_of(file.path)) for file in local]]
 
 
-def rows_of(task: Task, file: File, wanted: frozenset[str], functions: RowFunctions) -> Numbered:
-    # After a row function, the templates' names say nothing of the file's.
-    layout = Layout(frozenset() if task.row else wanted, task.columns, task.table)
+def rows_of(task: Task, file: File, wanted: frozenset[str], functions: RowFunctions, whole: bool = False) -> Numbered:
+    """`whole` says that columns other than the wanted ones may be used too, as by a scorer."""
+    checked = None if whole or task.row or "row" in wanted else wanted | {"id"}
+    layout = Layout(
+        # After a row function, the templates' names say nothing of the file's.
+        wanted=frozenset() if task.row else wanted,
+        columns=task.columns,
+        table=task.table,
+        header=task.header,
+        encoding=task.encoding,
+        checked=checked,
+        published=bool(task.task or task.url or task.hub),
+    )
     rows = (
         enumerate(functions.read(task.read, file.path, file.label), 1)
         if task.read

@@ -1,21 +1,46 @@
 """Tables as people save them: where the header is, and the rows under it."""
 
-import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from evalmake.data.values import MAX_ROW, Row, fold
+from evalmake.data.bad_rows import BadRow
+from evalmake.data.values import Row, fold
 from evalmake.errors import UserError, suggest
 
 Numbered = Iterator[tuple[int, Row]]
+RawRows = Iterator[tuple[int, Row | BadRow]]
 Cells = list[str]
+Records = Iterator[tuple[int, Cells | BadRow]]
+"""The rows of a table from its header on, each with its number."""
 
 HEAD = 50
 """The header is looked for among this many rows."""
+
+_USUAL_NAMES = frozenset(
+    {"id", "question", "answer", "prompt", "input", "output", "target", "text", "label", "response", "expected"}
+)
+
+
+class BadCell(str):
+    """A cell that cannot be read as its author saw it. Its row is refused if its column is in use."""
+
+    cause: str
+    """With `{column}` where the column's name goes."""
+
+
+def bad_cell(text: str, cause: str) -> BadCell:
+    cell = BadCell(text or "?")
+    cell.cause = cause
+    return cell
+
+
+def formula_error(code: str) -> BadCell:
+    return bad_cell(code, f"the formula under {{column}} gives {code}. Mend it in the spreadsheet.")
 
 
 @dataclass(frozen=True)
@@ -25,9 +50,23 @@ class Layout:
     wanted: frozenset[str] = frozenset()
     columns: list[str] | None = None
     table: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    checked: frozenset[str] | None = None
+    """The columns in which a damaged value, such as `#N/A`, is refused. By default, all."""
+    published: bool = False
+    """A benchmark's file is read as its authors published it, even where a backslash seems to be lost."""
 
-    def hits(self, names: Iterable[str]) -> int:
-        return len({fold(name[:200]) for name in names} & set(map(fold, self.wanted)))
+    def hits(self, names: Iterable[object]) -> int:
+        """How many of the wanted columns are among these names."""
+        return len({fold(str(name)[:200]) for name in names} & set(map(fold, self.wanted)))
+
+    def checks(self, name: str) -> bool:
+        return self.checked is None or fold(name) in self._checked_names
+
+    @cached_property
+    def _checked_names(self) -> set[str]:
+        return set(map(fold, self.checked or ()))
 
     def choose(self, tables: list[str], kind: str) -> str:
         if self.table is None and len(tables) > 1:
@@ -50,35 +89,64 @@ def find_header(records: list[Cells], layout: Layout) -> Fit:
     widths = Counter(len(cells) for cells in records if any(cells))
     if layout.columns:
         return Fit(widths[len(layout.columns)], 0, 0)
-    if any(hits := [layout.hits(cells) for cells in records]):
+    hits = [layout.hits(cells) for cells in records]
+    if any(hits):
         start = hits.index(max(hits))
         return Fit(hits[start], len(records[start]), start)
-    width, count = widths.most_common(1)[0] if widths else (0, 0)
+    if not widths:
+        return Fit(0, 0, 0)
+    [(width, count)] = widths.most_common(1)
+    is_regular = width > 1 and 2 * count > widths.total()
     # A title has one cell, perhaps padded to the table's width.
-    full = (i for i, cells in enumerate(records) if len(cells) >= width and any(cells[width > 1 :]))
-    return Fit(0, count if width > 1 and 2 * count > widths.total() else 0, next(full, 0))
+    after_title = 1 if width > 1 else 0
+    full = (index for index, cells in enumerate(records) if len(cells) >= width and any(cells[after_title:]))
+    return Fit(0, count if is_regular else 0, next(full, 0))
 
 
-def table_rows(records: Iterator[Cells], start: int, layout: Layout) -> Numbered:
-    numbered = islice(enumerate(records, 1), start, None)
-    number, header = (0, layout.columns) if layout.columns else next(numbered, (0, []))
-    names = [name.strip() for name in header]
+def table_rows(records: Records, layout: Layout) -> RawRows:
+    if layout.columns:
+        names = [name.strip() for name in layout.columns]
+        _check_names(names, "`columns`")
+        records = _without_own_header(records, names, layout)
+    else:
+        number, header = next(records, (0, []))
+        if isinstance(header, BadRow):
+            raise UserError(f"row {number}: {header.cause}")
+        names = [name.strip() for name in header]
+        _check_names(names, f"row {number}")
     while names and not names[-1]:
         names.pop()
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise UserError(f"row {number}: two columns are named '{twice[0]:.60}'. Rename one.")
-    lowered = list(map(_as_name, names))
-    known = set(lowered)
-    for number, cells in numbered:
+    header_words = list(map(_as_name, names))
+    known = set(header_words)
+    for number, cells in records:
+        if isinstance(cells, BadRow):
+            yield number, cells
+            continue
+        cells = cells[: len(names)]
         if not "".join(cells).strip():
             continue
         # Files that were joined repeat their header.
         if _as_name(cells[0]) in known:
-            if (again := list(map(_as_name, cells[: len(names)]))) == lowered:
+            words = list(map(_as_name, cells))
+            if words == header_words:
                 continue
-            if sorted(again) == sorted(lowered):
+            if sorted(words) == sorted(header_words):
                 raise UserError(f"row {number}: it is a header with the columns in another order. Give all one order.")
-        yield number, dict(zip_longest(names, cells[: len(names)], fillvalue=""))
+        row = dict(zip_longest(names, cells, fillvalue=""))
+        yield number, _checked(row, layout) if BadCell in map(type, cells) else row
+
+
+def _check_names(names: list[str], where: str) -> None:
+    twice = [name for name, count in Counter(names).items() if name and count > 1]
+    if twice:
+        raise UserError(f"{where}: two columns are named '{twice[0]:.60}'. Rename one.")
+
+
+def _checked(row: dict[str, str], layout: Layout) -> Row | BadRow:
+    for name, cell in row.items():
+        if isinstance(cell, BadCell) and name and layout.checks(name):
+            return BadRow(cell.cause.replace("{column}", f"'{name}'"))
+    return {name: str(cell) for name, cell in row.items()}
 
 
 def _as_name(cell: str) -> str:
@@ -86,56 +154,41 @@ def _as_name(cell: str) -> str:
     return cell.strip('\ufeff" ').lower()
 
 
-def delimited_rows(lines: Iterator[str], delimiters: str, layout: Layout) -> Numbered:
-    """Of the delimiters, the likeliest comes first."""
-    csv.field_size_limit(MAX_ROW)
-    head = list(islice(lines, HEAD))
-    heads = {delimiter: list(_split(head, delimiter)) for delimiter in delimiters}
-    fits = {delimiter: find_header(records, layout) for delimiter, records in heads.items()}
-    delimiter = max(delimiters, key=lambda delimiter: fits[delimiter][:2])
-    start = fits[delimiter].start
-    first = heads[delimiter][start:]
-    header = layout.columns or (first[0] if first else [])
-    spaced = not layout.columns and len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-    # Where the last column may be empty, a spare empty cell means that a stray delimiter has moved the others along.
-    exact = any(len(cells) == len(header) and any(cells) and not cells[-1].strip() for cells in first[1:])
-
-    def records() -> Iterator[Cells]:
-        number, reader = 0, csv.reader(chain(head, lines), delimiter=delimiter, skipinitialspace=spaced, strict=True)
-        try:
-            for number, cells in enumerate(reader, 1):
-                if (
-                    len(cells) > len(header)
-                    and number > start
-                    and "".join(cells[0 if exact else len(header) :]).strip()
-                ):
-                    raise UserError(
-                        f"row {number}: it has {len(cells)} cells under {len(header)} column names. "
-                        "Put quotes around a cell that holds the delimiter."
-                    )
-                if delimiters[0] == "\t" and _swallows_rows(cells):
-                    raise UserError(f"row {number}: a cell in quotes seems to hold whole rows. {_PLAIN_QUOTES}")
-                yield cells
-        except csv.Error as error:
-            cause = (
-                f"a cell is longer than the limit of {MAX_ROW >> 20} MB, or its quote is never closed."
-                if "field limit" in str(error)
-                else f'a cell that starts with " must end with one, and each " inside it be doubled. {_PLAIN_QUOTES}'
+def _without_own_header(records: Records, names: list[str], layout: Layout) -> Records:
+    """With `columns`, the file may have a header all the same. It must not be asked as a question."""
+    filled = ((number, cells) for number, cells in records if isinstance(cells, BadRow) or "".join(cells).strip())
+    head = list(islice(filled, HEAD))
+    if layout.header:
+        return chain(head[1:], filled)
+    if layout.header is None and head and not isinstance(head[0][1], BadRow):
+        first, *others = (cells for _, cells in head if not isinstance(cells, BadRow))
+        is_skipped_anyway = list(map(_as_name, first[: len(names)])) == list(map(_as_name, names))
+        if not is_skipped_anyway and _looks_like_header(first, others, names):
+            raise UserError(
+                f"row {head[0][0]}: `columns` is for a file with no header, but this row looks like one: "
+                f"{', '.join(first):.100}. Set `header: true` to skip it, or `header: false` to ask it."
             )
-            raise UserError(f"row {number + 1}: {cause}") from None
-
-    return table_rows(records(), start, layout)
+    return chain(head, filled)
 
 
-_PLAIN_QUOTES = "If this file's quotes are plain text, save it as JSON Lines."
+def _looks_like_header(first: Cells, others: list[Cells], names: list[str]) -> bool:
+    """True if a row holds only short names, of which one is a usual name or is unlike all the cells under it."""
+    if any(_kind(cell) in ("number", "sentence") for cell in first):
+        return False
+    usual = _USUAL_NAMES.union(fold(name) for name in names if len(name) > 1)
+    for place, cell in enumerate(first):
+        below = [cells[place] for cells in others if place < len(cells) and cells[place].strip()]
+        if cell in below or _kind(cell) != "name":
+            continue
+        if fold(cell) in usual or (below and "name" not in map(_kind, below)):
+            return True
+    return False
 
 
-def _split(lines: list[str], delimiter: str) -> Iterator[Cells]:
-    with suppress(csv.Error):
-        yield from csv.reader(lines, delimiter=delimiter)
-
-
-def _swallows_rows(cells: Cells) -> bool:
-    """Many TSV files have no quoting, and a quotation may open in one of their rows and close in another."""
-    lines = "\t".join(cells).split("\n")
-    return min(len(lines), len(cells)) > 1 and all(line.strip("\t").count("\t") == len(cells) - 1 for line in lines)
+def _kind(cell: str) -> str:
+    cell = cell.strip()
+    if not re.search(r"[^\W\d_]", cell):
+        return "number" if re.search(r"\d", cell) else "sign"
+    if len(cell) == 1:
+        return "letter"
+    return "sentence" if len(cell.split()) > 3 or re.search("[?!.？。]$", cell) else "name"

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -40,13 +41,15 @@ def prepare(plan: Plan, dataset: str) -> Prepared:
     wanted = digest(plan.code, plan.data[dataset], task.asked(), any(scorer.needs_row for scorer in scorers))
     prepared = read_json(note, Prepared)
     if prepared and prepared.digest == wanted and path.exists():
-        if prepared.checked != checked:
-            with _about(dataset):
-                for sample in read_lines(path, Sample):
-                    check_sample(scorers, sample)
+        if prepared.checked == checked:
+            return prepared
+        # If a new scorer refuses a sample, they are all made again below, which names each bad row.
+        with suppress(UserError):
+            for sample in read_lines(path, Sample):
+                check_sample(scorers, sample)
             prepared.checked = checked
             write_json(note, prepared)
-        return prepared
+            return prepared
     note.unlink(missing_ok=True)
     prepared = Prepared(digest=wanted, checked=checked)
     with writing_lines(path) as writer:
@@ -66,7 +69,8 @@ def checked_samples(plan: Plan, dataset: str, counts: Prepared) -> Iterator[Samp
     task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
 
     def samples() -> Iterator[Sample]:
-        counts.rows = yield from load_samples(task, any(scorer.needs_row for scorer in scorers))
+        with_rows = any(scorer.needs_row for scorer in scorers)
+        counts.rows = yield from load_samples(task, with_rows, check=partial(check_sample, scorers))
 
     with _about(dataset):
         tools.schemas(task)
@@ -74,7 +78,6 @@ def checked_samples(plan: Plan, dataset: str, counts: Prepared) -> Iterator[Samp
         for sample in samples():
             if len(clusters) < 2:
                 clusters.add(sample.cluster)
-            check_sample(scorers, sample)
             counts.questions += sample.rotation == 0
             yield sample
         if not counts.questions:

@@ -1,0 +1,117 @@
+"""Slips in YAML that a parser accepts with another meaning, or refuses without naming the cause."""
+
+import re
+import unicodedata
+
+import yaml
+
+from evalmake.config.backslashes import YAML_COMMAND, lost_backslash
+from evalmake.errors import UserError
+
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]"
+_NOT_PROSE = ("serve", "title", "paper", "license")
+"""Keys of a config whose words never reach a model, so that a comment after them can do no harm."""
+
+
+def explain(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
+    """The line of a parser's error and its cause, in a user's words where the cause is a common one."""
+    last = error.problem_mark.line if error.problem_mark else 0
+    first = error.context_mark.line if error.context_mark else last
+    # A parser often notices a bad line only on the next one.
+    for number in dict.fromkeys([last, first, max(last - 1, 0)]):
+        line = "".join(lines[number : number + 1])
+        if re.match(r" *\t", line):
+            return f"line {number + 1}: it is indented with a tab. YAML takes only spaces."
+        if odd := re.match(rf"[ -]*(?:[\w.-]+:)?({_ODD_SPACE})", line):
+            return f"line {number + 1}: {_odd_space(odd[1])}"
+        if re.match(r"[ -]*[A-Za-z_][\w.-]*:[^\s/]", line):
+            return f"line {number + 1}: {error.problem}. Put a space after the key's colon."
+    cause, line = f"{error.problem}.", "".join(lines[last : last + 1])
+    if "escape character" in cause or "hexdecimal" in cause:
+        cause = "within double quotes, a backslash starts an escape. Double it, or use single quotes."
+    elif re.match(r"[^'\"]*?[:-] +\{[{%]", line):
+        cause = "put quotes around a value that starts with {{."
+    elif "mapping values are not allowed" in cause:
+        cause += " Put quotes around a value that holds ': ', or check the indentation."
+    return f"line {last + 1}: {cause}"
+
+
+def check_node(node: yaml.Node, source: str, is_config: bool, key: str = "") -> None:
+    """Raise a UserError for the first slip in a parsed document. `key` is the nearest key above the node."""
+    if isinstance(node, yaml.ScalarNode):
+        _check_scalar(node, key, source, is_config)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            check_node(item, source, is_config, key)
+    else:
+        seen = set()
+        for name, value in node.value:
+            if not isinstance(name, yaml.ScalarNode):
+                raise _mistake(name, "put quotes around a value that starts with {{.")
+            if name.value in seen:
+                raise _mistake(name, f"'{name.value}' is given twice.")
+            seen.add(name.value)
+            _check_pair(name, value, source, in_braces=bool(getattr(node, "flow_style", False)))
+            check_node(value, source, is_config, name.value)
+
+
+def _check_pair(key: yaml.ScalarNode, value: yaml.Node, source: str, in_braces: bool) -> None:
+    if not key.style and (odd := re.search(_ODD_SPACE, key.value)):
+        raise _mistake(key, _odd_space(odd[0]))
+    # Within braces, a word with no colon and space after it is a key whose value is null.
+    has_no_colon = value.value == "" and not source[key.end_mark.index : value.end_mark.index].strip().startswith(":")
+    if in_braces and has_no_colon:
+        if not key.style and (joined := re.match(r"([\w.-]+)[:=]", key.value)):
+            raise _mistake(key, f"write '{joined[1]}: ' with a colon and then a space before its value.")
+        if key.value[:1].isdigit():
+            raise _mistake(key, f"the comma before '{key.value:.20}' ends a value. Write numbers as 0.7 and 4096.")
+        raise _mistake(
+            key,
+            f"'{key.value:.40}' has no value. Within braces a comma ends a value, so put quotes around text that "
+            "holds a comma or braces. For no value, write null.",
+        )
+
+
+def _check_scalar(node: yaml.ScalarNode, key: str, source: str, is_config: bool) -> None:
+    start, end = node.start_mark.index, node.end_mark.index
+    if node.style == '"' and (command := lost_backslash(source[start:end], YAML_COMMAND)):
+        raise _mistake(
+            node,
+            f"within double quotes, the backslash in {command} makes a control character. "
+            f"Write \\{command}, or use single quotes.",
+        )
+    if node.style or not node.tag.endswith(":str"):
+        return
+    if not (is_config and key in _NOT_PROSE) and _is_cut_by_comment(node.value, source[end : end + 3]):
+        raise _mistake(
+            node,
+            "YAML takes the # for the start of a comment, and drops the rest of the text. "
+            "Put quotes around the text, with the # inside them unless it starts a comment.",
+        )
+    if not is_config:
+        return
+    if odd := re.search(rf"^(?:[\w.-]*:|-)?({_ODD_SPACE})|({_ODD_SPACE})$", node.value):
+        raise _mistake(node, _odd_space(odd[1] or odd[2]))
+    if re.fullmatch(r"-?\d+(,\d+)+", node.value):
+        raise _mistake(node, f"{node.value} has a comma. Write numbers as 0.7 and 4096, or put quotes around text.")
+    if re.fullmatch("[“”„].*[“”]|[‘’].*’", node.value):
+        raise _mistake(node, 'YAML keeps curly quotes as part of the text. Use straight ones (").')
+
+
+def _is_cut_by_comment(text: str, following: str) -> bool:
+    """True for `problem #1` and `give the # of legs`. False for `gpt-4 # old` and `Be brief. # new`."""
+    if not following.startswith(" #"):
+        return False
+    after_sign = following[2:].strip()
+    if after_sign.isdigit():
+        return True
+    return " " in text and bool(after_sign or text[-1].isalnum())
+
+
+def _odd_space(character: str) -> str:
+    name = unicodedata.name(character).lower()
+    return f"it holds a {name} (U+{ord(character):04X}), as text copied from a web page does. Type a plain space."
+
+
+def _mistake(node: yaml.Node, cause: str) -> UserError:
+    return UserError(f"line {node.start_mark.line + 1}: {cause}")
