@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from evalmake.files import digest
-from evalmake.models.api.batch import Batches
+from evalmake.models.api.batch import BatchApi, Batches
 from evalmake.models.api.client import Client, Post
 from evalmake.models.api.echo import PROBE, Weigher
 from evalmake.models.api.formats import FORMATS
 from evalmake.models.api.servers import Servers
 from evalmake.models.api.settings import ApiSettings
+from evalmake.models.api.stream_policy import StreamPolicy
 from evalmake.models.base import WEIGHING, Failed, Model, Seat, Stop
 from evalmake.models.pacing import Pacer, Sharers
 from evalmake.models.retry import Retrying
@@ -21,19 +22,24 @@ from evalmake.records import Reply, Request
 async def _weights_path(servers: Servers, model: str) -> str:
     with suppress(Failed, TimeoutError, LookupError, TypeError, AttributeError):
         async with asyncio.timeout(3):
-            listed = (await servers.send("GET", "/models")).body["data"]
+            listed = (await servers.get("/models")).body["data"]
         return "".join(str(entry.get("root") or "") for entry in listed if entry["id"] == model)
     return ""
+
+
+def _batch_api(servers: Servers) -> BatchApi:
+    from evalmake.models.api.openai_batch import OpenAIBatchApi
+
+    return OpenAIBatchApi(servers)
 
 
 @asynccontextmanager
 async def connect(api: ApiSettings, seat: Seat) -> AsyncIterator[Model]:
     async with AsyncExitStack() as stack:
-        servers = Servers(api)
-        await stack.enter_async_context(servers.client)
-        post: Post = servers.post
+        servers = await stack.enter_async_context(Servers(api))
+        post: Post = StreamPolicy(api, servers).post
         if api.batch:
-            batches = Batches(servers, seat.folder / "batches", api.retries, seat.activity)
+            batches = Batches(_batch_api(servers), seat.folder / "batches", api.retries, seat.activity)
             stack.push(lambda kind, error, traceback: batches.close(journaled=not error))
             post = batches.post
         sharers = None

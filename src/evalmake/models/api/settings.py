@@ -1,7 +1,7 @@
 """The config keys of a model behind an API. `backends/api.py` checks them, and this package acts on them."""
 
 from typing import Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from evalmake.config.settings import Count, Positive, Whole
 from evalmake.models.base import Backend, Seat
@@ -15,6 +15,12 @@ def host_of(address: str) -> str:
     return urlsplit(address).netloc.rpartition("@")[2]
 
 
+def is_openai(address: str) -> bool:
+    """OpenAI's own servers, the regional ones included."""
+    url = urlsplit(address)
+    return url.scheme == "https" and f".{url.hostname}".endswith(".api.openai.com")
+
+
 class ApiSettings(Backend, frozen=True, kw_only=True):
     model: str
     """The name that the server knows it by."""
@@ -22,8 +28,12 @@ class ApiSettings(Backend, frozen=True, kw_only=True):
     """The server's address, usually ending in `/v1`, or a list of replicas."""
     api_key_env: str | None = None
     """The name of the environment variable that holds the key. For OpenAI itself, `OPENAI_API_KEY` by default."""
+    entra_id: bool = False
+    """On Azure, sign in with Microsoft Entra ID in place of a key. Needs the `azure` extra."""
     api: Literal["chat", "completions", "responses"] = "chat"
     """`chat`, `completions` for base models, or `responses`."""
+    stream: bool | None = None
+    """Ask for streamed replies. By default, only once the provider demands it or a gateway has cut a long request."""
     batch: bool = False
     """Use the Batch API: half the price, within 24 hours."""
     revision: str | None = None
@@ -56,6 +66,14 @@ class ApiSettings(Backend, frozen=True, kw_only=True):
 
     def key_variable(self, address: str) -> str | None:
         return self.api_key_env or ("OPENAI_API_KEY" if address.startswith("https://api.openai.com/") else None)
+
+    def is_azure(self, address: str) -> bool:
+        url = urlsplit(address)
+        return self.entra_id or "api-version" in parse_qs(url.query) or (url.hostname or "").endswith(".azure.com")
+
+    def sdk(self, address: str) -> Literal["openai"] | None:
+        """The package that requests to this address go through, if any."""
+        return "openai" if self.batch or is_openai(address) or self.is_azure(address) else None
 
     def workers(self, seat: Seat) -> int:
         return BATCH_REQUESTS if self.batch else super().workers(seat)

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import AbstractAsyncContextManager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
@@ -16,7 +17,7 @@ from evalmake.models.base import BEYOND_TEXT, LIKELIHOODS, Model, Seat
 from evalmake.models.money import LENGTH_LIMITS
 from evalmake.secrets import SECRET_NAME, expand, stash, variable
 
-_OURS = {"n": "use the dataset's `repeats`", "stream": "replies are not streamed", "model": "use the `model` key"}
+_OURS = {"n": "use the dataset's `repeats`", "stream": "use the model's `stream` key", "model": "use the `model` key"}
 
 
 class Api(ApiSettings, frozen=True, kw_only=True):
@@ -44,6 +45,10 @@ class Api(ApiSettings, frozen=True, kw_only=True):
                 raise UserError(f"{where}.params.extra_body: servers ignore it. Put its keys straight under `params`.")
         if self.batch and (self.shards > 1 or len(addresses) > 1):
             raise UserError(f"{where}: `batch` takes one address and one shard.")
+        if self.batch and self.stream:
+            raise UserError(f"{where}: a batch cannot be streamed. Remove `stream` or `batch`.")
+        if self.entra_id and self.api_key_env:
+            raise UserError(f"{where}: `entra_id` takes the place of a key. Remove it or `api_key_env`.")
         if self.batch and self.budget and self.params.keys().isdisjoint(LENGTH_LIMITS):
             raise UserError(
                 f"{where}: a batch is paid before any reply is seen, so `budget` needs `params.max_tokens`."
@@ -77,6 +82,8 @@ class Api(ApiSettings, frozen=True, kw_only=True):
         return None if self.revision else replace(self, revision=name)
 
     def lacking(self) -> str:
+        if self.entra_id and not (find_spec("azure") and find_spec("azure.identity")):
+            return "`entra_id` needs the `azure` extra: pip install 'evalmake[azure]'."
         try:
             for value in self.headers.values():
                 expand(value)
