@@ -90,6 +90,8 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     batch_output_tokens: int = 0
     """The parts that went through the Batch API."""
     seconds: float = 0.0
+    cache_write_tokens: int = 0
+    """Part of the input tokens: those written to the provider's prompt cache, which cost more."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*map(operator.add, astuple(self), astuple(other)))
