@@ -167,6 +167,9 @@ class Backend(Settings, frozen=True, kw_only=True):
         """These settings with paths made absolute, or a UserError. `folder` is the config file's."""
         return self
 
+    def check_params(self, params: dict[str, Any], where: str) -> None:
+        """Raise a UserError if it is known beforehand that this model would refuse these request parameters."""
+
     @abstractmethod
     def identity(self) -> dict[str, Any]:
         """What makes this model the same model tomorrow. Replies are stored under it, so it holds no secret."""

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from evalmake import methods, plugins
 from evalmake.config.credentials import register_credentials
-from evalmake.config.settings import Count, Positive, Settings, parse
+from evalmake.config.settings import Count, Positive, Settings, expand_path, output_folder, parse
 from evalmake.config.task import Task, parse_task
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, suggest
 from evalmake.models import backends
 from evalmake.models.backends.api import Api
-from evalmake.models.base import BEYOND_TEXT, LIKELIHOODS, Backend, Seat
+from evalmake.models.base import BEYOND_TEXT, LIKELIHOODS, Backend, Override, Seat
 from evalmake.scoring.base import Scorer, parse_scorer
 
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
@@ -58,7 +58,7 @@ class Top(Settings, frozen=True, kw_only=True):
     watch: bool | Watch = True
     """The watcher's settings, or `false` to score only after inference."""
     results_dir: str = "results"
-    """Where results go, relative to the working folder."""
+    """Where results go, relative to the working folder. Like every path, it may hold `${VARIABLE}`."""
     store_dir: str = "store"
     """Where every reply is kept, relative to the working folder."""
 
@@ -113,11 +113,12 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
         groups=top.groups,
         watching=top.watch is not False,
         watch=top.watch if isinstance(top.watch, Watch) else Watch(),
-        results=Path(top.results_dir).expanduser(),
-        store=Path(top.store_dir).expanduser(),
+        results=output_folder(top.results_dir, "results_dir"),
+        store=output_folder(top.store_dir, "store_dir"),
     )
     _check_references(config)
     _check_abilities(config)
+    _check_dataset_params(config)
     return config
 
 
@@ -141,7 +142,9 @@ def _parse_model(block: object, folder: Path, where: str) -> Backend:
     kinds = [name for name in plugins.names(backends) if name != "api"]
     kind = next((name for name in kinds if name in block), "api")
     settings: type[Backend] = plugins.find(backends, kind, where).BACKEND
-    model = parse(settings, block, where, also=kinds).checked(folder, where)
+    model = parse(settings, block, where, also=kinds)
+    model = replace(model, needs=[str(expand_path(need, f"{where}.needs")) for need in model.needs])
+    model = model.checked(folder, where)
     if not model.workers(Seat(where, folder, model.shards - 1, model.shards)):
         raise UserError(f"{where}: max_workers is divided among the shards, so it must be {model.shards} or more.")
     _check_params(model.params, f"{where}.params")
@@ -207,6 +210,22 @@ def _check_references(config: Config) -> None:
         raise UserError("results_dir: Snakemake would read { and } as a wildcard. Name a folder without them.")
     if config.store.resolve().is_relative_to(config.results.resolve()):
         raise UserError("store_dir must lie outside results_dir, so that deleting results loses no reply.")
+
+
+def _check_dataset_params(config: Config) -> None:
+    """Each model must take the parameters of the datasets that it runs, other than those that it sets itself."""
+    for name, dataset in config.pairs():
+        model, task = config.models[name], config.datasets[dataset]
+        if task.method != "generate":
+            continue
+        replaced = model.params | model.overrides.get(dataset, Override()).params
+        params = {key: value for key, value in task.params.items() if key not in replaced}
+        try:
+            model.check_params(params, f"datasets.{dataset}.params")
+        except UserError as error:
+            raise UserError(
+                f"{error} models.{name} cannot take it. To remove it for that model, set it to null in its `params`."
+            ) from None
 
 
 def _check_abilities(config: Config) -> None:

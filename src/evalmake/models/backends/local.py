@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec.structs import replace
 
-from evalmake.config.settings import Count, Whole, existing_file
+from evalmake.config.settings import Count, Whole, existing_file, expand_path
 from evalmake.errors import UserError
 from evalmake.models.base import BEYOND_TEXT, Backend, Model, Seat, Stop
 from evalmake.models.engine import machine
@@ -52,15 +52,18 @@ class Local(Backend, frozen=True, kw_only=True):
         """A hub name becomes `name@commit`, so that all jobs of a run use the same weights."""
         if not (find_spec("transformers") and find_spec("torch")):
             raise UserError(f"{where}: local models need torch and transformers. Install the `local` extra.")
-        parse_params(self.params, f"{where}.params")
+        self.check_params(self.params, f"{where}.params")
         for dataset, override in self.overrides.items():
-            parse_params(override.params, f"{where}.overrides.{dataset}.params")
+            self.check_params(override.params, f"{where}.overrides.{dataset}.params")
         local = self._located(self.local, self.revision, "config.json", folder, f"{where}.local")
         adapter = self.adapter and self._located(self.adapter, None, "adapter_config.json", folder, f"{where}.adapter")
         return replace(self, local=local, adapter=adapter)
 
+    def check_params(self, params: dict[str, Any], where: str) -> None:
+        parse_params(params, where)
+
     def _located(self, name: str, revision: str | None, config: str, folder: Path, where: str) -> str:
-        path = (folder / Path(name).expanduser()).resolve()
+        path = (folder / expand_path(name, where)).resolve()
         needs = [Path(need).resolve() for need in self.needs]
         to_be_made = any(need.is_relative_to(path) or path.is_relative_to(need) for need in needs)
         to_be_made |= bool(needs) and not _HUB_NAME.fullmatch(name)
