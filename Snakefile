@@ -24,18 +24,24 @@ rule all:
     input:
         driver.inferred(),
         results.summaries,
+    params:
+        evalmake_stage="all",
 
 
 rule infer:
     """Ask, and score nothing."""
     input:
         driver.inferred(),
+    params:
+        evalmake_stage="infer",
 
 
 rule score:
     """Score stored replies, and ask the models under test nothing."""
     input:
         rules.all.input,
+    params:
+        evalmake_stage="score",
 
 
 include: "rules/infer.smk"

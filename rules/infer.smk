@@ -5,6 +5,7 @@ for job in plan.jobs.values():
             job.name
         input:
             plan.config.models[job.model].needs,
+            driver.plan_jobs,
         output:
             predictions=driver.predictions(job),
             statuses=driver.statuses(job),
@@ -12,7 +13,7 @@ for job in plan.jobs.values():
             results.log(job.name),
         conda:
             driver.conda_env
-        threads: job.threads
+        threads: driver.threads(job)
         resources:
             **job.resources,
         params:

@@ -7,13 +7,14 @@ for job in plan.scoring_jobs.values():
             job.name
         input:
             [results.status(*shard) for shard in plan.needed_to_score(job.model, *job.datasets)],
+            driver.plan_jobs,
         output:
             results.scores(job.model, *job.datasets),
         log:
             results.log(job.name),
         conda:
             driver.conda_env
-        threads: job.threads
+        threads: driver.threads(job)
         resources:
             **job.resources,
         params:

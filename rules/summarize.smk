@@ -2,7 +2,7 @@ rule summarize:
     """Scores whatever the watcher did not, then writes the tables."""
     input:
         inferred=driver.inferred(),
-        scored=[results.scores(job.model, *job.datasets) for job in plan.scoring_jobs.values()],
+        scored=driver.scored,
         watched=[results.watched] if plan.config.watching else [],
     output:
         [report(str(path), category="evalmake") for path in results.summaries],

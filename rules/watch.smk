@@ -1,5 +1,7 @@
 rule watch:
     """Runs beside inference: it has no edge to it, and takes neither a core nor a cluster slot."""
+    input:
+        driver.plan_jobs,
     output:
         touch(results.watched),
     log:

@@ -19,7 +19,7 @@ from evalmake.run.config import parse_config
 from evalmake.run.infer import Inference
 from evalmake.run.plan import make_plan
 from evalmake.run.score import score_all
-from evalmake.run.select import Selection, Wanted
+from evalmake.run.select import Selection
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -119,7 +119,9 @@ class Project:
 
         with chdir(self.folder):
             self.plan = plan = make_plan(parse_config(json.loads(json.dumps(self.config)), self.folder))
-            begin(selection := Selection(plan, Wanted()))
+            selection = Selection(plan)
+            selection.place_jobs(on_cluster=False)
+            begin(selection)
             asyncio.run(stages())
             return publish(plan).complete
 

@@ -113,3 +113,11 @@ def test_old_jobs_are_waited_for_and_programs_run_on_a_node_with_one_job_allowed
     assert len(jobs("all")) == 3
     assert "sums" not in (project.results / "logs/watch.log").read_text()
     assert not [watcher for watcher in watchers if watcher.is_running() and watcher.status() != "zombie"]
+
+
+def test_a_job_with_gpus_asks_for_one_node_and_a_refusal_comes_in_slurms_words(project, provider):
+    project.sums()
+    project.api(provider, gpus=4)
+    screen = project.run(*PROFILES["slurm"], "--retries", "0", code=1)
+    assert "--nodes=1" in screen
+    assert "sbatch: error:" in project.row()["notes"]

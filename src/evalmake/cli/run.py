@@ -51,9 +51,9 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     atexit.register(gc.freeze)
     from snakemake.cli import main as snakemake
 
-    from evalmake.workflow.driver import Driver
+    from evalmake.workflow.driver import Driver, Invocation, targets_in
 
-    Driver.given = given
+    Driver.invocation = Invocation(*given, targets_in(rest))
     snakemake([f"--snakefile={BUNDLED / 'Snakefile'}", *rest])
 
 

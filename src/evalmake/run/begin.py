@@ -1,32 +1,20 @@
 """The start of a run: check every sample, clear what is out of date, and freeze the plan."""
 
-import fcntl
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from evalmake.errors import UserError
 from evalmake.files import read_lines, write_json
 from evalmake.records import Sample
-from evalmake.run.layout import Results
+from evalmake.run.lock import locked
 from evalmake.run.plan import Plan
 from evalmake.run.prepare import check_sample, prepare
 from evalmake.run.select import Selection
 from evalmake.run.store import open_store
 
-
-@contextmanager
-def locked(results: Results) -> Iterator[None]:
-    """The kernel frees this lock however we end, so there is never anything to unlock."""
-    results.work.mkdir(parents=True, exist_ok=True)
-    with (results.work / "lock").open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"Another run is using {results.root}. Wait for it, or set another results_dir.") from None
-        yield
+__all__ = ["begin", "locked"]
 
 
 def begin(selection: Selection) -> None:

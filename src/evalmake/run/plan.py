@@ -34,6 +34,7 @@ class Job:
     shard: int
     datasets: list[str]
     threads: int
+    cluster_threads: int
     resources: dict[str, int | str]
 
 
@@ -52,6 +53,7 @@ class Plan:
     scoring_jobs: dict[str, Job] = field(default_factory=dict)
     to_score: list[tuple[str, str]] = field(default_factory=list)
     """What the watcher and the summary are to score."""
+    on_cluster: bool = False
     may_ask: bool = True
     """False under the target `score`, which uses stored replies alone."""
 

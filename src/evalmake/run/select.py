@@ -1,8 +1,7 @@
 """What is out of date, judged by digests and not by the times of files, and the jobs that will mend it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
 from os.path import abspath
 from pathlib import Path
 
@@ -16,15 +15,6 @@ _CLUSTER_CORES = 4
 """What a job that computes asks a cluster for, unless its model says."""
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """What the command line asks for."""
-
-    targets: list[str] = field(default_factory=list)
-    forced: bool = False
-    cluster: bool = False
-
-
 def summary_digest(plan: Plan, results: Mapping[tuple[str, str], Result | None]) -> str:
     scored = [
         (pair, result and not result.error and (result.digest, result.sha256)) for pair, result in results.items()
@@ -34,10 +24,10 @@ def summary_digest(plan: Plan, results: Mapping[tuple[str, str], Result | None])
 
 
 class Selection:
-    """Fills in the plan's jobs."""
+    """Finds what is out of date, and fills in the plan's jobs. `targets` are the command line's stages and files."""
 
-    def __init__(self, plan: Plan, wanted: Wanted) -> None:
-        self.plan, self._wanted = plan, wanted
+    def __init__(self, plan: Plan, targets: Sequence[str] = ()) -> None:
+        self.plan = plan
         results = {pair: current_result(plan, *pair) for pair in plan.config.pairs()}
         self._shards = [(model, dataset, shard) for model, dataset in results for shard in plan.shards(model)]
         self.stale_shards = {shard for shard in self._shards if not (s := finished(plan, *shard)) or s.failed}
@@ -47,18 +37,31 @@ class Selection:
         summarized = read_json(plan.results.summarized, str) == summary_digest(plan, results)
         self.stale_summary = bool(self.stale_scores) or not summarized
 
-        plan.to_score, plan.may_ask = (
-            list(results),
-            "score" not in wanted.targets or bool({"all", "infer"} & {*wanted.targets}),
-        )
-        if wanted.targets == ["infer"]:
-            plan.to_score = []
-        named = self._narrow({abspath(target) for target in wanted.targets}) if wanted.targets else []
-        if wanted.forced:
-            self.stale_scores = list(dict.fromkeys(self.stale_scores + plan.to_score))
-            self.stale_summary = self.stale_summary or bool(plan.to_score)
-        self._make_scoring_jobs(named)
+        plan.may_ask = _may_ask(targets)
+        plan.to_score = [] if list(targets) == ["infer"] else list(results)
+        self._named_scores = self._narrow({abspath(target) for target in targets}) if targets else []
+        self._make_scoring_jobs()
         self._make_inference_jobs()
+
+    def force(self) -> None:
+        """Make everything again that was asked for. Replies still come from the store."""
+        self.stale_scores = list(dict.fromkeys(self.stale_scores + self.plan.to_score))
+        self.stale_summary = self.stale_summary or bool(self.plan.to_score)
+        self._make_inference_jobs(everything=True)
+
+    def place_jobs(self, on_cluster: bool) -> None:
+        """Scores keep a job of their own if they are asked for by name, or would load a cluster's login node."""
+        plan, stale = self.plan, set(self.stale_scores)
+        plan.on_cluster = on_cluster
+        jobs = {(job.model, job.datasets[0]): job for job in plan.scoring_jobs.values()}
+        kept = {pair for pair in jobs if pair in self._named_scores or (on_cluster and pair in stale)}
+        plan.scoring_jobs = {job.name: job for pair, job in jobs.items() if pair in kept}
+        plan.to_score = [pair for pair in plan.to_score if pair not in kept]
+
+    def keep(self, jobs: Collection[str], stages: Collection[str]) -> None:
+        """Snakemake has chosen these jobs to run, for these of our target rules."""
+        self.plan.jobs = {name: job for name, job in self.plan.jobs.items() if name in jobs}
+        self.plan.may_ask = self.plan.may_ask and _may_ask(stages)
 
     def stale_files(self) -> list[Path]:
         results = self.plan.results
@@ -79,21 +82,18 @@ class Selection:
             self._shards, plan.to_score = [shard for shard in self._shards if shard in needed], named
         return named
 
-    def _make_scoring_jobs(self, named: list[tuple[str, str]]) -> None:
-        """Scores get a job of their own if they are asked for by name, or would weigh on a cluster's login node."""
-        plan, stale, left = self.plan, set(self.stale_scores), []
+    def _make_scoring_jobs(self) -> None:
+        """Every job that `place_jobs` may keep, since Snakemake needs its rules before it says where they will run."""
+        plan = self.plan
         for model, dataset in plan.to_score:
             scorers = plan.config.scorers[dataset]
             judges = [plan.config.judges[name] for scorer in scorers for name in scorer.judges()]
             heavy = any(judge.threads() for judge in judges) or any(scorer.runs_programs() for scorer in scorers)
-            if (model, dataset) in named or (heavy and self._wanted.cluster and (model, dataset) in stale):
+            if heavy or (model, dataset) in self._named_scores:
                 name = f"score_{model}+{dataset}"
-                plan.scoring_jobs[name] = self._job(name, model, 0, [dataset], judges, heavy)
-            else:
-                left.append((model, dataset))
-        plan.to_score = left
+                plan.scoring_jobs[name] = _job(name, model, 0, [dataset], judges, heavy)
 
-    def _make_inference_jobs(self) -> None:
+    def _make_inference_jobs(self, everything: bool = False) -> None:
         by_job = defaultdict(list)
         for model, dataset, shard in self._shards:
             by_job[model, shard].append(dataset)
@@ -101,21 +101,29 @@ class Selection:
             backend, name = self.plan.config.models[model], f"infer_{model}_{shard}"
             # Snakemake deletes a job's outputs before it starts, so a job that has to run leaves out what is current.
             stale = [dataset for dataset in datasets if (model, dataset, shard) in self.stale_shards]
-            everything = self._wanted.forced or backend.needs or not stale
-            self.plan.jobs[name] = self._job(name, model, shard, datasets if everything else stale, [backend], False)
+            asked = datasets if everything or backend.needs or not stale else stale
+            self.plan.jobs[name] = _job(name, model, shard, asked, [backend], heavy=False)
 
-    def _job(
-        self, name: str, model: str, shard: int, datasets: list[str], users: Sequence[Backend], heavy: bool
-    ) -> Job:
-        """`users` are the models that run in it."""
-        resources = {key: value for user in users for key, value in user.resources().items()}
-        threads = max((user.threads() for user in users), default=0)
-        if not self._wanted.cluster:
-            return Job(name, model, shard, datasets, threads, resources | ({} if threads else {"waiting_jobs": 1}))
-        for user in users:
-            asked = {"mem_mb": user.memory_gb and user.memory_gb * 1024, "runtime": user.hours and user.hours * 60}
-            resources |= {key: max(1, round(value)) for key, value in asked.items() if value}
-            resources |= {"slurm_partition": user.partition} if user.partition else {}
-        # The cores of the machine that submits a job say nothing of the node that will run it.
-        cores = max((user.cores or 0 for user in users), default=0) or (_CLUSTER_CORES if threads or heavy else 1)
-        return Job(name, model, shard, datasets, cores, resources)
+
+def _may_ask(stages: Collection[str]) -> bool:
+    return "score" not in stages or "all" in stages or "infer" in stages
+
+
+def _job(name: str, model: str, shard: int, datasets: list[str], backends: Sequence[Backend], heavy: bool) -> Job:
+    """`backends` are the models that run in the job. A `heavy` job computes, even if none of them does."""
+    threads = max((backend.threads() for backend in backends), default=0)
+    resources: dict[str, int | str] = {} if threads else {"waiting_jobs": 1}
+    for backend in backends:
+        resources |= backend.resources()
+        if backend.memory_gb:
+            resources["mem_mb"] = max(1, round(backend.memory_gb * 1024))
+        if backend.hours:
+            resources["runtime"] = max(1, round(backend.hours * 60))
+        if backend.partition:
+            resources["slurm_partition"] = backend.partition
+    if resources.get("gpu"):
+        resources["nodes"] = 1  # Slurm would otherwise gather the GPUs from several nodes.
+    # The cores of the machine that submits a job say nothing of the node that will run it.
+    cluster_threads = max((backend.cores or 0 for backend in backends), default=0)
+    cluster_threads = cluster_threads or (_CLUSTER_CORES if threads or heavy else 1)
+    return Job(name, model, shard, datasets, threads, cluster_threads, resources)

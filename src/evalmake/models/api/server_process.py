@@ -9,14 +9,15 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 import psutil
 
 from evalmake.models.base import Activity, Stop
-from evalmake.secrets import Redactor
+from evalmake.models.engine import machine
+from evalmake.secrets import redact
 
 _GUARD = 'read line; kill -s TERM -- "-$0" && sleep 3 && kill -s KILL -- "-$0"'
 """Ends the server's process group when its input closes, which the kernel does even if this job is killed."""
@@ -38,25 +39,40 @@ def _healthy(port: int) -> bool:
 
 @asynccontextmanager
 async def running(
-    words: list[str], folder: Path, secrets: list[str], timeout: float, activity: Activity
+    words: list[str], folder: Path, secrets: list[str], timeout: float, activity: Activity, gpus: int | None = None
 ) -> AsyncIterator[str]:
     """Yields the address of the server, once it is healthy."""
+    with ExitStack() as held:
+        async with _started(words, folder, machine.server_environment(gpus, held), timeout, activity) as address:
+            yield address
+
+
+@asynccontextmanager
+async def _started(
+    words: list[str], folder: Path, environment: dict[str, str], timeout: float, activity: Activity
+) -> AsyncIterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [word.replace("{port}", str(port)) for word in words]
     pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
     try:
         server = subprocess.Popen(
-            command, cwd=folder, stdin=nothing, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=nothing,
+            stdout=pipe,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
         )
     except OSError as error:
         raise Stop(f"cannot start '{command[0]}': {error.strerror}.") from None
     guard = subprocess.Popen(["sh", "-c", _GUARD, str(server.pid)], stdin=pipe, stderr=nothing, start_new_session=True)
-    tail, redactor = deque[str](maxlen=12), Redactor(secrets)
+    tail = deque[str](maxlen=12)
 
     def copy_log() -> None:
         for line in server.stdout or ():
-            tail.append(redactor.error(line.decode(errors="replace").rstrip())[-300:])
+            tail.append(redact(line.decode(errors="replace").rstrip())[-300:])
             print(f"server: {tail[-1]}", flush=True)
 
     def last_words() -> str:

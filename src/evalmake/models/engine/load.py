@@ -74,7 +74,8 @@ def end_tokens(network: Network, tokenizer: Any) -> set[int]:
 
 
 def _claim(count: int, held: ExitStack) -> list[int]:
-    numbers = {str(torch.cuda.get_device_properties(i).uuid): i for i in range(torch.cuda.device_count())}
+    present = range(torch.cuda.device_count())
+    numbers = dict(zip(machine.gpu_names() or map(str, present), present, strict=False))
     if count > len(numbers):
         raise Stop(f"it asks for `gpus: {count}`, and torch finds {len(numbers)} here.")
     return [numbers[name] for name in machine.claim(numbers, count, held)]

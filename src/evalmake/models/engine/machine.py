@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import socket
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,10 +16,24 @@ def cores() -> int:
 
 def gpus() -> int:
     """The NVIDIA GPUs in sight, counted without importing torch."""
+    return len(gpu_names())
+
+
+def gpu_names() -> list[str]:
+    """What CUDA_VISIBLE_DEVICES calls each GPU in sight, in CUDA's order."""
     present = len(list(Path("/dev").glob("nvidia[0-9]*")))
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None or not present:
-        return present
-    return sum(name.strip() not in ("", "-1") for name in visible.split(","))
+        return list(map(str, range(present)))
+    return [name.strip() for name in visible.split(",") if name.strip() not in ("", "-1")]
+
+
+def server_environment(count: int | None, held: ExitStack) -> dict[str, str]:
+    """The environment for a server that takes `count` GPUs. Without a count it sees them all, a free one first."""
+    if not (names := gpu_names()):
+        return dict(os.environ)
+    ours = claim(names, 1 if count is None else count, held)
+    others = [name for name in names if name not in ours] if count is None else []
+    return os.environ | {"CUDA_VISIBLE_DEVICES": ",".join(ours + others)}
 
 
 def prepare_threads(default: int) -> int:
@@ -43,10 +58,10 @@ def claim(names: Iterable[str], count: int, held: ExitStack) -> list[str]:
     the job that holds it may be what the judge is waiting for.
     """
     names, ours = list(names), list[str]()
-    (folder := cache_folder() / "gpus").mkdir(parents=True, exist_ok=True)
+    (folder := cache_folder() / "gpus" / socket.gethostname()).mkdir(parents=True, exist_ok=True)
     for name in names:
         if len(ours) < count:
-            with suppress(BlockingIOError):
+            with suppress(OSError):
                 fcntl.flock(held.enter_context((folder / name).open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
                 ours.append(name)
     return [*ours, *(name for name in names if name not in ours)][:count]
