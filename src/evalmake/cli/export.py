@@ -13,6 +13,7 @@ import msgspec
 
 from evalmake.errors import UserError
 from evalmake.report.summary import read_summary
+from evalmake.report.withheld import shareable_provenance
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:
@@ -34,7 +35,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
                 extras = {f"{name}_{key}": getattr(metric, key) for key in ("stderr", "ci_low", "ci_high", "n")}
                 values |= {name: metric.value} | {key: value for key, value in extras.items() if value is not None}
         provenance = {
-            entry.dataset: entry.provenance
+            entry.dataset: shareable_provenance(entry)
             # Not the error itself, which may quote a sample.
             | {"status": "incomplete" if entry.error else "done", "spending": msgspec.to_builtins(entry.spending)}
             for entry in entries

@@ -17,6 +17,7 @@ from evalmake.data.rows import bare_name, numbered_rows
 from evalmake.data.tables import Layout, Numbered
 from evalmake.errors import UserError, suggest
 from evalmake.files import cache_folder, digest, read_json, sha256_of, write_json
+from evalmake.workers.audit import MISSING
 
 
 class File(NamedTuple):
@@ -151,4 +152,4 @@ def hashes_of_files_read(task: Task, key: str) -> list[str]:
         except UserError:
             return []  # Making the samples meets the same error, and reports it with the dataset's name.
         write_json(note, hashes)
-    return [hashes[path] for path in sorted(hashes)]
+    return [hashes[path] for path in sorted(hashes) if hashes[path] != MISSING]

@@ -16,14 +16,13 @@ from evalmake.files import replacing
 from evalmake.report.comparisons import Comparison, as_row
 from evalmake.report.excerpt import MOST_TRIES, Excerpt
 from evalmake.report.summary import Entry, Summary
+from evalmake.report.withheld import shareable_provenance
 from evalmake.secrets import redacted_json
 
 _WEB = Path(__file__).parent / "web"
 _SCRIPTS = ("parts.js", "charts.js", "overview.js", "samples.js", "compare.js", "provenance.js", "main.js")
 _WORTH_PACKING = 500_000
 _DEFAULTS = msgspec.structs.asdict(Task())
-_NEVER_ITEMS = ("name", "task", "version", "title", "paper", "license", "shots", "choice_order", "average", "params")
-"""Settings that a private dataset may show. Any other text, such as a template or a rubric, may quote an item."""
 
 
 def write_page(path: Path, summary: Summary, comparisons: list[Comparison], excerpts: list[Excerpt]) -> None:
@@ -56,21 +55,12 @@ def _entry(entry: Entry, discreet: bool) -> dict[str, Any]:
         fields["note"] = entry.notes(metric)
     if entry.error and discreet:
         shown["error"] = "The cause is in summary.csv. It is left out here, as it may quote a private item."
-    if provenance := shown["provenance"]:
+    if provenance := shareable_provenance(entry):
         task = {key: value for key, value in provenance["task"].items() if value != _DEFAULTS[key] and key != "scorer"}
         if not task["shots"]["count"]:
             del task["shots"]
-        provenance["task"] = _without_texts(task) if entry.private else task
-        provenance["scorers"] = [_without_texts(each) if entry.private else each for each in provenance["scorers"]]
+        shown["provenance"] = provenance | {"task": task}
     return shown
-
-
-def _without_texts(settings: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _without_texts(value) if key == "shots" else value
-        for key, value in settings.items()
-        if key in _NEVER_ITEMS or isinstance(value, int | float)
-    }
 
 
 def _embed(value: object) -> str:

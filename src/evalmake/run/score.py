@@ -3,7 +3,7 @@
 import asyncio
 import time
 import traceback
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import AsyncExitStack, aclosing, closing
 from dataclasses import dataclass
@@ -39,8 +39,14 @@ class Scoring(AsyncExitStack):
         self._needed = {name for scorer in scorers for name in scorer.judges()}
         self._judges: dict[str, Model] = {}
         self._opening = asyncio.Lock()
-        # Bounds open files. Each kind of scorer has its own places, so that slow ones cannot take them all.
-        self._places: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(16))
+        self._places: dict[object, asyncio.Semaphore] = {}
+
+    def _place(self, dataset: str) -> asyncio.Semaphore:
+        """Bounds open files and workers. Each kind of scorer has its own, so that slow ones cannot take them all."""
+        scorers = self.plan.config.scorers[dataset]
+        most = min(scorer.datasets_at_once() for scorer in scorers)
+        kind = (most, *((scorer.name(), *scorer.judges()) for scorer in scorers))
+        return self._places.setdefault(kind, asyncio.Semaphore(most))
 
     async def judge(self, name: str) -> Model:
         async with self._opening:
@@ -62,7 +68,7 @@ class Scoring(AsyncExitStack):
             return result
         if not (inputs := inputs_digest(plan, model, dataset)):
             return None
-        async with self._places[tuple((scorer.name(), *scorer.judges()) for scorer in plan.config.scorers[dataset])]:
+        async with self._place(dataset):
             result = Result(digest=inputs, run=plan.id, started=time.time())
             try:
                 await self._fill(result, model, dataset)
@@ -83,11 +89,13 @@ class Scoring(AsyncExitStack):
         result.meter = Meter.total(status.meter for status in statuses_of(plan, model, dataset))
         result.provenance = _provenance(plan, model, dataset)
         tally, failure = Tally(card), ""
+        any_score = False
         with writing_lines(path) as writer, closing(ScorerWorkers()) as workers:
             async with aclosing(_in_order(card, self._panels(result, model, dataset, workers))) as rows:
                 async for row in rows:
                     writer.write(row)
                     tally.take(row)
+                    any_score = any_score or any(value is not None for value in row.scores.values())
                     result.inferred += row.inferred
                     failure = row.reason if row.outcome == "failed" else failure
             result.files_read = await workers.files_read()
@@ -100,6 +108,8 @@ class Scoring(AsyncExitStack):
         elif outcomes["unjudged"] > MOST_UNJUDGED * total:
             result.error = f"the judge gave no readable verdict on {outcomes['unjudged']} of {total}. See {path}."
             result.error += " Raise the scorer's `tries`, or change the judge."
+        elif not any_score:
+            result.error = "every row was left out: the scorer gave None for each."
         else:
             result.metrics, result.subsets = await asyncio.to_thread(tally.finish)
 

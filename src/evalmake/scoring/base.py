@@ -14,6 +14,8 @@ from evalmake.records import Prediction, Reply, Request, Sample, Score
 from evalmake.scoring import scorers
 from evalmake.scoring.scorer_workers import ScorerWorkers
 
+DATASETS_AT_ONCE = 16
+
 
 class Panel(Protocol):
     """What a scorer may consult about the row in hand."""
@@ -52,6 +54,10 @@ class Scorer(Settings, frozen=True, kw_only=True):
     def at_once(self) -> int:
         """Samples to score side by side. More than one suits a scorer that waits for another process or a judge."""
         return 1
+
+    def datasets_at_once(self) -> int:
+        """Pairs of a model and a dataset to score side by side."""
+        return DATASETS_AT_ONCE
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         """A metric of the whole corpus, from the sums of its scores' `counts`. By default, their ratio."""

@@ -24,8 +24,9 @@ class _Pending:
 class AsyncWorker(asyncio.Protocol):
     """A process that imports one of the user's files, and runs up to `threads` calls at once, in the order given.
 
-    A crash or a time-out fails every call that is under way, and all later ones. `option` is the config key that sets
-    `timeout`. The process ends with `close`, or with the event loop.
+    After a crash or a time-out it takes no more calls. A crash fails all that are under way; a time-out lets those on
+    other threads finish. `option` is the config key that sets `timeout`. The process ends with `close`, or with the
+    event loop.
     """
 
     def __init__(self, file: str, timeout: float, option: str, threads: int = 1) -> None:
@@ -39,6 +40,7 @@ class AsyncWorker(asyncio.Protocol):
         self._unsent: list[Call] = []
         self._transport: asyncio.WriteTransport | None = None
         self._imported = False
+        self._closed = False
         self._process = WorkerProcess(threads)
         self.call(f"{file} cannot be imported", import_file, file).cancel()  # Its failure goes to the other calls.
         self._supervisor = asyncio.create_task(self._supervise())
@@ -56,7 +58,7 @@ class AsyncWorker(asyncio.Protocol):
         return future
 
     def _send(self) -> None:
-        if self._transport and self._unsent and not self.error:
+        if self._transport and self._unsent and not self._closed:
             self._transport.write(encode(self._unsent))
             self._unsent = []
 
@@ -65,22 +67,31 @@ class AsyncWorker(asyncio.Protocol):
         self._send()
         # Time is counted in ticks, so that a suspended machine or a busy event loop is not held against the function.
         tick = min(1, self._timeout / 10)
-        while not self.error:
+        while self._pending or not self.error:
             await asyncio.sleep(tick)
-            for call in list(islice(self._pending.values(), self._threads if self._imported else 1)):
+            for number, call in self._running():
                 call.seconds += tick
                 if call.seconds > self._timeout:
-                    self._fail(f"{call.label}: {timed_out(self._timeout, self._option)}")
+                    self._time_out(number)
+
+    def _running(self) -> list[tuple[int, _Pending]]:
+        return list(islice(self._pending.items(), self._threads if self._imported else 1))
+
+    def _time_out(self, number: int) -> None:
+        self.error = f"{self._pending[number].label}: {timed_out(self._timeout, self._option)}"
+        if self._threads == 1 or not self._imported:
+            self._fail(self.error)
+        elif not (future := self._pending.pop(number).future).cancelled():
+            future.set_exception(CallError(self.error))
 
     def data_received(self, data: bytes) -> None:
         for number, value, failure in self._decoder.feed(data):
-            if self.error:
-                return
-            call = self._pending.pop(number)
+            if not (call := self._pending.pop(number, None)):
+                continue  # It has timed out.
             if failure and not self._imported:
                 self._fail(str(call_error(call.label, failure)))
             self._imported = True
-            if call.future.cancelled():
+            if call.future.done():
                 continue
             if failure:
                 call.future.set_exception(call_error(call.label, failure))
@@ -88,17 +99,17 @@ class AsyncWorker(asyncio.Protocol):
                 call.future.set_result(value)
 
     def connection_lost(self, error: Exception | None) -> None:
-        if not self.error:
-            running = dict.fromkeys(call.label for call in islice(self._pending.values(), self._threads))
-            suspects = list(running) if self._imported else list(running)[:1]
+        if not self._closed:
+            suspects = dict.fromkeys(call.label for _, call in self._running())
             self._fail(f"{' or '.join(suspects) or 'between two calls'}: {self._process.cause_of_death()}")
 
     def close(self) -> None:
         self._fail("the worker has been closed.")
 
     def _fail(self, error: str) -> None:
-        if self.error:
+        if self._closed:
             return
+        self._closed = True
         self.error = error
         self._process.kill()
         self._supervisor.cancel()

@@ -1,6 +1,7 @@
 """Which files the user's code reads or imports, observed with an audit hook. This runs in a worker."""
 
 import os
+import re
 import site
 import sys
 from importlib.machinery import SourceFileLoader
@@ -9,10 +10,12 @@ from typing import Any
 
 MISSING, CHANGED = "missing", "changed"
 
-_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/lib", "/usr/share")
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/run", "/bin", "/usr/bin", "/usr/lib", "/usr/share")
 _LIBRARY_FOLDERS = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _IGNORED = tuple(os.path.join(folder, "") for folder in (*_SYSTEM_FOLDERS, *_LIBRARY_FOLDERS, _OUR_FOLDER))
+_IMPORT_MACHINERY = re.compile("importlib|pkgutil|pkg_resources")
+"""It lists the user's folder in search of packages, and a new file there is no reason to rescore."""
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 
 _read: dict[str, str] = {}
@@ -53,9 +56,9 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     elif event == "os.rename":
         _note(arguments[1], writing=True)
     elif event == "sqlite3.connect":
-        _note(arguments[0])
+        _note(re.sub(r"^file:(//)?|\?.*", "", os.fsdecode(arguments[0])))  # A path, or a URI.
     elif event in ("os.listdir", "os.scandir"):
-        if not sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
+        if not _IMPORT_MACHINERY.search(sys._getframe(1).f_code.co_filename):
             _note(arguments[0] or ".")
     elif event == "subprocess.Popen":
         # What another program opens cannot be seen, but its script and its input are usually named here.

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from evalmake import usercode
 from evalmake.config.functions import existing_function
-from evalmake.config.settings import Positive
+from evalmake.config.settings import Count, Positive
 from evalmake.config.task import Task
 from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Panel, Scorer, without_turn
+from evalmake.scoring.base import DATASETS_AT_ONCE, Panel, Scorer, without_turn
 from evalmake.scoring.scorer_calls import call_scorer, wanted_arguments
 from evalmake.scoring.scorer_workers import TIMEOUT_OPTION
 from evalmake.workers.client import Worker
@@ -36,12 +36,18 @@ class Python(Scorer, frozen=True, kw_only=True):
     """Those of its metrics, such as an error rate, by which the lower model ranks first and a rise is a drop."""
     timeout: Positive = usercode.DEFAULT_TIMEOUT
     """Seconds that one call may take, and so may importing its file. After that, the dataset is incomplete."""
+    max_workers: Count = DATASETS_AT_ONCE
+    """Each model is scored on each dataset in a process of its own, and this many run at once. Lower it for a function
+    that loads a large model."""
 
     def checked(self, task: Task, folder: Path, where: str) -> Self:
         return replace(self, function=existing_function(self.function, folder, where))
 
     def at_once(self) -> int:
         return _ROWS_QUEUED  # So that they travel in batches. The worker still takes one at a time.
+
+    def datasets_at_once(self) -> int:
+        return self.max_workers
 
     def name(self) -> str:
         return usercode.name_of(self.function)
