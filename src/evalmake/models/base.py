@@ -167,6 +167,9 @@ class Backend(Settings, frozen=True, kw_only=True):
         """These settings with paths made absolute, or a UserError. `folder` is the config file's."""
         return self
 
+    def check_files(self) -> None:
+        """Raise a UserError for a bad file of its own. It may be slow, so it is called only when there is work."""
+
     def check_params(self, params: dict[str, Any], where: str) -> None:
         """Raise a UserError if it is known beforehand that this model would refuse these request parameters."""
 

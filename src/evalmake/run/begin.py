@@ -27,6 +27,8 @@ def begin(selection: Selection) -> None:
     for name in {name for dataset in unasked for scorer in plan.config.scorers[dataset] for name in scorer.judges()}:
         if plan.to_score and (why := plan.config.judges[name].lacking()):
             raise UserError(f"the judge '{name}': {why}")
+    for name in dict.fromkeys(job.model for job in plan.jobs.values()):
+        plan.config.models[name].check_files()
     for dataset in dict.fromkeys(asked + sorted(scored)):
         prepare(plan, dataset)
         # Samples kept from an earlier run say nothing of what a scorer needs today, such as its sandbox.
