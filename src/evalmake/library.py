@@ -95,7 +95,8 @@ def load_samples(results: Location = "results", model: str | None = None, datase
             row = {"model": entry.model, "dataset": entry.dataset, "subset": scored.subset, "rotation": scored.rotation}
             row |= msgspec.to_builtins(prediction) | msgspec.to_builtins(scored)
             del row["index"], row["scores"]
-            row.pop("usage", None)
+            for internal in ("usage", "hashes", "prompt_hash"):
+                row.pop(internal, None)
             usage = {"input_tokens": prediction.usage.input_tokens, "output_tokens": prediction.usage.output_tokens}
             rows.append({**row, **usage, **{name + "_score" * (name in row): v for name, v in scored.scores.items()}})
     return pd.DataFrame(rows)

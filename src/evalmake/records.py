@@ -13,6 +13,19 @@ Message = dict[str, Any]
 Outcome = Literal["ok", "no_answer", "truncated", "refused", "too_long", "unjudged", "failed"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
+Swap = Literal["same", "position", "changed"]
+"""What a judge's verdict did when two responses swapped places: it stayed the `same`, went to the same `position`
+again, or `changed` to or from a tie."""
+
+
+class RowHashes(Struct, frozen=True, array_like=True):
+    """Hashes of a row's data, by which questions are paired across results folders."""
+
+    row: int
+    target: int
+    columns: dict[str, int]
+    """Of each column that the question is made from, or that a scorer may read."""
+
 
 class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One question, rendered and ready to ask."""
@@ -38,6 +51,9 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """With rotated choices, an item is several samples in a row with one id."""
     row: dict[str, Any] = {}
     """The columns that it was made from, if a scorer wants them."""
+    subset_size: int = 0
+    """Where `limit` draws from several subsets, the rows of this one in the whole dataset."""
+    hashes: RowHashes | None = None
 
 
 class Origin(Struct, frozen=True):
@@ -166,6 +182,8 @@ class Score(Struct, frozen=True, kw_only=True):
     """For a metric of the whole corpus, this sample's part of the sums that it is computed from."""
     reason: str = ""
     unjudged: bool = False
+    swaps: list[Swap] = []
+    """One for each pair of different responses that a judge saw in both orders."""
     inferred: bool = False
     """The reply did not state its answer, so the scorer inferred it, as from the last number that it mentions."""
 
@@ -190,6 +208,12 @@ class ScoreRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     counts: dict[str, list[float]] = {}
     """For each metric of the whole corpus, this row's part of its sums."""
     reason: str = ""
+    swaps: list[Swap] = []
+    subset_size: int = 0
+    prompt_hash: int = 0
+    """Under greedy decoding, equal for rows that share one reply."""
+    hashes: RowHashes | None = None
+    """Only in the first row of a question."""
 
 
 class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -156,4 +156,8 @@ def test_across_folders_only_the_same_questions_are_paired(project):
     assert (found.n, found.only_a, found.note) == (8, [2], "8 shared, of 10 and 10 questions")
 
     project.dataset("quiz", rows[::-1])
+    [found], _ = since()
+    assert (found.n, found.only_a) == (8, [7, 8, 9])
+
+    project.dataset("quiz", [row | {"question": f"Other {i}?"} for i, row in enumerate(rows)])
     assert since() == ([], {"quiz": ("they share no question", False)})

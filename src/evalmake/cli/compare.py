@@ -5,7 +5,8 @@
   evalmake compare old_results:small results:large
   evalmake compare baseline results --fail-on-drop
 
-Exit status: 0 if all is well; 1 if --fail-on-drop found B significantly worse; 2 if something could not be compared.
+Exit status: 0 if all is well; 1 if --fail-on-drop found B significantly worse; 2 if nothing could be compared or,
+with --fail-on-drop, if anything was not compared in full: missing results, other scorers, or too few shared questions.
 """
 
 from argparse import ArgumentParser
@@ -30,7 +31,9 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
         comparisons, skipped = compare(a, b)
         found += comparisons
         for dataset, why in skipped.items():
-            (remarks if why.new else gaps).append(f"{dataset} was not compared: {why.reason}.")
+            in_part = any(each.dataset == dataset for each in comparisons)
+            extent = "compared only in part" if in_part else "not compared"
+            (remarks if why.new else gaps).append(f"{dataset} was {extent}: {why.reason}.")
     holm(found)
 
     rows = [["dataset", "metric", "A", "B", "A's", "B's", "B - A", "95% interval", "n", "p", "adjusted p", ""]]

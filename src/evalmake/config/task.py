@@ -136,6 +136,9 @@ class Task(Settings, frozen=True, kw_only=True):
     """Request parameters for this dataset. A model's own `params` win."""
     limit: Count | None = None
     """Ask only this many samples: a seeded spread over the subsets. A larger limit contains a smaller one."""
+    pick: Literal["random", "first"] = "random"
+    """Which samples `limit` takes: a seeded draw (`random`), or the `first` of each subset, as lm-eval's `--limit`
+    does. That is `limit` samples for every subset, and no estimate of the whole dataset."""
     seed: int = 0
     """Decides the samples under `limit`, the shots and the order of shuffled choices."""
     repeats: Count = 1
@@ -160,7 +163,8 @@ class Task(Settings, frozen=True, kw_only=True):
 
     def asked(self) -> "Task":
         """The task less what cannot change a prediction."""
-        return replace(self, **_NOT_ASKED)
+        # Under a limit, the average decides how subsets are drawn.
+        return replace(self, **_NOT_ASKED | ({"average": self.average} if self.limit else {}))
 
     def origin(self) -> str:
         """Where the rows come from, in a line that is safe to show."""

@@ -3,6 +3,7 @@
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from itertools import count, islice
 from operator import itemgetter
 from pathlib import Path
@@ -15,8 +16,9 @@ from evalmake.config.task import TargetForm, Task
 from evalmake.data import fields, prompts, sources
 from evalmake.data.bad_rows import gathering
 from evalmake.data.choices import Readings
-from evalmake.data.draws import luck, spread
+from evalmake.data.draws import Draw, first_of_each_subset, luck, stratified_sample
 from evalmake.data.functions import RowFunctions
+from evalmake.data.hashes import row_hasher
 from evalmake.data.images import images_version
 from evalmake.data.prompts import Question, Shot
 from evalmake.data.sources import File
@@ -53,7 +55,8 @@ def load_samples(
         _check_single_row(task, files)
     if task.choices and task.target and not task.target_is:
         task = replace(task, target_is=_target_form(task))
-    chosen = _within_limit(task, files, task.limit) if task.limit else None
+    drawn = _within_limit(task, files, task.limit) if task.limit else None
+    hashes = row_hasher(task, with_rows)
     pools = _draw_shots(task) if task.examples.count else None
     places, ids = count(), set()
 
@@ -64,7 +67,7 @@ def load_samples(
             hint = ' To tell files apart, set `id: "{{ file }}/{{ id }}"`.' if file.name else ""
             raise UserError(f"the id '{spelt:.80}' is used twice.{hint}")
         ids.add(spelt)
-        if chosen is not None and place not in chosen:
+        if drawn and place not in drawn.places:
             return []
         question, subset = prompts.read_question(task, row, _folder(task, file)), _subset(task, file, row)
         shots = [] if pools is None else _shots_for(task, question, pools, subset)
@@ -82,6 +85,8 @@ def load_samples(
                 cluster=_cluster(task.cluster, row) if task.cluster else "",
                 rotation=rotation,
                 row=plain(row) if with_rows else {},
+                subset_size=drawn.subset_sizes.get(subset, 0) if drawn else 0,
+                hashes=None if rotation else hashes(row, question),
             )
             for rotation, turned in enumerate(prompts.rotations(task, question))
         ]
@@ -161,7 +166,9 @@ def _target_form(task: Task) -> TargetForm:
     return readings.decide()
 
 
-def _within_limit(task: Task, files: list[File], limit: int) -> set[int]:
+def _within_limit(task: Task, files: list[File], limit: int) -> Draw:
+    if task.pick == "first":
+        return first_of_each_subset(_each_row(task, files, partial(_subset, task)), limit)
     # Counted within a file, so that a row added to one does not change the draw from the next.
     places: dict[str, Iterator[int]] = defaultdict(count)
 
@@ -170,7 +177,7 @@ def _within_limit(task: Task, files: list[File], limit: int) -> set[int]:
         place = f"{file.name.rpartition('/')[2]}:{next(places[file.name])}"
         return _subset(task, file, row), place if own is None else own
 
-    return spread(_each_row(task, files, describe), limit, task.seed)
+    return stratified_sample(_each_row(task, files, describe), limit, task.seed, macro=task.average == "macro")
 
 
 def _draw_shots(task: Task) -> dict[str, list[Shot]]:

@@ -23,7 +23,7 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
             replies.append(Reply(outcome=reply.outcome))
     return Prediction(
         id=sample.id,
-        repeat=request.repeat,
+        repeat=request.origin.repeat,
         prompt=request.messages,
         response=replies[-1].text,
         reasoning=replies[-1].reasoning,

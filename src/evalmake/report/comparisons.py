@@ -14,6 +14,9 @@ from evalmake.report.tables import write_csv
 from evalmake.run.layout import Results
 
 SIGNIFICANT = 0.05
+_LEAST_PAIRED_OF_A = 0.9
+_LEAST_PAIRED_OF_B = 0.5
+"""With a smaller share of its questions paired, a dataset is not compared in full. B is allowed to have grown."""
 
 
 class Comparison(Struct, kw_only=True):
@@ -69,7 +72,8 @@ class Skipped(NamedTuple):
 
 
 def compare(a: Side, b: Side) -> tuple[list[Comparison], dict[str, Skipped]]:
-    """The comparisons, corrected among themselves; and each dataset that could not be compared, with the reason."""
+    """The comparisons, corrected among themselves; and each dataset that was not compared in full, and why."""
+    from evalmake.report.matching import scorer_difference
     from evalmake.report.pairing import compare_sheets
 
     comparisons, skipped = list[Comparison](), dict[str, Skipped]()
@@ -81,6 +85,9 @@ def compare(a: Side, b: Side) -> tuple[list[Comparison], dict[str, Skipped]]:
                 skipped[dataset] = Skipped(why, new=dataset not in entries[0])
         if dataset in skipped:
             continue
+        if difference := scorer_difference(entries[0][dataset].provenance, entries[1][dataset].provenance):
+            skipped[dataset] = Skipped(f"the scorers differ ({difference}). Score both sides with the same ones")
+            continue
         try:
             sheet_a = Sheet(Results(a.folder.resolve()), entries[0][dataset])
             sheet_b = Sheet(Results(b.folder.resolve()), entries[1][dataset])
@@ -91,8 +98,29 @@ def compare(a: Side, b: Side) -> tuple[list[Comparison], dict[str, Skipped]]:
         if not found:
             shared = sheet_a.values.keys() & sheet_b.values.keys()
             skipped[dataset] = Skipped(f"they share no {'question' if shared else 'metric'}")
+        elif gap := _gap(entries[0][dataset], entries[1][dataset], found):
+            skipped[dataset] = Skipped(gap)
     holm(comparisons)
     return comparisons, skipped
+
+
+def _gap(a: Entry, b: Entry, found: list[Comparison]) -> str:
+    """Why a drop could hide in what was left unpaired, if it could."""
+    paired = {comparison.metric: comparison.n for comparison in found}
+    in_b = {metric.metric: metric.n for metric in b.metrics}
+    for metric in a.metrics:
+        name, n = metric.metric, paired.get(metric.metric, 0)
+        derived = name.startswith(("pass@", "maj@")) or name == "bt_rating"
+        if derived or not metric.n:
+            continue
+        if name not in in_b:
+            return f"B lacks the metric {name}"
+        if n < _LEAST_PAIRED_OF_A * metric.n or n < _LEAST_PAIRED_OF_B * in_b[name]:
+            return (
+                f"only {n} questions could be paired for {name}, of {metric.n} and {in_b[name]}. "
+                "Run both sides on the same rows, with the same `limit`"
+            )
+    return ""
 
 
 def holm(comparisons: Sequence[Comparison]) -> None:

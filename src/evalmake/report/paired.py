@@ -1,14 +1,13 @@
 """Whether two models differ on the same questions. Differences are the second less the first."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from evalmake.scoring import statistics
-from evalmake.scoring.statistics import Estimate, Floats, Labels
+from evalmake.scoring.statistics import Estimate, Floats, Labels, OfSums
 
 _MOST_EXACT = 16
 _FLIPS = 9999
@@ -68,40 +67,52 @@ def permutation(differences: Floats, clusters: Labels) -> float:
     return (1 + int(np.count_nonzero(np.abs(sums) >= seen))) / (_FLIPS + 1)
 
 
-def of_means(a: Floats, b: Floats, clusters: Labels, subsets: Labels | None = None) -> Verdict:
-    """For a mean over questions, or with `subsets` the mean of their means."""
+def of_means(
+    a: Floats, b: Floats, clusters: Labels, subsets: Labels | None = None, weights: Floats | None = None
+) -> Verdict:
+    """For a weighted mean over questions, or with `subsets` the mean of their means."""
     n, units = len(a), int(np.count_nonzero(np.bincount(clusters)))
-    if subsets is None and units == n and all(((each == 0) | (each == 1)).all() for each in (a, b)):
+    alike = subsets is None and weights is None
+    if alike and units == n and all(((each == 0) | (each == 1)).all() for each in (a, b)):
         only_a, only_b = int((a > b).sum()), int((b > a).sum())
         interval = bonett_price(only_a, only_b, n)
         return Verdict(float(a.mean()), float(b.mean()), interval, mcnemar(only_a, only_b), "mcnemar")
-    sizes = np.bincount(parts := np.zeros(n, np.int64) if subsets is None else subsets)
-    weights = 1 / (sizes[parts] * np.count_nonzero(sizes))
-    mean = statistics.mean(b - a, clusters, subsets)
-    # Where every question differs alike there is no spread to go by, and an interval of no width would be a boast.
-    half = statistics.student(units - 1) * mean.stderr if mean.stderr and mean.stderr > 1e-12 else None
-    interval = Estimate(mean.value, None, *((mean.value - half, mean.value + half) if half else (None, None)))
-    p_value = permutation((b - a) * weights, clusters)
-    return Verdict(float((a * weights).sum()), float((b * weights).sum()), interval, p_value, "permutation")
+    shares = statistics.shares_of_mean(n, subsets, weights)
+    difference = statistics.mean(b - a, clusters, subsets, share=False, weights=weights)
+    p_value = permutation((b - a) * shares, clusters)
+    return Verdict(float(a @ shares), float(b @ shares), difference, p_value, "permutation")
 
 
 def of_corpora(
-    a: Floats, b: Floats, of_sums: Callable[[list[float]], float], clusters: Labels, subsets: Labels | None = None
+    a: Floats,
+    b: Floats,
+    of_sums: OfSums,
+    clusters: Labels,
+    subsets: Labels | None = None,
+    weights: Floats | None = None,
 ) -> Verdict:
     """For a metric of summed counts, which have a row for each question; or with `subsets`, its mean over them."""
-    width, shifts, values, differences = a.shape[1], np.zeros(len(a)), [], []
-    for part in [np.ones(len(a), bool)] if subsets is None else (subsets == each for each in np.unique(subsets)):
-        sums_a, sums_b = a[part].sum(0), b[part].sum(0)
-        values.append((of_sums(sums_a.tolist()), of_sums(sums_b.tolist())))
-        draws = statistics.resampled_sums(np.hstack([a[part], b[part]]), clusters[part]).tolist()
+    if statistics.suits_bootstrap(clusters, subsets, weights):
+        value_a, value_b = of_sums(a.sum(0).tolist()), of_sums(b.sum(0).tolist())
+        width, draws = a.shape[1], statistics.resampled_sums(np.hstack([a, b]), clusters).tolist()
         resampled = np.array([of_sums(sums[width:]) - of_sums(sums[:width]) for sums in draws])
-        differences.append(statistics.around(values[-1][1] - values[-1][0], resampled))
+        difference = statistics.around(value_b - value_a, resampled)
+    else:
+        value_a, pseudo_a = statistics.jackknife(a, of_sums, subsets, weights)
+        value_b, pseudo_b = statistics.jackknife(b, of_sums, subsets, weights)
+        difference = statistics.with_error_of(value_b - value_a, pseudo_b - pseudo_a, clusters, subsets, weights)
+
+    shifts = np.zeros(len(a))
+    for part in statistics.places_by_label(np.zeros(len(a), np.int64) if subsets is None else subsets):
+        relative = np.ones(len(part)) if weights is None else weights[part] / weights[part].mean()
         # No swap moves the midpoint, so weighing counts by the metric's slope there keeps the test exact.
-        middle = (sums_a + sums_b) / 2
-        steps, level = middle * 1e-6, of_sums(middle.tolist())
-        rises = np.array([of_sums(moved) - level for moved in (middle + np.diag(steps)).tolist()])
-        shifts[part] = (b[part] - a[part]) @ np.divide(rises, steps, out=np.zeros(width), where=steps != 0)
-    value_a, value_b = np.mean(values, 0).tolist()
-    interval = statistics.average(differences)
-    interval = Estimate(interval.value) if interval.low == interval.high else interval
-    return Verdict(value_a, value_b, interval, permutation(shifts, clusters), "permutation")
+        slopes = _slopes(of_sums, relative @ (a[part] + b[part]) / 2)
+        shifts[part] = relative * ((b[part] - a[part]) @ slopes)
+    return Verdict(value_a, value_b, difference, permutation(shifts, clusters), "permutation")
+
+
+def _slopes(of_sums: OfSums, sums: Floats) -> Floats:
+    steps, level = sums * 1e-6, of_sums(sums.tolist())
+    rises = np.array([of_sums(moved) - level for moved in (sums + np.diag(steps)).tolist()])
+    slopes: Floats = np.divide(rises, steps, out=np.zeros(len(sums)), where=steps != 0)
+    return slopes

@@ -1,4 +1,4 @@
-"""Which questions two sheets share, and the paired test of each metric on them."""
+"""The paired test of each metric, on the questions that two sheets share."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,22 +7,25 @@ import msgspec
 import numpy as np
 
 from evalmake.config.task import Task
-from evalmake.files import read_lines
-from evalmake.records import Prediction, ScoreRow
 from evalmake.report import paired
 from evalmake.report.comparisons import Comparison
+from evalmake.report.matching import shared_questions
 from evalmake.report.sheet import Sheet
 from evalmake.report.summary import Entry
 from evalmake.scoring.base import parse_scorer
 from evalmake.scoring.card import Card
+from evalmake.scoring.design import Design, design_of, merge_clusters, sampling_weights
 from evalmake.scoring.statistics import Floats, Labels
-
-_NAMING_ROWS = ("config", "split", "files", "table", "id")
-"""The keys that, besides the data, decide which row an id names."""
+from evalmake.scoring.tally import question_counts
 
 
 def compare_sheets(a: Sheet, b: Sheet, names: tuple[str, str]) -> Iterator[Comparison]:
-    places_a, places_b, note = _shared(a, b)
+    places_a, places_b = shared_questions(a, b)
+    if not len(places_a):
+        return
+    design_a, design_b = (design_of(sheet, sheet.entry.provenance["of"]) for sheet in (a, b))
+    all_clusters = merge_clusters(design_a.clusters[places_a], design_b.clusters[places_b])
+    all_weights = _weights((a, design_a, places_a), (b, design_b, places_b))
     for metric in a.entry.metrics:
         name = metric.metric
         if name not in b.values or (name in a.counts) != (name in b.counts):
@@ -33,13 +36,14 @@ def compare_sheets(a: Sheet, b: Sheet, names: tuple[str, str]) -> Iterator[Compa
         if not (known := ~np.isnan(values_a + values_b)).any():
             continue
         in_a, in_b, values_a, values_b = places_a[known], places_b[known], values_a[known], values_b[known]
-        clusters = np.asarray(a.clusters)[in_a]
-        subsets = np.asarray(a.subsets)[in_a] if metric.kind == "macro" else None
+        macro, clusters = metric.kind == "macro", all_clusters[known]
+        subsets = design_a.subsets[in_a] if macro else None
+        weights = None if macro or all_weights is None else all_weights[known]
         if name in a.counts:
-            counts = _counts(a, name)[in_a], _counts(b, name)[in_b]
-            verdict = paired.of_corpora(*counts, _corpus(a.entry, name), clusters, subsets)
+            counts = question_counts(a, name)[in_a], question_counts(b, name)[in_b]
+            verdict = paired.of_corpora(*counts, _corpus(a.entry, name), clusters, subsets, weights)
         else:
-            verdict = paired.of_means(values_a, values_b, clusters, subsets)
+            verdict = paired.of_means(values_a, values_b, clusters, subsets, weights)
         lower_is_better = any(m.lower_is_better for m in a.entry.metrics + b.entry.metrics if m.metric == name)
         gains = (values_b - values_a) * (-1 if lower_is_better else 1)
         yield Comparison(
@@ -58,47 +62,27 @@ def compare_sheets(a: Sheet, b: Sheet, names: tuple[str, str]) -> Iterator[Compa
             test=verdict.test,
             only_a=[a.ids[place] for place in in_a[gains < 0].tolist()],
             only_b=[a.ids[place] for place in in_a[gains > 0].tolist()],
-            note="; ".join(filter(None, ["macro average" * (subsets is not None), note])),
+            note=_note(a, b, len(places_a), macro),
         )
 
 
-def _shared(a: Sheet, b: Sheet) -> tuple[Labels, Labels, str]:
-    """The places in each of the questions that they share, and what a reader should know about those."""
-    if a.results == b.results:
-        return np.arange(len(a.ids)), np.arange(len(b.ids)), ""
-    one, other = a.entry.provenance, b.entry.provenance
-    same_rows = one["data_hash"] == other["data_hash"]
-    same_rows &= all(one["task"].get(key) == other["task"].get(key) for key in _NAMING_ROWS)
-    theirs = {mark: place for place, mark in enumerate(_marks(b, by_prompt=not same_rows))}
-    found = np.array([theirs.get(mark, -1) for mark in _marks(a, by_prompt=not same_rows)])
-    places, notes = np.flatnonzero(found >= 0), []
-    if len(places) < max(len(a.ids), len(b.ids)):
-        notes.append(f"{len(places)} shared, of {len(a.ids)} and {len(b.ids)} questions")
-    if [scorer["name"] for scorer in one["scorers"]] != [scorer["name"] for scorer in other["scorers"]]:
-        notes.append("scored by different scorers")
-    return places, found[places], "; ".join(notes)
+def _weights(*sides: tuple[Sheet, Design, Labels]) -> Floats | None:
+    """The weights of the shared questions, from a side that `limit` drew. The smaller draw decides which are shared."""
+    drawn = [side for side in sides if all(side[0].subset_sizes)]
+    if not drawn:
+        return None
+    sheet, design, places = min(drawn, key=lambda side: len(side[0].ids))
+    present, subsets = np.unique(design.subsets[places], return_inverse=True)
+    return sampling_weights(subsets, np.asarray(sheet.subset_sizes)[present], design.unreached)
 
 
-def _marks(sheet: Sheet, by_prompt: bool) -> Iterator[int]:
-    """What two questions must have in common to be one: the id, the target, and if the data differ, the prompt."""
-    entry, prompts = sheet.entry, dict[str | int, int]()
-    for shard in range(entry.shards if by_prompt else 0):
-        for row in read_lines(sheet.results.predictions(entry.model, entry.dataset, shard), Prediction):
-            prompt = row.prompt
-            asked = [prompt] if isinstance(prompt, str) else [m["content"] for m in prompt if m["role"] == "user"]
-            # Of a question's rotations, the one that counts must not depend on how they fell among the shards.
-            mark = hash(repr(asked))
-            prompts[row.id] = min(prompts.get(row.id, mark), mark)
-    for score in read_lines(sheet.results.scores(entry.model, entry.dataset), ScoreRow):
-        if not score.repeat and not score.rotation:
-            yield hash((str(score.id), repr(score.target), prompts.get(score.id)))
-
-
-def _counts(sheet: Sheet, metric: str) -> Floats:
-    """A row for each question."""
-    known = ~np.isnan(np.asarray(sheet.values[metric]))
-    counts: Floats = np.asarray(sheet.counts[metric]).reshape(int(known.sum()), -1)[np.cumsum(known) - 1]
-    return counts
+def _note(a: Sheet, b: Sheet, shared: int, macro: bool) -> str:
+    notes = ["macro average"] if macro else []
+    if shared < max(len(a.ids), len(b.ids)):
+        notes.append(f"{shared} shared, of {len(a.ids)} and {len(b.ids)} questions")
+    if a.entry.provenance["evalmake"] != b.entry.provenance["evalmake"]:
+        notes.append("scored by different versions of evalmake")
+    return "; ".join(notes)
 
 
 def _corpus(entry: Entry, metric: str) -> Callable[[list[float]], float]:

@@ -1,5 +1,6 @@
 """Bradley-Terry ratings from pairwise verdicts, on the Elo scale: 400 points are odds of ten to one."""
 
+from functools import reduce
 from itertools import groupby
 
 import numpy as np
@@ -8,7 +9,8 @@ from evalmake.files import read_lines
 from evalmake.records import Metric, ScoreRow
 from evalmake.run.layout import Results
 from evalmake.scoring import statistics
-from evalmake.scoring.questions import reduce_question
+from evalmake.scoring.design import design_of, merge_clusters
+from evalmake.scoring.questions import Columns
 from evalmake.scoring.statistics import Floats
 
 
@@ -30,23 +32,32 @@ def bradley_terry(wins: Floats) -> Floats:
     return 1000 + centred * 400 / float(np.log(10))
 
 
-def ratings(results: Results, dataset: str, models: list[str], rivals: list[str]) -> list[Metric]:
-    """Each model's rating, with a bootstrap over questions."""
-    games: dict[str | int, Floats] = {}
-    clusters: dict[str | int, str] = {}
-    for i, model in enumerate(models):
-        for name, group in groupby(read_lines(results.scores(model, dataset), ScoreRow), lambda row: row.id):
-            scores = reduce_question(rows := list(group))
-            clusters[name] = f"cluster {rows[0].cluster}" if rows[0].cluster else f"id {name}"
-            wins = games.setdefault(name, np.zeros((len(models), len(models))))
-            for rival in set(rivals) - {model}:
-                if (share := scores.get(f"win_rate_vs_{rival}" if len(rivals) > 1 else "win_rate")) is not None:
-                    # Where both sides list a game, they list the same one.
-                    wins[i, models.index(rival)], wins[models.index(rival), i] = share, 1 - share
-    counts, labels = np.array(list(games.values())), np.unique(list(clusters.values()), return_inverse=True)[1]
-    draws = statistics.resampled_sums(counts.reshape(len(counts), -1), labels)
-    resampled = bradley_terry(draws.reshape(-1, *counts.shape[1:])) if len(draws) else np.empty((0, len(models)))
-    values = bradley_terry(counts.sum(0))
+def ratings(results: Results, dataset: str, models: list[str], rivals: list[str], rows: int) -> list[Metric]:
+    """Each model's rating, with a bootstrap over questions. `rows` is the dataset's size before any `limit`."""
+    sheets = [_read(results, model, dataset) for model in models]
+    designs = [design_of(sheet, rows) for sheet in sheets]
+    clusters = reduce(merge_clusters, (design.clusters for design in designs))
+    wins = np.zeros((len(clusters), len(models), len(models)))
+    for i, (model, sheet) in enumerate(zip(models, sheets, strict=True)):
+        for rival in set(rivals) - {model}:
+            sheet.pad([name := f"win_rate_vs_{rival}" if len(rivals) > 1 else "win_rate"])
+            shares = np.asarray(sheet.values[name])
+            judged, j = ~np.isnan(shares), models.index(rival)
+            # Where both sides list a game, they list the same one.
+            wins[judged, i, j] = shares[judged]
+            wins[judged, j, i] = 1 - shares[judged]
+    if (weights := designs[0].weights) is not None:
+        wins *= (weights / weights.mean())[:, None, None]
+    draws = statistics.resampled_sums(wins.reshape(len(wins), -1), clusters)
+    resampled = bradley_terry(draws.reshape(-1, *wins.shape[1:])) if len(draws) else np.empty((0, len(models)))
+    values = bradley_terry(wins.sum(0))
     return [
-        statistics.around(float(v), resampled[:, i]).metric("bt_rating", len(games), {}) for i, v in enumerate(values)
+        statistics.around(float(v), resampled[:, i]).metric("bt_rating", len(wins), {}) for i, v in enumerate(values)
     ]
+
+
+def _read(results: Results, model: str, dataset: str) -> Columns:
+    columns = Columns((), "")
+    for _, rows in groupby(read_lines(results.scores(model, dataset), ScoreRow), lambda row: row.id):
+        columns.add(list(rows))
+    return columns

@@ -1,6 +1,6 @@
 """What a run found, as one record that the tables, the page and the terminal are all made from."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ from evalmake.files import read_json
 from evalmake.records import Metric
 from evalmake.run.layout import Results
 from evalmake.run.plan import Plan
+from evalmake.run.prepare import Prepared
 from evalmake.run.result import Result
 from evalmake.run.status import Meter, statuses_of
-from evalmake.scoring.card import Card
 
 _CALLED_OUT = 0.05
 """A larger share of truncated or over-long samples comes with advice."""
+_OFTEN_INFERRED = 0.2
 
 
 class Spending(Struct, frozen=True):
@@ -46,6 +47,8 @@ class Entry(Struct, kw_only=True):
     asking: list[tuple[float, float]]
     """When each shard began and ended, in seconds since 1970."""
     scoring: tuple[float, float] | None
+    inferred: int = 0
+    """The samples whose answer was inferred from the reply, and not stated in it."""
 
     def notes(self, metric: Metric) -> str:
         """What a reader should know beside the number."""
@@ -57,10 +60,14 @@ class Entry(Struct, kw_only=True):
                 notes.append(f"{count / total:.0%} {outcome}: {advice}")
             elif count and outcome != "ok":
                 notes.append(f"{count} {outcome}")
+        if total and self.inferred > _OFTEN_INFERRED * total:
+            share = self.inferred / total
+            notes.append(f"{share:.0%} of answers were inferred and not stated: ask for a last line `Answer: ...`")
         if metric.bound_low is not None:
             notes.append(f"with the missing ones, {metric.bound_low:.3f} to {metric.bound_high:.3f}")
         if self.provenance.get("questions", 0) < self.provenance.get("of", 0):
-            notes.append("a subset: {questions} of {of}".format(**self.provenance))
+            part = "the first rows only" if self.provenance["task"].get("pick") == "first" else "a subset"
+            notes.append("{}: {questions} of {of}".format(part, **self.provenance))
         notes += ["macro average"] * (metric.kind == "macro") + [self.method] * (self.method == "loglikelihood")
         return ", ".join(filter(None, [*notes, metric.note]))
 
@@ -99,9 +106,8 @@ def summarize(plan: Plan, results: dict[tuple[str, str], Result | None]) -> Summ
         if rivals and len(players) >= 3 and not any(entry.error for entry in players):
             from evalmake.report.ratings import ratings
 
-            for entry, rating in zip(
-                players, ratings(plan.results, dataset, [p.model for p in players], rivals), strict=True
-            ):
+            models, rows = [entry.model for entry in players], players[0].provenance["of"]
+            for entry, rating in zip(players, ratings(plan.results, dataset, models, rivals, rows), strict=True):
                 entry.metrics = [*entry.metrics, replace(rating, outcomes=entry.metrics[0].outcomes)]
     groups = [
         Group(model, name, replace(metric, subset=name, kind="group"))
@@ -126,8 +132,8 @@ def _entry(plan: Plan, model: str, dataset: str, result: Result | None) -> Entry
     if error:
         counted = sum((Counter(status.outcomes | {"failed": status.failed}) for status in statuses), Counter[str]())
         outcomes = (result and result.outcomes) or dict(counted)
-        n = sum(count for outcome, count in outcomes.items() if outcome not in ("failed", "unjudged"))
-        card = Card(task, config.scorers[dataset])
+        replies = sum(count for outcome, count in outcomes.items() if outcome not in ("failed", "unjudged"))
+        n, card = _as_questions(plan, dataset, replies), plan.card(model, dataset)
         metrics = [Metric(metric=name, n=n, outcomes=outcomes) for name in card.names or [card.scorers[0].name()]]
 
     def spending(judge: str, meter: Meter) -> Spending:
@@ -149,7 +155,16 @@ def _entry(plan: Plan, model: str, dataset: str, result: Result | None) -> Entry
         provenance=result.provenance if result else {},
         asking=[(status.started, status.ended) for status in statuses if status.started and status.ended],
         scoring=(result.started, result.ended) if result else None,
+        inferred=result.inferred if result else 0,
     )
+
+
+def _as_questions(plan: Plan, dataset: str, replies: int) -> int:
+    """How many whole questions so many replies amount to, since a question has one for each repeat and rotation."""
+    prepared = read_json(plan.results.prepared(dataset), Prepared)
+    if not prepared:
+        return 0
+    return replies * prepared.questions // (len(prepared.lanes) * plan.config.datasets[dataset].repeats)
 
 
 def _group(members: dict[str, Entry | None]) -> list[Metric]:
@@ -158,16 +173,27 @@ def _group(members: dict[str, Entry | None]) -> list[Metric]:
     if lacking := [name for name, entry in members.items() if not entry or entry.error]:
         name = next((entry.metrics[0].metric for entry in members.values() if entry), "mean")
         return [Metric(metric=name, note=f"lacks {', '.join(lacking)}")]
-    from evalmake.scoring.statistics import Estimate, average
-
     by_name = [{metric.metric: metric for metric in entry.metrics} for entry in entries]
     shared = {name: [each[name] for each in by_name] for name in by_name[0] if all(name in each for each in by_name)}
     firsts = [entry.metrics[0] for entry in entries]
     if not shared and not all(0 <= (metric.value or 0) <= 1 for metric in firsts):
         return [Metric(metric="mean", note="its datasets share no metric, and are not all on a scale of 0 to 1")]
-    metrics = []
-    for name, parts in (shared or {"mean": firsts}).items():
-        mean = average([Estimate(part.value or 0, part.stderr, part.ci_low, part.ci_high) for part in parts])
-        outcomes = dict(sum((Counter(part.outcomes) for part in parts), Counter[str]()))
-        metrics.append(mean.metric(name, sum(part.n for part in parts), outcomes))
-    return metrics
+    return [_mean(name, entries, parts) for name, parts in (shared or {"mean": firsts}).items()]
+
+
+def _mean(name: str, entries: list[Entry], parts: list[Metric]) -> Metric:
+    """The group's row for one metric of each of its datasets, with their notes."""
+    from evalmake.scoring.statistics import Estimate, average
+
+    if lacking := [entry.dataset for entry, part in zip(entries, parts, strict=True) if part.value is None]:
+        return Metric(metric=name, note=f"lacks {', '.join(lacking)}")
+    if len({part.lower_is_better for part in parts}) > 1:
+        return Metric(metric=name, note="lower is better in some of its datasets, and higher in others")
+    mean = average([Estimate(part.value or 0, part.stderr, part.ci_low, part.ci_high) for part in parts])
+    outcomes = dict(sum((Counter(part.outcomes) for part in parts), Counter[str]()))
+    datasets_by_note: dict[str, list[str]] = defaultdict(list)
+    for entry, part in zip(entries, parts, strict=True):
+        datasets_by_note[entry.notes(part)].append(entry.dataset)
+    notes = "; ".join(f"{', '.join(datasets)}: {note}" for note, datasets in datasets_by_note.items() if note)
+    metric = mean.metric(name, sum(part.n for part in parts), outcomes)
+    return replace(metric, note=notes, lower_is_better=parts[0].lower_is_better)

@@ -17,6 +17,8 @@ from evalmake.models import backends
 from evalmake.models.backends.api import Api
 from evalmake.models.base import BEYOND_TEXT, LIKELIHOODS, Backend, Override, Seat
 from evalmake.scoring.base import Scorer, parse_scorer
+from evalmake.scoring.card import Card
+from evalmake.scoring.groups import check_group
 
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
@@ -196,6 +198,8 @@ def _check_references(config: Config) -> None:
     for name, members in config.groups.items():
         for dataset in members or [""]:
             known(dataset, config.datasets, f"groups.{name}")
+        cards = {dataset: Card(config.datasets[dataset], config.scorers[dataset]) for dataset in members}
+        check_group(cards, f"groups.{name}")
     for name, judge in config.judges.items():
         if name not in config.models and (judge.shards > 1 or judge.needs):
             raise UserError(

@@ -3,24 +3,29 @@
 import os
 import pickle
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.files import digest, replacing, sha256_of
-from evalmake.models.base import Backend, Override
+from evalmake.models.base import WEIGHING, Backend, Override
 from evalmake.records import Message, Origin, Request, Sample
 from evalmake.run.config import Config
 from evalmake.run.layout import Results, RunFolder
 from evalmake.run.store import key_of
+from evalmake.scoring.card import Card
 
 _CODE = (".py", ".js", ".css", ".html")
+_REPEATS_PER_DUPLICATE = 2048
+"""Fixed, so that raising `repeats` keeps the stored replies of duplicate rows."""
 RUN_VARIABLE = "EVALMAKE_RUN"
 """Tells a job the folder of its run."""
 
@@ -67,6 +72,10 @@ class Plan:
 
     def shards(self, model: str) -> range:
         return range(self.config.models[model].shards)
+
+    def card(self, model: str, dataset: str) -> Card:
+        task = self.config.datasets[dataset]
+        return Card(task, self.config.scorers[dataset], is_greedy(self.config.models[model], dataset, task))
 
     def needed_to_score(self, model: str, dataset: str) -> list[tuple[str, str, int]]:
         return [(name, dataset, shard) for name in self.config.compared(model, dataset) for shard in self.shards(name)]
@@ -157,8 +166,21 @@ def kind_of_request(model: Backend, dataset: str, task: Task) -> str:
     return digest(key_of(blank) if task.method == "generate" else "", (task.system if own is None else own) or "")
 
 
+def is_greedy(model: Backend, dataset: str, task: Task) -> bool:
+    """Whether equal requests get equal replies. Replayed ones may have been sampled, unless `params` say otherwise."""
+    if task.method in WEIGHING:
+        return True
+    blank = blank_request(model, dataset, task.params, task.repeats)
+    params = blank.defaults | blank.params if model.stored else blank.params
+    return params.get("temperature") == 0 or params.get("top_k") == 1
+
+
 def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample, int], Request]:
-    """Gives the first request for a sample and its repeat number."""
+    """Gives the first request for a sample and its repeat number. Call it once for each, in the dataset's order.
+
+    When sampling, a row that repeats an earlier row's prompt gets a higher `Request.repeat`, and so its own reply.
+    """
+    sampling, seen = not is_greedy(model, dataset, task), Counter[int]()
     blank = blank_request(model, dataset, task.params, task.repeats)
     runs_on = model.may_run_on() and "stop" not in task.params | _settings(model, dataset).params
 
@@ -166,6 +188,10 @@ def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample,
         defaults = blank.defaults | {"stop": sample.stop} if runs_on and sample.stop else blank.defaults
         messages = with_system(sample.messages, model, dataset)
         origin = Origin(dataset, sample.id, repeat=repeat, rotation=sample.rotation)
+        if sampling:
+            prompt = hash(msgspec.json.encode((messages, sample.tools, repeat)))
+            repeat += seen[prompt] * max(_REPEATS_PER_DUPLICATE, task.repeats)
+            seen[prompt] += 1
         return replace(blank, messages=messages, defaults=defaults, repeat=repeat, origin=origin)
 
     return request

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from evalmake import __version__, usercode
 from evalmake.errors import UserError, describe
-from evalmake.files import sha256_of, write_json, writing_lines
+from evalmake.files import digest, sha256_of, write_json, writing_lines
 from evalmake.models.base import Failed, Model, Seat, parsing
 from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
 from evalmake.run.plan import Plan, blank_request, with_system
@@ -85,10 +85,10 @@ class Scoring(AsyncExitStack):
         from evalmake.scoring.tally import Tally
 
         plan, path = self.plan, self.plan.results.scores(model, dataset)
-        card = Card(plan.config.datasets[dataset], plan.config.scorers[dataset])
+        card = plan.card(model, dataset)
         result.meter = Meter.total(status.meter for status in statuses_of(plan, model, dataset))
         result.provenance = _provenance(plan, model, dataset)
-        tally, failure = Tally(card), ""
+        tally, failure = Tally(card, result.provenance["of"]), ""
         any_score = False
         with writing_lines(path) as writer, closing(ScorerWorkers()) as workers:
             async with aclosing(_in_order(card, self._panels(result, model, dataset, workers))) as rows:
@@ -184,6 +184,7 @@ def _provenance(plan: Plan, model: str, dataset: str) -> dict[str, Any]:
         "of": prepared.rows,
         "task": msgspec.to_builtins({key: value for key, value in settings.items() if value not in (None, "", [], {})}),
         "scorers": [{"name": scorer.name(), **msgspec.to_builtins(scorer)} for scorer in scorers],
+        "scorer_hashes": [digest(scorer.fingerprint()) for scorer in scorers],
         "model": config.models[model].identity(),
         "system": config.models[model].system,
         "judges": {name: config.judges[name].identity() for scorer in scorers for name in scorer.judges()},

@@ -1,5 +1,6 @@
 """What every scorer has in common."""
 
+import math
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -15,6 +16,13 @@ from evalmake.scoring import scorers
 from evalmake.scoring.scorer_workers import ScorerWorkers
 
 DATASETS_AT_ONCE = 16
+
+_BOUNDS = {
+    **dict.fromkeys(("bleu", "chrf"), (0, 100)),
+    **dict.fromkeys(("perplexity", "word_perplexity", "byte_perplexity"), (1, math.inf)),
+    **dict.fromkeys(("accuracy", "instruction_strict", "instruction_loose"), (0, 1)),
+    "bits_per_byte": (0, math.inf),
+}
 
 
 class Panel(Protocol):
@@ -76,6 +84,10 @@ class Scorer(Settings, frozen=True, kw_only=True):
     def gives_shares(self) -> bool:
         """Whether values that all lie between 0 and 1 can go no further."""
         return True
+
+    def bounds(self, metric: str) -> tuple[float, float] | None:
+        """The lowest and highest value of one of its metrics, if they are known."""
+        return _BOUNDS.get(metric) if metric in self.metrics() else None
 
     def better_low(self, metrics: Collection[str]) -> set[str]:
         """Of all the metrics that it gave on a dataset, those by which a lower value is better."""

@@ -1,10 +1,12 @@
 """A dataset's scorers taken together: the names of their metrics, and one row from all their verdicts."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from statistics import fmean
 
+import msgspec
 from msgspec.structs import replace
 
 from evalmake.config.task import Task
@@ -15,8 +17,9 @@ from evalmake.scoring.base import Panel, Scorer, without_turn
 
 
 class Card:
-    def __init__(self, task: Task, scorers: list[Scorer]) -> None:
-        self.task, self.scorers = task, scorers
+    def __init__(self, task: Task, scorers: list[Scorer], greedy: bool = False) -> None:
+        """`greedy` says that equal requests get equal replies, so that repeats and equal prompts are no samples."""
+        self.task, self.scorers, self.greedy = task, scorers, greedy
         self._owners: dict[str, tuple[Scorer, str]] = {}
         self._labels: dict[tuple[int, str], str] = {}
         self._first_metrics: dict[int, tuple[str | int, set[str]]] = {}
@@ -24,8 +27,11 @@ class Card:
             for metric in scorer.metrics():
                 self._label(number, metric)
         counted = "accuracy" in self._owners
-        self.ks = task.pass_at or ([1, task.repeats] if task.repeats > 1 else [])
-        self.vote = f"maj@{task.repeats}" if task.repeats > 1 and scorers[0].votes() else ""
+        sampled = task.repeats > 1 and not greedy
+        self.ks = task.pass_at if task.repeats == 1 else []
+        if sampled:
+            self.ks = task.pass_at or [1, task.repeats]
+        self.vote = f"maj@{task.repeats}" if sampled and scorers[0].votes() else ""
         self.names = [
             *self._owners,
             *(f"pass@{k}" for k in self.ks if counted),
@@ -56,6 +62,12 @@ class Card:
     def may_be_share(self, label: str) -> bool:
         owners = (scorer for name, (scorer, _) in self._owners.items() if name == label)
         return all(scorer.gives_shares() for scorer in owners)
+
+    def bounds(self, label: str) -> tuple[float, float] | None:
+        if owner := self._owners.get(without_turn(label)):
+            scorer, metric = owner
+            return scorer.bounds(metric)
+        return None
 
     def lower_is_better(self) -> Iterator[str]:
         """Labels. A user's function names its metrics only by giving them, so this comes after the last row."""
@@ -111,7 +123,17 @@ class Card:
             scores=scores,
             counts=counts,
             reason=reason or "\n\n".join(verdict.reason for verdict in verdicts if verdict.reason),
+            swaps=[swap for verdict in verdicts for swap in verdict.swaps],
+            subset_size=sample.subset_size,
+            prompt_hash=self._prompt_hash(sample, prediction) if self.greedy else 0,
+            hashes=None if prediction.repeat else sample.hashes,
         )
+
+    def _prompt_hash(self, sample: Sample, prediction: Prediction) -> int:
+        """Of all that was sent for the sample. It is never 0, and JSON readers that use doubles can hold it."""
+        weighed = (sample.choices or sample.target, sample.ending) if self.task.method == "loglikelihood" else None
+        sent = msgspec.json.encode((prediction.prompt, sample.tools, weighed))
+        return 1 + int.from_bytes(hashlib.blake2b(sent, digest_size=6).digest())
 
 
 def at_turn(prediction: Prediction, sample: Sample, turn: int) -> Prediction:
@@ -182,4 +204,5 @@ async def _each_turn(scorer: Scorer, sample: Sample, prediction: Prediction, pan
         scores |= {f"{name}_turn{number}": value for name, value in turn.scores.items()}
         counts |= {f"{name}_turn{number}": sums for name, sums in turn.counts.items()}
     reasons = [f"Turn {number}: {turn.reason}" for number, turn in enumerate(turns, 1) if turn.reason]
-    return replace(turns[-1], scores=scores, counts=counts, reason="\n\n".join(reasons), unjudged=unjudged)
+    swaps = [swap for turn in turns for swap in turn.swaps]
+    return replace(turns[-1], scores=scores, counts=counts, reason="\n\n".join(reasons), unjudged=unjudged, swaps=swaps)

@@ -21,6 +21,10 @@ class Columns:
         """For a metric of the whole corpus, the counts of the questions that have a value, end to end."""
         self.subsets, self.clusters = array("q"), array("q")
         self.subset_numbers: dict[str, int] = {}
+        self.subset_sizes = array("q")
+        """By subset number, its rows in the whole dataset. 0 unless `limit` drew a random part of them."""
+        self.prompt_hashes = array("q")
+        """Under greedy decoding, equal for questions that share one reply. Otherwise empty."""
         self._cluster_numbers: dict[str, int] = {}
 
     def add(self, rows: Sequence[ScoreRow]) -> None:
@@ -35,7 +39,13 @@ class Columns:
             if name in reduced:
                 counts = (row.counts[name] for row in rows if name in row.counts)
                 self.counts[name].extend(map(fmean, zip(*counts, strict=True)))
-        self.subsets.append(self.subset_numbers.setdefault(first.subset, len(self.subset_numbers)))
+        if first.subset not in self.subset_numbers:
+            self.subset_numbers[first.subset] = len(self.subset_numbers)
+            self.subset_sizes.append(first.subset_size)
+        self.subsets.append(self.subset_numbers[first.subset])
+        if first.prompt_hash:
+            # The lowest of the rotations, which is the same whichever of them comes first.
+            self.prompt_hashes.append(first.prompt_hash if len(rows) == 1 else min(row.prompt_hash for row in rows))
         self.clusters.append(self._cluster_numbers.setdefault(first.cluster, number) if first.cluster else number)
 
     def pad(self, names: Iterable[str]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from evalmake.errors import UserError, suggest
 from evalmake.files import digest
 from evalmake.models.base import all_landed
 from evalmake.models.tools import calling_message, spelt_out
-from evalmake.records import Message, Origin, Prediction, Reply, Request, Sample, Score
+from evalmake.records import Message, Origin, Prediction, Reply, Request, Sample, Score, Swap
 from evalmake.scoring import verdicts
 from evalmake.scoring.base import Panel, Scorer, parse_scorer, targets
 from evalmake.scoring.card import at_turn
@@ -28,6 +28,13 @@ _BRIEFS = {
     "pairwise": "Decide which of two responses serves the last request in the conversation better: which is more "
     "correct, complete and clear? Neither their order nor their length is a merit.",
 }
+
+
+class _Game(NamedTuple):
+    share: float | None
+    """1 for a win, and None if a verdict could not be read."""
+    reason: str = ""
+    swap: Swap | None = None
 
 
 class Judge(Scorer, frozen=True, kw_only=True):
@@ -91,6 +98,9 @@ class Judge(Scorer, frozen=True, kw_only=True):
     def gives_shares(self) -> bool:
         return self.mode != "rating" or self.scale == (0, 1)
 
+    def bounds(self, metric: str) -> tuple[float, float]:
+        return self.scale if self.mode == "rating" else (0, 1)
+
     def runs_programs(self) -> bool:
         return bool(self.first and self.first.runs_programs())
 
@@ -118,8 +128,11 @@ class Judge(Scorer, frozen=True, kw_only=True):
         metric, response = self.metrics()[0], _response(sample, prediction)
         if not response:
             return Score(answer=None, scores={metric: self.scale[0] if self.mode == "rating" else 0})
-        if self.first and (ruled := await self.first.grade(sample, prediction, panel)).scores["accuracy"] == 1:
-            return Score(answer=ruled.answer, scores={metric: 1}, reason=f"Right by the rule `{self.first.name()}`.")
+        if self.first:
+            ruled = await self.first.grade(sample, prediction, panel)
+            if ruled.scores["accuracy"] == 1 and not (ruled.inferred and prediction.outcome == "truncated"):
+                reason = f"Right by the rule `{self.first.name()}`."
+                return Score(answer=ruled.answer, scores={metric: 1}, reason=reason, inferred=ruled.inferred)
         shown = {"conversation": _transcript(prediction.prompt), "response": response}
         shown["reference"] = self._reference(sample, len(prediction.earlier))
         value, reason = await self._ask(sample, shown, panel, len(prediction.earlier))
@@ -127,25 +140,34 @@ class Judge(Scorer, frozen=True, kw_only=True):
         return Score(answer=response, scores=scores, reason=reason, unjudged=value is None)
 
     async def _compare(self, sample: Sample, ours: Prediction, panel: Panel) -> Score:
-        async def against(rival: str) -> tuple[float | None, str]:
-            if rival == panel.model:
-                return 0.5, ""
-            theirs = at_turn(panel.rival(rival), sample, len(ours.earlier))
-            reference = {"reference": self._reference(sample, len(ours.earlier))}
-            pairs = (_pair(sample, ours, theirs), _pair(sample, theirs, ours))
-            orders = [self._ask(sample, pair | reference, panel, order) for order, pair in enumerate(pairs)]
-            (first, why), (second, why_not) = await all_landed(orders)
-            share = None if first is None or second is None else (first + 1 - second) / 2
-            return share, f"As A, against {rival}: {why}\n\nAs B: {why_not}"
-
-        games = dict(zip(self.baseline, await all_landed([against(rival) for rival in self.baseline]), strict=True))
-        shares = {rival: share for rival, (share, _) in games.items() if share is not None}
-        answer, reason = _response(sample, ours) or None, "\n\n".join(why for _, why in games.values() if why)
+        played = await all_landed([self._play(sample, ours, rival, panel) for rival in self.baseline])
+        games = dict(zip(self.baseline, played, strict=True))
+        shares = {rival: game.share for rival, game in games.items() if game.share is not None}
+        answer, reason = _response(sample, ours) or None, "\n\n".join(game.reason for game in played if game.reason)
         if len(shares) < len(games):
             return Score(answer=answer, scores={}, reason=reason, unjudged=True)
         scores = {"win_rate": fmean([share for rival, share in shares.items() if rival != panel.model] or [0.5])}
         scores |= {f"win_rate_vs_{rival}": share for rival, share in shares.items() if len(shares) > 1}
-        return Score(answer=answer, scores=scores, reason=reason)
+        return Score(answer=answer, scores=scores, reason=reason, swaps=[game.swap for game in played if game.swap])
+
+    async def _play(self, sample: Sample, ours: Prediction, rival: str, panel: Panel) -> _Game:
+        """Our response against one rival's, judged once in each order."""
+        if rival == panel.model:
+            return _Game(0.5)
+        theirs = at_turn(panel.rival(rival), sample, len(ours.earlier))
+        we_replied, they_replied = bool(_response(sample, ours)), bool(_response(sample, theirs))
+        if not (we_replied and they_replied):
+            share = 0.5 if we_replied == they_replied else float(we_replied)
+            return _Game(share, f"Against {rival}: not judged, since a missing reply loses.")
+        reference = {"reference": self._reference(sample, len(ours.earlier))}
+        pairs = (_pair(sample, ours, theirs), _pair(sample, theirs, ours))
+        orders = [self._ask(sample, pair | reference, panel, order) for order, pair in enumerate(pairs)]
+        (first, why), (second, why_not) = await all_landed(orders)
+        reason = f"As A, against {rival}: {why}\n\nAs B: {why_not}"
+        if first is None or second is None:
+            return _Game(None, reason)
+        # Between equal responses there is nothing but position to go by, so they tell nothing about the judge.
+        return _Game((first + 1 - second) / 2, reason, None if pairs[0] == pairs[1] else _swap(first, second))
 
     async def _ask(self, sample: Sample, shown: dict[str, str], panel: Panel, turn: int) -> tuple[float | None, str]:
         """The verdict, or None if it stays unreadable; and the judge's words."""
@@ -185,6 +207,13 @@ class Judge(Scorer, frozen=True, kw_only=True):
             again = [{"role": "assistant", "content": reply.text or "..."}, {"role": "user", "content": closing}]
             messages = [*messages, *again]
         return None, reply.text or f"The judge's reply was {reply.outcome}."
+
+
+def _swap(first: float, second: float) -> Swap:
+    """Each verdict is 1 if the response in position A won, 0 if that in B did, and 0.5 for a tie."""
+    if first == 1 - second:
+        return "same"
+    return "position" if first == second else "changed"
 
 
 def _response(sample: Sample, prediction: Prediction) -> str:

@@ -1,0 +1,34 @@
+"""Hashes of a row's data, by which `evalmake compare` finds the same question under another prompt or id."""
+
+import zlib
+from collections.abc import Callable
+
+from evalmake.config.task import Task
+from evalmake.data import fields
+from evalmake.data.prompts import Question
+from evalmake.data.values import Row, column_name, fold, text
+from evalmake.records import RowHashes
+
+
+def row_hasher(task: Task, scorer_reads_row: bool) -> Callable[[Row, Question], RowHashes]:
+    """Values are hashed as text, so that they are the same in a file of another format."""
+    tools = task.tools if isinstance(task.tools, str) else None
+    asked = [*fields.question_columns(task), *fields.columns_read([task.system, task.intro], [task.turns, tools])]
+    folded = {name: fold(name) for name in asked}
+    only_ids = set(map(fold, fields.columns_read([task.id or "{{ id }}"], []))) - set(folded.values())
+
+    def hashes(row: Row, question: Question) -> RowHashes:
+        values = {name: _hash(text(value)) for name, value in row.items()}
+        if scorer_reads_row or "row" in folded:
+            columns = {key: value for name, value in values.items() if (key := fold(name)) not in only_ids}
+        else:
+            columns = {key: values[spelt] for name, key in folded.items() if (spelt := column_name(name, row))}
+        # The right choices by their text, since their letters change with the order.
+        target = sorted(question.choices[index] for index in question.right) if question.choices else question.target
+        return RowHashes(_hash(repr(list(values.items()))), _hash(repr(target)), columns)
+
+    return hashes
+
+
+def _hash(value: str) -> int:
+    return zlib.crc32(value.encode(errors="replace"))

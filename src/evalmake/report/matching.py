@@ -1,0 +1,143 @@
+"""Which questions of two results folders are the same question, and whether they were scored alike."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from evalmake import plugins
+from evalmake.files import read_lines
+from evalmake.records import Prediction, RowHashes, ScoreRow
+from evalmake.report.sheet import Sheet
+from evalmake.scoring import scorers
+from evalmake.scoring.statistics import Labels
+
+_NAMING_ROWS = ("config", "split", "files", "table", "id")
+"""The keys that, besides the data, decide which row an id names."""
+_UNPAIRED = -1
+
+
+def shared_questions(a: Sheet, b: Sheet) -> tuple[Labels, Labels]:
+    """The places in each sheet of the questions that they share."""
+    if a.results == b.results:
+        return np.arange(len(a.ids)), np.arange(len(b.ids))
+    partners = array("q", [_UNPAIRED]) * len(a.ids)
+    taken = bytearray(len(b.ids))
+    for keys_a, keys_b in _keys(a, b):
+        # Of several equal rows, those with the same id are paired first, and the others in their order.
+        _pair(_with_ids(keys_a, a), _with_ids(keys_b, b), partners, taken)
+        _pair(keys_a, keys_b, partners, taken)
+        if _UNPAIRED not in partners or all(taken):
+            break
+    found = np.array(partners)
+    places = np.flatnonzero(found != _UNPAIRED)
+    return places, found[places]
+
+
+def _with_ids(keys: list[int], sheet: Sheet) -> list[int]:
+    return [hash((key, str(name))) for key, name in zip(keys, sheet.ids, strict=True)]
+
+
+def _pair(keys_a: list[int], keys_b: list[int], partners: "array[int]", taken: bytearray) -> None:
+    """Give each question of A that has no partner yet the first free question of B with its key."""
+    free: dict[int, list[int]] = defaultdict(list)
+    for place in reversed(range(len(keys_b))):
+        if not taken[place]:
+            free[keys_b[place]].append(place)
+    for place, key in enumerate(keys_a):
+        if partners[place] == _UNPAIRED and (candidates := free.get(key)):
+            partners[place] = candidates.pop()
+            taken[partners[place]] = True
+
+
+def _keys(a: Sheet, b: Sheet) -> Iterator[tuple[list[int], list[int]]]:
+    """Ways to recognize a question, the surest first. Each gives a key for every question, and includes its target."""
+
+    def of_both(key: Callable[[ScoreRow], Hashable]) -> tuple[list[int], list[int]]:
+        return [hash(key(row)) for row in _first_rows(a)], [hash(key(row)) for row in _first_rows(b)]
+
+    if next(_first_rows(a)).hashes and next(_first_rows(b)).hashes:
+        yield of_both(lambda row: (_hashes(row).target, _hashes(row).row))
+        # A column was added, dropped or edited. What counts then is the columns that both sides ask from.
+        if columns := sorted(_columns(a) & _columns(b)):
+            yield of_both(lambda row: (_hashes(row).target, *map(_hashes(row).columns.get, columns)))
+            return
+    elif _same_settings(a, b, *_NAMING_ROWS) and a.entry.provenance["data_hash"] == b.entry.provenance["data_hash"]:
+        # An earlier version recorded no hashes. The same template gives the same target, however choices are shuffled.
+        same_targets = _same_settings(a, b, "target", "target_is", "choices")
+        yield of_both(lambda row: (str(row.id), same_targets or repr(row.target)))
+        return
+    yield _prompt_keys(a), _prompt_keys(b)
+
+
+def _first_rows(sheet: Sheet) -> Iterator[ScoreRow]:
+    rows = read_lines(sheet.results.scores(sheet.entry.model, sheet.entry.dataset), ScoreRow)
+    return (row for row in rows if not row.repeat and not row.rotation)
+
+
+def _hashes(row: ScoreRow) -> RowHashes:
+    assert row.hashes
+    return row.hashes
+
+
+def _columns(sheet: Sheet) -> set[str]:
+    return {column for row in _first_rows(sheet) for column in _hashes(row).columns}
+
+
+def _same_settings(a: Sheet, b: Sheet, *keys: str) -> bool:
+    return all(a.entry.provenance["task"].get(key) == b.entry.provenance["task"].get(key) for key in keys)
+
+
+def _prompt_keys(sheet: Sheet) -> list[int]:
+    entry, prompts = sheet.entry, dict[str | int, int]()
+    for shard in range(entry.shards):
+        for row in read_lines(sheet.results.predictions(entry.model, entry.dataset, shard), Prediction):
+            prompt = row.prompt
+            asked = [prompt] if isinstance(prompt, str) else [m["content"] for m in prompt if m["role"] == "user"]
+            # Of a question's rotations, the one that counts must not depend on how they fell among the shards.
+            key = hash(repr(asked))
+            prompts[row.id] = min(prompts.get(row.id, key), key)
+    return [hash((repr(row.target), prompts.get(row.id))) for row in _first_rows(sheet)]
+
+
+def scorer_difference(one: dict[str, Any], other: dict[str, Any]) -> str:
+    """How the scorers of two provenance records differ, if they do. The second may have more at the end of its list."""
+    names, other_names = ([scorer["name"] for scorer in side["scorers"]] for side in (one, other))
+    if names != other_names[: len(names)]:
+        return f"{' and '.join(names)} against {' and '.join(other_names)}"
+    for place, name in enumerate(names):
+        ours, theirs = _options(one, place), _options(other, place)
+        if changed := [key for key in ours if key in theirs and not _alike(ours[key], theirs[key])]:
+            return f"`{name}` has another " + " and ".join(f"`{key}`" for key in changed)
+        versions = [side["scorer_hashes"][place] for side in (one, other) if "scorer_hashes" in side]
+        if len(set(versions)) > 1:
+            return f"the code of `{name}` has changed"
+    return ""
+
+
+def _options(provenance: dict[str, Any], place: int) -> dict[str, Any]:
+    """A scorer's options, with defaults for those that its version lacked, and no names that a checkout may change."""
+    options = dict(provenance["scorers"][place])
+    if "function" in options:
+        options |= {"name": "python", "function": PurePath(options["function"]).name}
+    if options["name"] == "judge":
+        options["model"] = provenance["judges"].get(options["model"])
+    if options["name"] not in plugins.names(scorers):
+        return options
+    defaults = {}
+    for field in msgspec.structs.fields(plugins.find(scorers, options["name"], "scorer").SCORER):
+        if not field.required:
+            default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+            defaults[field.name] = msgspec.json.decode(msgspec.json.encode(default))
+    return defaults | options
+
+
+def _alike(one: object, other: object) -> bool:
+    """A scorer within a scorer, such as a judge's `first`, may have gained options since one side was scored."""
+    if isinstance(one, dict) and isinstance(other, dict) and "each_turn" in one:
+        return all(value == other.get(key, value) for key, value in one.items())
+    return one == other
