@@ -77,3 +77,14 @@ def test_a_file_that_was_changed_to_the_same_size_is_made_again_from_the_store(p
     file.write_text(whole.replace("1002", "9002"))
     assert project.evaluate()
     assert (file.read_text(), project.value(), provider.paid) == (whole, 0.75, 8)
+
+
+def test_a_samples_file_that_was_cut_is_made_again(project, provider):
+    dataset = project.sums()
+    project.api(provider)
+    project.evaluate()
+    samples = project.results / ".work/samples/sums.jsonl"
+    samples.write_text("".join(samples.read_text().splitlines(keepends=True)[:4]))
+    dataset["scorer"] = "math"
+    assert project.evaluate()
+    assert (project.row()["n"], project.value(), provider.paid) == ("8", 0.75, 8)

@@ -79,10 +79,6 @@ def parse_reply(reply: Reply, request: Request, markers: Markers = True) -> Repl
     return replace(reply, text=answer, reasoning=reasoning, outcome=outcome)
 
 
-def settle(reply: Reply, stop: list[str]) -> Reply:
-    return reply
-
-
 def stop_strings(params: Mapping[str, Any]) -> list[str]:
     stop = params.get("stop") or []
     return [stop] if isinstance(stop, str) else [string for string in stop if string]

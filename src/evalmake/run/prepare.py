@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Struct
 
 from evalmake.errors import UserError
-from evalmake.files import digest, read_json, read_lines, write_json, writing_lines
+from evalmake.files import digest, read_json, read_lines, sha256_of, write_json, writing_lines
 from evalmake.models import tools
 from evalmake.records import Sample
 from evalmake.run.plan import Plan
+from evalmake.run.status import is_intact
 from evalmake.scoring.base import Scorer
 from evalmake.scoring.card import turn_samples
 
@@ -22,6 +23,8 @@ _LANES = 720720
 
 class Prepared(Struct, kw_only=True):
     digest: str
+    sha256: str = ""
+    """The hash of the samples file."""
     checked: str = ""
     """A digest that takes in the scorers which have accepted every sample."""
     lanes: list[int] = []
@@ -40,7 +43,7 @@ def prepare(plan: Plan, dataset: str) -> Prepared:
     task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
     wanted = digest(plan.code, plan.data[dataset], task.asked(), any(scorer.needs_row for scorer in scorers))
     prepared = read_json(note, Prepared)
-    if prepared and prepared.digest == wanted and path.exists():
+    if prepared and prepared.digest == wanted and is_intact(path, prepared.sha256):
         if prepared.checked == checked:
             return prepared
         # If a new scorer refuses a sample, they are all made again below, which names each bad row.
@@ -58,6 +61,7 @@ def prepare(plan: Plan, dataset: str) -> Prepared:
             prepared.lanes.append(
                 int.from_bytes(hashlib.sha256(msgspec.json.encode(sample.messages[-1:])).digest()[:8]) % _LANES
             )
+    prepared.sha256 = sha256_of(path)
     write_json(note, prepared)
     return prepared
 
