@@ -30,6 +30,7 @@ _REGISTERED = "EVALMAKE_REDACT"
 """Holds the config's credentials as a JSON list, so that jobs inherit them."""
 
 _CREDENTIAL_WORD = re.compile(r".*(key|token|secret|password|passwd)|pass|pat|auth|authorization|cookie|sig|signature")
+_CERTAIN_NAME = re.compile(r"(api|access|secret|private)_?key|(secret|password|passwd)$", re.IGNORECASE)
 _NOT_THE_VALUE = {"path", "file", "dir", "name", "id", "url", "env", "sock", "type", "method"}
 """Last words of names such as HF_TOKEN_PATH, which say something about a credential and do not hold it."""
 _STAND_INS = {"empty", "none", "null", "true", "false", "dummy", "fake", "test", "local", "ollama", "unused"}
@@ -80,23 +81,45 @@ def _registered() -> list[str]:
 class _Credentials:
     """Every spelling of every known credential, longest first."""
 
-    def __init__(self, values: set[str]) -> None:
-        values = {value for value in values if len(value) >= 4 and value.lower() not in _STAND_INS}
-        ordinary = set(filter(_ORDINARY.fullmatch, values))
-        self.distinctive = _spellings(values - ordinary)
+    def __init__(self, distinctive: set[str], ordinary: set[str]) -> None:
+        self.distinctive = _spellings(distinctive)
         self.ordinary = _spellings(ordinary)
-        ends = {end for text in self.distinctive for end in (text[:_SHORTEST_FRAGMENT], text[-_SHORTEST_FRAGMENT:])}
-        self.signs_in_json = [msgspec.json.encode(sign)[1:-1] for sign in ends.union(self.ordinary)]
+        self.beginnings = _by_beginning(self.distinctive)
+        self.reversed_endings = _by_beginning(text[::-1] for text in self.distinctive)
+        signs = [*self.beginnings, *(ending[::-1] for ending in self.reversed_endings), *self.ordinary]
+        self.signs_in_json = [msgspec.json.encode(sign)[1:-1] for sign in signs]
         """JSON that holds none of these needs no redacting."""
+
+
+def _by_beginning(texts: Iterable[str]) -> dict[str, list[str]]:
+    """For each beginning, how the texts go on."""
+    rests: dict[str, list[str]] = {}
+    for text in texts:
+        rests.setdefault(text[:_SHORTEST_FRAGMENT], []).append(text[_SHORTEST_FRAGMENT:])
+    return rests
 
 
 @cache
 def _credentials() -> _Credentials:
-    values = set(_registered())
+    certain = {value.strip() for value in _registered()}
+    doubtful = set()
     for name, value in os.environ.items():
-        if names_a_credential(name) and not name.startswith(_STASH) and len(value) >= 8 and not _is_path(value):
-            values.add(value)
-    return _Credentials({value.strip() for value in values if value.strip().isprintable()})
+        value = value.strip()
+        if not names_a_credential(name) or name.startswith(_STASH) or len(value) < 8 or _is_path(value):
+            continue
+        if _CERTAIN_NAME.search(name) or not _is_words(value):
+            certain.add(value)
+        else:
+            doubtful.add(value)
+    values = {it for it in certain | doubtful if len(it) >= 4 and it.isprintable() and it.lower() not in _STAND_INS}
+    distinctive = {value for value in values & certain if not _ORDINARY.fullmatch(value)}
+    return _Credentials(distinctive, values - distinctive)
+
+
+def _is_words(value: str) -> bool:
+    """As in ANSWER_KEY=gold_answer_text or TOKEN_ENCODING=cl100k_base, where nothing was generated."""
+    words = re.split(r"[-_./:@]+", value)
+    return words[0] != "sk" and all(re.fullmatch(r"[a-zA-Z]{,12}(\d{1,4}[a-z]?)?", word) for word in words)
 
 
 def _is_path(value: str) -> bool:
@@ -117,11 +140,8 @@ def redact(text: str) -> str:
     """An error, a line of a log or text for the screen, without credentials. For records, see `redacted`."""
     text = _redact_data(text)
     known = _credentials()
-    for credential in known.distinctive:
-        if credential[:_SHORTEST_FRAGMENT] in text:
-            text = _redact_beginnings(text, credential)
-        if credential[-_SHORTEST_FRAGMENT:] in text:
-            text = _redact_beginnings(text[::-1], credential[::-1], REDACTED[::-1])[::-1]
+    text = _redact_beginnings(text, known.beginnings, REDACTED)
+    text = _redact_beginnings(text[::-1], known.reversed_endings, REDACTED[::-1])[::-1]
     for credential in known.ordinary:
         if credential in text:
             text = re.sub(rf"(?<!\w){re.escape(credential)}(?!\w)", REDACTED, text)
@@ -134,12 +154,17 @@ def _redact_data(text: str) -> str:
     return text
 
 
-def _redact_beginnings(text: str, credential: str, mark: str = REDACTED) -> str:
+def _redact_beginnings(text: str, beginnings: dict[str, list[str]], mark: str) -> str:
     """Errors are clipped to a length, which can leave the beginning of a credential."""
-    rest = credential[_SHORTEST_FRAGMENT:]
-    first, *pieces = text.split(credential[:_SHORTEST_FRAGMENT])
-    kept = [piece.removeprefix(os.path.commonprefix([piece, rest])) for piece in pieces]  # noqa: RUF071  Not paths.
-    return mark.join([first, *kept])
+    for beginning, rests in beginnings.items():
+        first, *pieces = text.split(beginning)
+        kept = [piece[max(_shared_length(piece, rest) for rest in rests) :] for piece in pieces]
+        text = mark.join([first, *kept])
+    return text
+
+
+def _shared_length(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071  These are not paths.
 
 
 def redacted_json(value: object) -> bytes:
@@ -191,16 +216,3 @@ def redact_output() -> None:
         stream = getattr(sys, name)
         if stream and not isinstance(stream, _RedactingStream):
             setattr(sys, name, _RedactingStream(stream))
-
-
-class Redactor:
-    """To be deleted once no back end calls it."""
-
-    def __init__(self, values: Iterable[str]) -> None:
-        pass
-
-    def error(self, text: str) -> str:
-        return redact(text)
-
-    def reply(self, text: str) -> str:
-        return _redact_data(text)
