@@ -10,8 +10,12 @@ from msgspec.structs import astuple
 Message = dict[str, Any]
 """A chat message in OpenAI's form."""
 
-Outcome = Literal["ok", "no_answer", "truncated", "refused", "too_long", "unjudged", "failed"]
+Outcome = Literal["ok", "no_answer", "truncated", "refused", "too_long", "unjudged", "rejected", "failed"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+UNSCORED: tuple[Outcome, ...] = ("unjudged", "rejected", "failed")
+"""Samples with these outcomes are left out of a score, which then has bounds."""
+LOG_ZERO = -1e30
+"""Stands for the log of a probability of zero, since JSON has no infinity."""
 
 Swap = Literal["same", "position", "changed"]
 """What a judge's verdict did when two responses swapped places: it stayed the `same`, went to the same `position`
@@ -64,6 +68,8 @@ class Origin(Struct, frozen=True):
     turn: int = 0
     function: str = ""
     """For a tool call, where the function is."""
+    letter: bool = False
+    """The continuation is a choice's letter, so the likeliest first tokens of a reply can give its likelihood."""
     timeout: float = 0
     """For a tool call, the seconds that it may take."""
     repeat: int = 0
@@ -139,6 +145,8 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Of the request's continuation, in nats."""
     greedy: bool = False
     """Each token of the continuation was the likeliest."""
+    unlisted: bool = False
+    """The continuation was not among the likeliest tokens, which are all that the server gave."""
     model: str = ""
     """What the server called itself."""
     settings: dict[str, Any] = {}
@@ -165,9 +173,11 @@ class Prediction(Struct, frozen=True, kw_only=True, omit_defaults=True):
     loglikelihoods: list[float] = []
     """One for each choice; without choices, that of the target or the document."""
     greedy: list[bool] = []
+    unlisted: list[str] = []
+    """The letters that were not among the server's likeliest tokens. They count as having no probability."""
     outcome: Outcome
     error: str = ""
-    """Why it failed, where the dataset tolerates failures."""
+    """Why it failed, or the server's words if it was rejected."""
     usage: Usage = Usage()
 
 
@@ -204,7 +214,7 @@ class ScoreRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Those of the scorers after the first."""
     target: str | list[str]
     scores: dict[str, float | None]
-    """None where the sample failed or went unjudged."""
+    """None where the outcome is one of `UNSCORED`."""
     counts: dict[str, list[float]] = {}
     """For each metric of the whole corpus, this row's part of its sums."""
     reason: str = ""

@@ -166,6 +166,9 @@ class Task(Settings, frozen=True, kw_only=True):
         # Under a limit, the average decides how subsets are drawn.
         return replace(self, **_NOT_ASKED | ({"average": self.average} if self.limit else {}))
 
+    def weighs_letters(self) -> bool:
+        return self.method == "loglikelihood" and self.weigh == "letter"
+
     def origin(self) -> str:
         """Where the rows come from, in a line that is safe to show."""
         if self.hub:

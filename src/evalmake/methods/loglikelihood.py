@@ -8,7 +8,7 @@ from evalmake.records import Prediction, Request, Sample, Usage
 
 
 async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Prediction:
-    blank = Request(messages=request.messages, origin=request.origin)
+    blank = Request(messages=request.messages, origin=replace(request.origin, letter=task.weigh == "letter"))
     if sample.ending:
         *before, last = request.messages
         filled = ([*before, {**last, "content": f"{last['content']} {choice}"}] for choice in sample.choices)
@@ -25,6 +25,7 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
         prompt=request.text,
         loglikelihoods=weighed if whole else [],
         greedy=[reply.greedy for reply in replies if whole],
+        unlisted=[choice for choice, reply in zip(sample.choices, replies, strict=False) if reply.unlisted],
         outcome=next((reply.outcome for reply in replies if reply.outcome != "ok"), "ok"),
         usage=sum((reply.usage for reply in replies), Usage()),
     )

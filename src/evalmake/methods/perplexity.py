@@ -1,13 +1,16 @@
 """Weigh the whole prompt as a document."""
 
 from evalmake.config.task import Task
-from evalmake.models.base import Failed, Model
+from evalmake.models.base import Failed, Model, Rejected
 from evalmake.records import Prediction, Request, Sample
 
 
 async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Prediction:
     document = sample.messages[-1]["content"]
-    reply = await model(Request(continuation=document, rolling=True, origin=request.origin))
+    try:
+        reply = await model(Request(continuation=document, rolling=True, origin=request.origin))
+    except Rejected as error:
+        raise Failed(f"the document was rejected, and a perplexity without it would mislead. {error}") from None
     if reply.loglikelihood is None:
         raise Failed(f"the document was not scored ({reply.outcome}), and a perplexity without it would mislead")
     return Prediction(

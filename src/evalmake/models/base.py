@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 WEIGHING = ("loglikelihood", "perplexity")
 """The methods that ask for likelihoods."""
-LIKELIHOODS = tuple(f"method: {method}" for method in WEIGHING)
+LETTERS = "weigh: letter"
+LIKELIHOODS = (*(f"method: {method}" for method in WEIGHING), LETTERS)
 BEYOND_TEXT = ("tools", "functions", "images")
 
 
@@ -107,7 +108,7 @@ class Seat:
     asks: frozenset[str] = frozenset()
     """Digests of the kinds of request that it will send. Jobs with none in common cannot pay for the same reply."""
     methods: frozenset[str] = frozenset()
-    """Those that it will be asked by."""
+    """Those that it will be asked by. `weigh: letter` is listed as `LETTERS`, since it needs no echo."""
     folder: Path = Path()
     """The model's own folder in the store, once its identity is known."""
     billed: Callable[[Request, Usage], None] = lambda request, usage: None

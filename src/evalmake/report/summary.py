@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evalmake.data.downloads import is_private
 from evalmake.errors import UserError
 from evalmake.files import read_json
-from evalmake.records import Metric
+from evalmake.records import UNSCORED, Metric
 from evalmake.run.layout import Results
 from evalmake.run.plan import Plan
 from evalmake.run.prepare import Prepared
@@ -47,6 +47,8 @@ class Entry(Struct, kw_only=True):
     asking: list[tuple[float, float]]
     """When each shard began and ended, in seconds since 1970."""
     scoring: tuple[float, float] | None
+    rejection: str = ""
+    unlisted: int = 0
     inferred: int = 0
     """The samples whose answer was inferred from the reply, and not stated in it."""
 
@@ -65,6 +67,10 @@ class Entry(Struct, kw_only=True):
             notes.append(f"{share:.0%} of answers were inferred and not stated: ask for a last line `Answer: ...`")
         if metric.bound_low is not None:
             notes.append(f"with the missing ones, {metric.bound_low:.3f} to {metric.bound_high:.3f}")
+        if self.rejection and metric.outcomes.get("rejected"):
+            notes.append(f'rejected with "{self.rejection}"')
+        if self.unlisted and metric.kind != "subset":
+            notes.append(f"in {self.unlisted} samples a letter was not among the server's likeliest tokens")
         if self.provenance.get("questions", 0) < self.provenance.get("of", 0):
             part = "the first rows only" if self.provenance["task"].get("pick") == "first" else "a subset"
             notes.append("{}: {questions} of {of}".format(part, **self.provenance))
@@ -132,7 +138,7 @@ def _entry(plan: Plan, model: str, dataset: str, result: Result | None) -> Entry
     if error:
         counted = sum((Counter(status.outcomes | {"failed": status.failed}) for status in statuses), Counter[str]())
         outcomes = (result and result.outcomes) or dict(counted)
-        replies = sum(count for outcome, count in outcomes.items() if outcome not in ("failed", "unjudged"))
+        replies = sum(count for outcome, count in outcomes.items() if outcome not in UNSCORED)
         n, card = _as_questions(plan, dataset, replies), plan.card(model, dataset)
         metrics = [Metric(metric=name, n=n, outcomes=outcomes) for name in card.names or [card.scorers[0].name()]]
 
@@ -154,6 +160,8 @@ def _entry(plan: Plan, model: str, dataset: str, result: Result | None) -> Entry
         spending=[spending(judge, meter) for judge, meter in meters.items()],
         provenance=result.provenance if result else {},
         asking=[(status.started, status.ended) for status in statuses if status.started and status.ended],
+        rejection=result.rejection if result else "",
+        unlisted=result.unlisted if result else 0,
         scoring=(result.started, result.ended) if result else None,
         inferred=result.inferred if result else 0,
     )

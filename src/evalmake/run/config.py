@@ -15,7 +15,7 @@ from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, suggest
 from evalmake.models import backends
 from evalmake.models.backends.api import Api
-from evalmake.models.base import BEYOND_TEXT, LIKELIHOODS, Backend, Override, Seat
+from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Backend, Override, Seat
 from evalmake.scoring.base import Scorer, parse_scorer
 from evalmake.scoring.card import Card
 from evalmake.scoring.groups import check_group
@@ -236,7 +236,8 @@ def _check_abilities(config: Config) -> None:
     unable = {name: model.cannot() for name, model in config.models.items()}
     for name, dataset in config.pairs():
         task = config.datasets[dataset]
-        needs = {f"method: {task.method}", *(f"scorer: {scorer.name()}" for scorer in config.scorers[dataset])}
+        method = LETTERS if task.weighs_letters() else f"method: {task.method}"
+        needs = {method, *(f"scorer: {scorer.name()}" for scorer in config.scorers[dataset])}
         needs.update(key for key in BEYOND_TEXT if getattr(task, key))
         for need in sorted(needs.intersection(unable[name])):
             able = [other for other, its in config.pairs() if its == dataset and needs.isdisjoint(unable[other])]

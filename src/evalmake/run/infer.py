@@ -13,14 +13,14 @@ from msgspec.structs import replace
 from evalmake import methods, plugins
 from evalmake.errors import describe
 from evalmake.files import write_json
-from evalmake.models.base import Failed, Model, Seat, Stop, parsing
+from evalmake.models.base import LETTERS, Failed, Model, Rejected, Seat, Stop, parsing
 from evalmake.records import Prediction, Sample
 from evalmake.run.heartbeat import Heartbeat, Pulse
 from evalmake.run.plan import Job, Plan, kind_of_request, request_maker
 from evalmake.run.predictions import Spool
 from evalmake.run.prepare import prepare
 from evalmake.run.stack import open_model
-from evalmake.run.status import Status, tolerated_failures
+from evalmake.run.status import Status, rejected_by_server, tolerated_failures, too_many_rejected
 
 _LANDING_SECONDS = 2
 """What replies in flight are given after an interruption."""
@@ -33,7 +33,8 @@ class Inference:
     def __init__(self, plan: Plan, job: Job) -> None:
         self.plan, self.job = plan, job
         self.backend = plan.config.models[job.model]
-        used = frozenset(plan.config.datasets[name].method for name in job.datasets)
+        tasks = [plan.config.datasets[name] for name in job.datasets]
+        used = frozenset(LETTERS if task.weighs_letters() else task.method for task in tasks)
         asks = frozenset(kind_of_request(self.backend, name, plan.config.datasets[name]) for name in job.datasets)
         self.seat = Seat(
             job.model, plan.config.store, job.shard, self.backend.shards, run=plan.id, methods=used, asks=asks
@@ -95,8 +96,12 @@ class Inference:
         task, status = self.plan.config.datasets[dataset], self.statuses[dataset]
         method, model = plugins.find(methods, task.method, dataset).ask, status.meter.around(model)
         request_for = request_maker(self.backend, dataset, task)
-        tolerated = tolerated_failures(task, len(self._prepared[dataset].lanes) * task.repeats)
+        rows = len(self._prepared[dataset].lanes) * task.repeats
+        tolerated = tolerated_failures(task, rows)
         stopped, failed_in_a_row = False, 0
+
+        def rejections_fail_it() -> bool:
+            return too_many_rejected(task, rejected_by_server([status]), status.failed, rows)
 
         async def ask(place: int, index: int, sample: Sample, repeat: int) -> None:
             nonlocal stopped, failed_in_a_row
@@ -106,6 +111,16 @@ class Inference:
                 status.completed += 1
                 status.outcomes[prediction.outcome] = status.outcomes.get(prediction.outcome, 0) + 1
                 failed_in_a_row = 0
+            except Rejected as error:
+                prediction = Prediction(
+                    id=sample.id, repeat=repeat, prompt=request.messages, outcome="rejected", error=str(error)
+                )
+                status.completed += 1
+                status.outcomes["rejected"] = rejected = status.outcomes.get("rejected", 0) + 1
+                failed_in_a_row += 1
+                if not stopped and rejections_fail_it():
+                    status.error = f"{rejected} of {status.total} rejected, the last (id {sample.id}) with: {error}"
+                    stopped = failed_in_a_row > _HOPELESS + tolerated
             except Failed as error:
                 prediction = Prediction(
                     id=sample.id, repeat=repeat, prompt=request.messages, outcome="failed", error=str(error)
@@ -137,7 +152,7 @@ class Inference:
                     group.create_task(ask(place, *work))
                 all_sent.set()
             whole = status.completed + status.failed == status.total and status.failed <= tolerated
-            if whole and not self._pulse.replaced:
+            if whole and not rejections_fail_it() and not self._pulse.replaced:
                 path = self.plan.results.predictions(self.job.model, dataset, self.job.shard)
                 status.sha256 = await asyncio.to_thread(spool.save, path)
                 status.status = "done"

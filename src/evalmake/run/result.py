@@ -24,6 +24,10 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     """Replies whose answer was inferred, since they stated none."""
     error: str = ""
     """Why there are no metrics."""
+    rejection: str = ""
+    """The server's words about the last sample that it rejected."""
+    unlisted: int = 0
+    """Samples of which a letter was not among the server's likeliest tokens."""
     provenance: dict[str, Any] = {}
     meter: Meter = field(default_factory=Meter)
     judges: dict[str, Meter] = {}

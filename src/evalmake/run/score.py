@@ -15,18 +15,16 @@ from msgspec.structs import replace
 from evalmake import __version__, usercode
 from evalmake.errors import UserError, describe
 from evalmake.files import digest, sha256_of, write_json, writing_lines
-from evalmake.models.base import Failed, Model, Seat, parsing
+from evalmake.models.base import Failed, Model, Rejected, Seat, parsing
 from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
 from evalmake.run.plan import Plan, blank_request, with_system
 from evalmake.run.predictions import answered
 from evalmake.run.prepare import prepare
 from evalmake.run.result import Result, current_result, inputs_digest
 from evalmake.run.stack import open_model
-from evalmake.run.status import Meter, statuses_of, tolerated_failures
+from evalmake.run.status import MAX_SHARE_LEFT_OUT, Meter, statuses_of, tolerated_failures, too_many_rejected
 from evalmake.scoring.card import Card
 from evalmake.scoring.scorer_workers import ScorerWorkers
-
-MOST_UNJUDGED = 0.02
 
 
 class Scoring(AsyncExitStack):
@@ -88,7 +86,8 @@ class Scoring(AsyncExitStack):
         card = plan.card(model, dataset)
         result.meter = Meter.total(status.meter for status in statuses_of(plan, model, dataset))
         result.provenance = _provenance(plan, model, dataset)
-        tally, failure = Tally(card, result.provenance["of"]), ""
+        tally = Tally(card, result.provenance["of"])
+        last_reason: dict[str, str] = {}
         any_score = False
         with writing_lines(path) as writer, closing(ScorerWorkers()) as workers:
             async with aclosing(_in_order(card, self._panels(result, model, dataset, workers))) as rows:
@@ -97,15 +96,18 @@ class Scoring(AsyncExitStack):
                     tally.take(row)
                     any_score = any_score or any(value is not None for value in row.scores.values())
                     result.inferred += row.inferred
-                    failure = row.reason if row.outcome == "failed" else failure
+                    last_reason[row.outcome] = row.reason
             result.files_read = await workers.files_read()
         outcomes = tally.outcomes
         total = outcomes.total()
         result.outcomes = dict(outcomes)
+        result.rejection = last_reason.get("rejected", "")
         result.sha256 = sha256_of(path)
         if outcomes["failed"] > tolerated_failures(card.task, total):
-            result.error = f"{outcomes['failed']} of {total} failed, the last with: {failure}"
-        elif outcomes["unjudged"] > MOST_UNJUDGED * total:
+            result.error = f"{outcomes['failed']} of {total} failed, the last with: {last_reason['failed']}"
+        elif too_many_rejected(card.task, outcomes["rejected"], outcomes["failed"], total):
+            result.error = f"{outcomes['rejected']} of {total} rejected, the last with: {last_reason['rejected']}"
+        elif outcomes["unjudged"] > MAX_SHARE_LEFT_OUT * total:
             result.error = f"the judge gave no readable verdict on {outcomes['unjudged']} of {total}. See {path}."
             result.error += " Raise the scorer's `tries`, or change the judge."
         elif not any_score:
@@ -117,6 +119,7 @@ class Scoring(AsyncExitStack):
         names = self.plan.config.compared(model, dataset)
         for rows in zip(*(answered(self.plan, name, dataset) for name in names), strict=True):
             predictions = {name: prediction for name, (_, prediction) in zip(names, rows, strict=True)}
+            result.unlisted += bool(predictions[model].unlisted)
             yield _Panel(model, dataset, rows[0][0], predictions, self, result, workers)
 
 
@@ -135,6 +138,8 @@ class _Panel:
     def rival(self, model: str) -> Prediction:
         if self.predictions[model].outcome == "failed":
             raise Failed(f"the reply of {model} failed")
+        if self.predictions[model].outcome == "rejected":
+            raise Rejected(f"the rival '{model}': {self.predictions[model].error}")
         return self.predictions[model]
 
     async def judge(self, name: str, request: Request, charged: bool = True) -> Reply:
@@ -144,6 +149,8 @@ class _Panel:
         try:
             meter = self.result.judges.setdefault(name, Meter()) if charged else Meter()
             return await meter.around(await self.scoring.judge(name))(request)
+        except Rejected as error:
+            raise Rejected(f"the judge '{name}': {error}") from None
         except (Failed, UserError) as error:
             raise Failed(f"the judge '{name}': {error}") from None
 

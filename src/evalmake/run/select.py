@@ -9,7 +9,7 @@ from evalmake.files import digest, read_json
 from evalmake.models.base import Backend
 from evalmake.run.plan import Job, Plan
 from evalmake.run.result import Result, current_result
-from evalmake.run.status import finished
+from evalmake.run.status import finished, rejected_by_server, statuses_of, too_many_rejected
 
 _CLUSTER_CORES = 4
 """What a job that computes asks a cluster for, unless its model says."""
@@ -23,6 +23,18 @@ def summary_digest(plan: Plan, results: Mapping[tuple[str, str], Result | None])
     return digest(scored, prices, plan.config.groups)
 
 
+def _must_ask(plan: Plan, model: str, dataset: str, shard: int) -> bool:
+    status = finished(plan, model, dataset, shard)
+    if not status or status.failed:
+        return True
+    if not rejected_by_server([status]):
+        return False
+    # Rejections are not stored. A few stand, but if they leave the dataset incomplete, they are asked again.
+    statuses = statuses_of(plan, model, dataset)
+    failed, rows = sum(each.failed for each in statuses), sum(each.total for each in statuses)
+    return too_many_rejected(plan.config.datasets[dataset], rejected_by_server(statuses), failed, rows)
+
+
 class Selection:
     """Finds what is out of date, and fills in the plan's jobs. `targets` are the command line's stages and files."""
 
@@ -30,7 +42,7 @@ class Selection:
         self.plan = plan
         results = {pair: current_result(plan, *pair) for pair in plan.config.pairs()}
         self._shards = [(model, dataset, shard) for model, dataset in results for shard in plan.shards(model)]
-        self.stale_shards = {shard for shard in self._shards if not (s := finished(plan, *shard)) or s.failed}
+        self.stale_shards = {shard for shard in self._shards if _must_ask(plan, *shard)}
         self.stale_scores = [
             pair for pair, result in results.items() if not result or self.stale_shards & {*plan.needed_to_score(*pair)}
         ]

@@ -12,6 +12,9 @@ from evalmake.models.base import Model
 from evalmake.records import Reply, Request, Usage
 from evalmake.run.plan import Plan
 
+MAX_SHARE_LEFT_OUT = 0.02
+"""A dataset is complete with up to this share of its samples unjudged, and as many rejected."""
+
 
 class Meter(Struct, kw_only=True, omit_defaults=True):
     """What the replies behind a result used, and how they were made, in whichever run they were paid for."""
@@ -88,6 +91,15 @@ def is_intact(path: Path, sha256: str) -> bool:
         return sha256_of(path) == sha256
     except FileNotFoundError:
         return False
+
+
+def too_many_rejected(task: Task, rejected: int, failed: int, rows: int) -> bool:
+    """A few rejected prompts are left out. More than that count as failures."""
+    return rejected > MAX_SHARE_LEFT_OUT * rows and rejected + failed > tolerated_failures(task, rows)
+
+
+def rejected_by_server(statuses: Iterable[Status]) -> int:
+    return sum(status.outcomes.get("rejected", 0) for status in statuses)
 
 
 def tolerated_failures(task: Task, rows: int) -> int:

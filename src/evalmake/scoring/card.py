@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from evalmake.config.task import Task
 from evalmake.errors import UserError
-from evalmake.models.base import Failed
-from evalmake.records import Outcome, Prediction, Sample, Score, ScoreRow
+from evalmake.models.base import Failed, Rejected
+from evalmake.records import UNSCORED, Outcome, Prediction, Sample, Score, ScoreRow
 from evalmake.scoring.base import Panel, Scorer, without_turn
 
 
@@ -83,7 +83,7 @@ class Card:
         outcome: Outcome = prediction.outcome
         verdicts, reason = [], prediction.error
 
-        if outcome != "failed":
+        if outcome not in UNSCORED:
             try:
                 for scorer in self.scorers:
                     if scorer.each_turn:
@@ -92,6 +92,8 @@ class Card:
                         last = turn_samples(sample)[-1] if sample.turns else sample
                         last_turn = at_turn(prediction, sample, len(sample.turns))
                         verdicts.append(await _grade(scorer, last, last_turn, panel))
+            except Rejected as error:
+                outcome, verdicts, reason = "rejected", [], str(error)
             except Failed as error:
                 outcome, verdicts, reason = "failed", [], str(error)
         scores: dict[str, float | None] = {} if verdicts else dict.fromkeys(self._owners)

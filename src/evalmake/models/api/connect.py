@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from evalmake.files import digest
 from evalmake.models.api.batch import BatchApi, Batches
 from evalmake.models.api.client import Client, Post
-from evalmake.models.api.echo import PROBE, Weigher
 from evalmake.models.api.formats import FORMATS
+from evalmake.models.api.likelihoods import Likelihoods
 from evalmake.models.api.servers import Servers
 from evalmake.models.api.settings import ApiSettings
 from evalmake.models.api.stream_policy import StreamPolicy
-from evalmake.models.base import WEIGHING, Failed, Model, Seat, Stop
+from evalmake.models.base import Failed, Model, Seat, Stop
 from evalmake.models.pacing import Pacer, Sharers
 from evalmake.models.retry import Retrying
 from evalmake.models.served import SelfDescription
@@ -48,19 +48,18 @@ async def connect(api: ApiSettings, seat: Seat) -> AsyncIterator[Model]:
             sharers = Sharers(seat.store / "accounts" / account)
             stack.callback(sharers.leave)
         client = Client(api, seat, post, Pacer(api.rpm, api.tpm, sharers, seat.activity), FORMATS[api.api])
-        weighing = next((method for method in WEIGHING if method in seat.methods), "")
-        weigher = Weigher(api, client, weighing)
         if not api.revision:
             weights = await _weights_path(servers, api.model)
             if complaint := SelfDescription(seat.folder).differs("weights", weights):
                 raise Stop(complaint)
 
         retrying = Retrying(api.workers(seat), api.retries, seat.activity, client.is_up)
+        likelihoods = Likelihoods(api, seat, client, retrying)
 
         async def model(request: Request) -> Reply:
-            ask = client if request.continuation is None else weigher
-            return await retrying.run(lambda: ask(request))
+            if request.continuation is not None:
+                return await likelihoods(request)
+            return await retrying.run(lambda: client(request))
 
-        if weighing:
-            await model(PROBE)
+        await likelihoods.check()
         yield model

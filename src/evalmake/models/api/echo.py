@@ -11,7 +11,7 @@ from evalmake.models.api.client import Client
 from evalmake.models.api.faults import Invalid, NotFound, Verdict
 from evalmake.models.api.settings import ApiSettings
 from evalmake.models.base import Failed, Stop
-from evalmake.records import Reply, Request, Usage
+from evalmake.records import LOG_ZERO, Reply, Request, Usage
 
 if TYPE_CHECKING:
     from evalmake.models.engine.text import Text
@@ -23,8 +23,12 @@ _RESERVED_TOKENS = 6
 """SGLang keeps this many tokens of its context to itself."""
 _CANNOT = (
     "this server does not echo the prompt's log-probabilities, which `method: {}` needs. "
-    "Use `method: generate`, or skip this model with the dataset's `models:` key."
+    "Use `method: generate`, or for choices `weigh: letter`, or skip this model with the dataset's `models:` key."
 )
+
+
+class NoEcho(Stop):
+    """The server does not give the prompt's log-probabilities."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class _Echo:
             raise Failed("the server gave no log-probability for a token that is to be scored")
         tops = zip(logprobs, self.tops[start:], strict=True)
         greedy = all(top and logprob >= max(top.values()) for logprob, top in tops)
-        return Reply(loglikelihood=max(sum(logprobs), -1e30), greedy=greedy, usage=self.usage, model=self.model)
+        return Reply(loglikelihood=max(sum(logprobs), LOG_ZERO), greedy=greedy, usage=self.usage, model=self.model)
 
 
 class Weigher:
@@ -64,7 +68,9 @@ class Weigher:
                 raise Stop(f"a document is too long for the server. {advice}. {verdict}") from None
             return Reply(outcome=verdict.outcome)
         except (Invalid, NotFound) as error:
-            raise (Stop(f"{self._cannot} {error}") if request is PROBE else error) from None
+            if request is PROBE:
+                raise NoEcho(f"{self._cannot} {error}") from None
+            raise
 
     async def _echo(self, request: Request, prompt: str | list[int]) -> _Echo:
         asked = {"prompt": prompt, "echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
@@ -74,11 +80,11 @@ class Weigher:
             tokens, logprobs = found["tokens"], found["token_logprobs"]
             tops = found.get("top_logprobs") or [None] * len(tokens)
         except (LookupError, TypeError):
-            raise Stop(self._cannot) from None
+            raise NoEcho(self._cannot) from None
         # The last entry is the generated token, unless the model ended at once.
         length = len(tokens) - (0 if len(tokens) == usage.input_tokens and not usage.output_tokens else 1)
         if length < 1 or logprobs[0] is not None or len(logprobs) != len(tokens):
-            raise Stop(self._cannot)
+            raise NoEcho(self._cannot)
         return _Echo(tokens[:length], logprobs[:length], tops[:length], usage, str(body.get("model") or ""))
 
     async def _continuation(self, request: Request) -> Reply:
@@ -99,7 +105,9 @@ class Weigher:
         start = len(list(takewhile(bool, map(str.__eq__, before.tokens, echo.tokens))))
         if start < len(before.tokens) - 2 or start == len(echo.tokens):
             raise (
-                Stop(self._cannot) if request is PROBE else Failed("the server's tokens do not line up with the prompt")
+                NoEcho(self._cannot)
+                if request is PROBE
+                else Failed("the server's tokens do not line up with the prompt")
             )
         return replace(echo.reply(start), usage=echo.usage + before.usage)
 

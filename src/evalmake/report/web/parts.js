@@ -34,6 +34,7 @@ const OUTCOMES = {
   refused: "refused",
   too_long: "too long",
   unjudged: "unjudged",
+  rejected: "rejected",
   failed: "failed",
 };
 

@@ -29,14 +29,17 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
         return ["mc2"] if self.mc2 else ["accuracy", "accuracy_norm", "greedy"]
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        if not (values := prediction.loglikelihoods):
-            return Score(answer=None, scores=dict.fromkeys(self.metrics(), 0.0))
+        values, reason = prediction.loglikelihoods, ""
+        if prediction.unlisted:
+            reason = f"not among the server's likeliest first tokens: {', '.join(prediction.unlisted)}"
+        if not values or len(prediction.unlisted) == len(values):
+            return Score(answer=None, scores=dict.fromkeys(self.metrics(), 0.0), reason=reason)
         right = [i for i in range(len(sample.choices)) if letter(i) in targets(sample)]
         best = _best(sample, values, right)
         answer = None if best is None else letter(best)
         if self.mc2:
             weights = [math.exp(value - max(values)) for value in values]
-            return Score(answer=answer, scores={"mc2": sum(weights[i] for i in right) / sum(weights)})
+            return Score(answer=answer, scores={"mc2": sum(weights[i] for i in right) / sum(weights)}, reason=reason)
         lengths = [len(sample.ending or choice) or 1 for choice in sample.choices]
         normalised = [value / length for value, length in zip(values, lengths, strict=True)]
         scores = {
@@ -44,7 +47,7 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
             "accuracy_norm": float(_best(sample, normalised, right) in right),
             "greedy": float(any(greedy for i, greedy in enumerate(prediction.greedy) if i in right)),
         }
-        return Score(answer=answer, scores=scores)
+        return Score(answer=answer, scores=scores, reason=reason)
 
 
 class _Completion(Likelihood, frozen=True, kw_only=True):
