@@ -1,5 +1,6 @@
 """Replies that were made elsewhere."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 from msgspec.structs import replace
 
 from evalmake.config.settings import existing_file
+from evalmake.data.bad_rows import gathering
 from evalmake.data.rows import numbered_rows
 from evalmake.data.tables import Layout
-from evalmake.data.values import column, column_name, text
+from evalmake.data.values import Row, column, column_name, text
 from evalmake.errors import UserError
 from evalmake.files import sha256_of
 from evalmake.models.base import LIKELIHOODS, Backend, Failed, Model, Seat
@@ -42,12 +44,17 @@ class Replay(Backend, frozen=True, kw_only=True):
     replay: str
     """A file with the columns `dataset`, `id` and `response`, and `repeat`, `turn` or `rotation` (from 0) if a sample
     has several."""
+    encoding: str | None = None
+    """The encoding of that file if it is not Unicode, such as `cp1252`."""
 
     def checked(self, folder: Path, where: str) -> Self:
         return replace(self, replay=str(existing_file(self.replay, folder, f"{where}.replay")))
 
+    def check_files(self) -> None:
+        self._read()
+
     def identity(self) -> dict[str, Any]:
-        return {"replay": sha256_of(Path(self.replay))}
+        return {"replay": sha256_of(Path(self.replay)), "encoding": self.encoding}
 
     def cannot(self) -> dict[str, str]:
         return dict.fromkeys([*LIKELIHOODS, "scorer: tool_calls"], "a replay holds text alone")
@@ -67,25 +74,35 @@ class Replay(Backend, frozen=True, kw_only=True):
 
     def _read(self) -> dict[_Key, str]:
         responses: dict[_Key, str] = {}
-        for number, row in numbered_rows(Path(self.replay), Layout(wanted=frozenset(_COLUMNS))):
-            where = f"{self.replay}, row {number}"
-            try:
-                dataset, name, response = (text(column(name, row)) for name in _COLUMNS)
-                numbers = [int(text(row.get(column_name(name, row) or "")) or 0) for name in _NUMBERS]
-            except UserError as error:
-                raise UserError(f"{where}: {error}") from None
-            except ValueError:
-                raise UserError(f"{where}: `repeat`, `turn` and `rotation` are whole numbers.") from None
-            if isinstance(column("response", row), list | dict):
-                raise UserError(
-                    f"{where}: `response` must be the reply's text alone. Give each of several its own row."
-                )
-            if column("response", row) is None:
-                continue  # No reply was had, which is not the same as an empty one.
-            key = _Key(dataset.strip(), name.strip(), *numbers)
-            if responses.setdefault(key, response) != response:
-                raise UserError(f"{where}: a second response for id '{key.id}'. Number them in a `repeat` column.")
+        layout = Layout(wanted=frozenset(_COLUMNS), encoding=self.encoding, checked=frozenset(_COLUMNS + _NUMBERS))
+        with gathering() as bad_rows:
+            for number, row in numbered_rows(Path(self.replay), layout):
+                try:
+                    _add_response(responses, row)
+                except UserError as error:
+                    bad_rows.add(self.replay, number, str(error))
+        if not responses:
+            raise UserError(f"{self.replay}: there are no rows with a response.")
         return responses
+
+
+def _add_response(responses: dict[_Key, str], row: Row) -> None:
+    dataset, sample_id, response = (column(name, row) for name in _COLUMNS)
+    if isinstance(response, list | dict):
+        raise UserError("`response` must be the reply's text alone. Give each of several its own row.")
+    if response is None:
+        return  # No reply was had, which is not the same as an empty one.
+    key = _Key(text(dataset).strip(), text(sample_id).strip(), *(_whole_number(name, row) for name in _NUMBERS))
+    if responses.setdefault(key, text(response)) != text(response):
+        raise UserError(f"a second response for id '{key.id}'. Number them in a `repeat` column.")
+
+
+def _whole_number(name: str, row: Row) -> int:
+    """pandas saves 1 as 1.0 in a column that has empty cells."""
+    written = text(row.get(column_name(name, row) or "")).strip()
+    if not re.fullmatch(r"([0-9]+(\.0+)?)?", written):
+        raise UserError(f"`repeat`, `turn` and `rotation` are whole numbers, but `{name}` is {written!r:.40}.")
+    return int(written.partition(".")[0] or 0)
 
 
 BACKEND = Replay
