@@ -1,5 +1,6 @@
 """Typed settings, built from plain data with messages that say where a mistake is."""
 
+import os
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -73,7 +74,11 @@ def _convert(hint: Any, value: object, where: str) -> Any:
     except msgspec.ValidationError as error:
         wanted = str(error).partition(", got")[0].replace(" | null", "").replace(" | ", "` or `")
         wanted = re.sub(r"`\w+`", lambda word: _PLAIN_WORDS.get(word[0], word[0]), wanted)
-        hint = " Put it in quotes." if "text" in wanted and isinstance(value, int | float) else _colon_hint(value)
+        hint = _colon_hint(value)
+        if "text" in wanted and isinstance(value, int | float):
+            hint = " Put it in quotes."
+        elif "number" in wanted and isinstance(value, str) and re.fullmatch(r"[1-9]\d*(\.\d+)?|0\.\d+", value):
+            hint = " Remove the quotes around it."
         raise UserError(f"{where}: {wanted[0].lower()}{wanted[1:]}, got {_quoted(value)}.{hint}") from None
 
 
@@ -97,9 +102,13 @@ def _colon_hint(value: object) -> str:
 def expand_path(name: str, where: str) -> Path:
     """A path from the config, with `~` and each `${VARIABLE}` filled in."""
     try:
-        return Path(expand(name)).expanduser()
+        path = Path(expand(name)).expanduser()
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise UserError(f"{where}: this locale cannot name the file {name}. Set PYTHONUTF8=1.") from None
     except (UserError, RuntimeError) as error:  # RuntimeError: `~name` is no user.
         raise UserError(f"{where}: {error}") from None
+    return path
 
 
 def output_folder(name: str, where: str) -> Path:

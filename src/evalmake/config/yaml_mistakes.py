@@ -9,7 +9,9 @@ from evalmake.config.backslashes import YAML_COMMAND, lost_backslash
 from evalmake.errors import UserError
 
 _ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]"
-_NOT_PROSE = ("serve", "title", "paper", "license")
+_SWITCH = re.compile("(enable|use|add|skip|include|ignore|do)_")
+"""Request parameters such as `enable_thinking`, whose type only the server knows."""
+_NOT_PROSE = ("serve", "title", "paper", "license", "path", "files", "table", "replay", "local", "columns")
 """Keys of a config whose words never reach a model, so that a comment after them can do no harm."""
 
 
@@ -20,6 +22,8 @@ def explain(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
     # A parser often notices a bad line only on the next one.
     for number in dict.fromkeys([last, first, max(last - 1, 0)]):
         line = "".join(lines[number : number + 1])
+        if line.startswith("```"):
+            return f"line {number + 1}: it belongs to a Markdown code block. Remove the lines of ```."
         if re.match(r" *\t", line):
             return f"line {number + 1}: it is indented with a tab. YAML takes only spaces."
         if odd := re.match(rf"[ -]*(?:[\w.-]+:)?({_ODD_SPACE})", line):
@@ -29,7 +33,7 @@ def explain(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
     cause, line = f"{error.problem}.", "".join(lines[last : last + 1])
     if "escape character" in cause or "hexdecimal" in cause:
         cause = "within double quotes, a backslash starts an escape. Double it, or use single quotes."
-    elif re.match(r"[^'\"]*?[:-] +\{[{%]", line):
+    elif re.match(r"[ -]*(?:[\w.-]+: +)?\{[{%]", line):
         cause = "put quotes around a value that starts with {{."
     elif "mapping values are not allowed" in cause:
         cause += " Put quotes around a value that holds ': ', or check the indentation."
@@ -41,6 +45,7 @@ def check_node(node: yaml.Node, source: str, is_config: bool, key: str = "") -> 
     if isinstance(node, yaml.ScalarNode):
         _check_scalar(node, key, source, is_config)
     elif isinstance(node, yaml.SequenceNode):
+        _check_thousands(node, source)
         for item in node.value:
             check_node(item, source, is_config, key)
     else:
@@ -53,6 +58,16 @@ def check_node(node: yaml.Node, source: str, is_config: bool, key: str = "") -> 
             seen.add(name.value)
             _check_pair(name, value, source, in_braces=bool(getattr(node, "flow_style", False)))
             check_node(value, source, is_config, name.value)
+
+
+def _check_thousands(node: yaml.SequenceNode, source: str) -> None:
+    """`[1,500, 2,500]` is a list of four numbers. With no space after any comma, as in `[1,100]`, that is meant."""
+    if not all(isinstance(item, yaml.ScalarNode) and not item.style for item in node.value):
+        return
+    written = source[node.start_mark.index : node.end_mark.index]
+    number = re.search(r"\d+,\d{3}\b", written) if node.flow_style else None
+    if number and (", " in written or ",0" in number[0]):
+        raise _mistake(node, f"the comma in {number[0]} ends an item of the list. Put quotes around that item.")
 
 
 def _check_pair(key: yaml.ScalarNode, value: yaml.Node, source: str, in_braces: bool) -> None:
@@ -80,6 +95,8 @@ def _check_scalar(node: yaml.ScalarNode, key: str, source: str, is_config: bool)
             f"within double quotes, the backslash in {command} makes a control character. "
             f"Write \\{command}, or use single quotes.",
         )
+    if is_config and key == "stop" and node.style != '"' and re.search(r"\\n(?![a-z])", node.value):
+        raise _mistake(node, "\\n is a line break only within double quotes. Here it is a backslash and an n.")
     if node.style or not node.tag.endswith(":str"):
         return
     if not (is_config and key in _NOT_PROSE) and _is_cut_by_comment(node.value, source[end : end + 3]):
@@ -94,6 +111,8 @@ def _check_scalar(node: yaml.ScalarNode, key: str, source: str, is_config: bool)
         raise _mistake(node, _odd_space(odd[1] or odd[2]))
     if re.fullmatch(r"-?\d+(,\d+)+", node.value):
         raise _mistake(node, f"{node.value} has a comma. Write numbers as 0.7 and 4096, or put quotes around text.")
+    if _SWITCH.match(key) and node.value.lower() in ("yes", "no", "on", "off"):
+        raise _mistake(node, f"'{node.value}' is text, which a server may take for true. Write true or false.")
     if re.fullmatch("[“”„].*[“”]|[‘’].*’", node.value):
         raise _mistake(node, 'YAML keeps curly quotes as part of the text. Use straight ones (").')
 

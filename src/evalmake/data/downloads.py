@@ -24,14 +24,16 @@ def download_folder(task: Task) -> Path:
 
 
 def download(task: Task, name: str) -> Path:
-    path, wanted = download_folder(task) / name, pins(task)[name].lower()
+    path = download_folder(task) / name
+    wanted = pins(task)[name].lower()
     if path.is_file() and sha256_of(path) == wanted:
         return path
     from http.client import HTTPException
     from urllib.request import urlopen
 
     ending = f"/{quote(name)}" if isinstance(task.sha256, dict) else ""
-    shown, found = task.origin().rstrip("/") + ending, hashlib.sha256()
+    shown = task.origin().rstrip("/") + ending
+    found = hashlib.sha256()
     try:
         with urlopen(expand(task.url or "").rstrip("/") + ending, timeout=60) as response, replacing(path) as file:
             while chunk := response.read(1 << 20):

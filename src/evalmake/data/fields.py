@@ -22,9 +22,10 @@ def columns_read(templates: Iterable[str | None], lists: Iterable[Any]) -> list[
     for key in lists:
         if isinstance(key, list):
             sources += [item.get("content") if isinstance(item, dict) else item for item in key]
+        elif key and "{{" in key:
+            sources.append(key)
         elif key:
-            sources += [key] * ("{{" in key)
-            names |= set() if "{{" in key else {key}
+            names.add(key)
     return sorted(names.union(*(template(source).names for source in sources if isinstance(source, str))))
 
 
@@ -47,13 +48,16 @@ def asks_about_row(task: Task) -> bool:
 def check_braces(task: Task, row: Row) -> None:
     """`target: answer` is a valid template, of the word "answer", and is never what was meant."""
     unread = set(map(fold, row)) - set(map(fold, all_columns(task)))
-    for key in ("prompt", "system", "target", "id", "subset", "cluster", "choices", "turns"):
-        value = getattr(task, key)
-        for source in value if isinstance(value, list) else [] if key in ("choices", "turns") else [value]:
-            if source and not template(source).names:
-                for name in [source, *re.findall(r"{\s*(\w+)\s*}", source)]:
-                    if fold(name) in unread:
-                        raise UserError(f"`{key}` is a template: write {reference(name)} for that column.")
+    templates = [(key, getattr(task, key)) for key in ("prompt", "system", "target", "id", "subset", "cluster")]
+    for key in ("choices", "turns"):
+        if isinstance(listed := getattr(task, key), list):
+            templates += [(key, source) for source in listed]
+    for key, source in templates:
+        if not source or template(source).names:
+            continue
+        for name in [source, *re.findall(r"{\s*(\w+)\s*}", source)]:
+            if fold(name) in unread:
+                raise UserError(f"`{key}` is a template: write {reference(name)} for that column.")
 
 
 def row_id(task: Task, row: Row) -> str | int | None:
@@ -83,7 +87,7 @@ def target(task: Task, row: Row) -> str | list[str]:
     if not found:
         raise UserError("the target is empty.")
     if task.method == "loglikelihood" and not task.choices and isinstance(value, str):
-        return value.lstrip(" ").rstrip()  # It is weighed as it stands, so a line break that opens it counts.
+        return value.lstrip(" ").rstrip()  # Its log-likelihood includes a line break that opens it.
     return found
 
 
@@ -143,8 +147,10 @@ def history(key: str | list[dict[str, Any]], row: Row) -> list[Message]:
 
 def tools(key: str | list[dict[str, Any]], row: Row) -> list[dict[str, Any]]:
     held = _held(key, row) if isinstance(key, str) else key
+    if held in (None, ""):
+        return []
     found = []
-    for schema in plain([] if held in (None, "") else held if isinstance(held, list) else [held]):
+    for schema in plain(held if isinstance(held, list) else [held]):
         schema = nested(schema)
         function = schema.get("function", schema) if isinstance(schema, dict) else None
         if not isinstance(function, dict) or not isinstance(function.get("name"), str):

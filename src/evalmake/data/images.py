@@ -26,14 +26,16 @@ def image_part(value: Any, folder: Path | None) -> Part:
         except ValueError:
             raise UserError("an image's data URL is not in base64.") from None
     if isinstance(value, bytes):
-        sha256, kind = hashlib.sha256(value).hexdigest(), _kind(value, "an image in a column")
+        sha256 = hashlib.sha256(value).hexdigest()
+        kind = _kind(value, "an image in a column")
         if not (path := cache_folder() / "images" / f"{sha256}.{kind}").exists():
             with replacing(path) as file:
                 file.write(value)
     elif isinstance(value, str) and folder and "://" not in value:
         try:
             with (path := folder / value.strip()).open("rb") as file:
-                sha256, kind = sha256_of(path), _kind(file.read(12), str(path))
+                kind = _kind(file.read(12), str(path))
+            sha256 = sha256_of(path)
         except (OSError, ValueError) as error:
             raise UserError(f"the image {folder / value!s:.300} cannot be read ({type(error).__name__}).") from None
     else:

@@ -30,7 +30,7 @@ class Question(Struct, dict=True):
     history: list[Message] = []
 
     def same_as(self, other: "Question") -> bool:
-        """Whether to show one with its answer gives the other away. Wrong choices, spacing and case may differ."""
+        """True if one, shown as a shot, would reveal the other's answer. Wrong choices, spacing and case may differ."""
         if self._asked != other._asked:
             return False
         answers = {self.choices[i] for i in self.right} & {other.choices[i] for i in other.right}
@@ -53,7 +53,7 @@ class Shot(Struct):
 
 
 def read_question(task: Task, row: Row, folder: Path | None) -> Question:
-    """The task must say what its choice targets are. `folder` holds the images."""
+    """`task.target_is` must already be decided. `folder` is what the paths of images are relative to."""
     question = Question(render(task.prompt, row) if task.prompt else "", fields.target(task, row))
     if task.messages:
         question.history = fields.history(task.messages, row)
@@ -122,7 +122,9 @@ def _wording(task: Task, question: Question) -> str:
     if not question.choices or (task.method == "loglikelihood" and task.weigh == "text"):
         return question.text
     options = "".join(f"\n{letter(index)}. {choice}" for index, choice in enumerate(question.choices))
-    return question.text + options + "\nAnswer:" * weighs_letters(task)
+    if weighs_letters(task):
+        options += "\nAnswer:"
+    return question.text + options
 
 
 def shown_answer(task: Task, question: Question, row: Row) -> str:
@@ -164,16 +166,21 @@ def conversation(task: Task, row: Row, question: Question, shots: list[Shot]) ->
 
 
 def next_question(task: Task, shots: list[Shot]) -> list[str]:
-    """The fixed words that open a question; failing those, the blank line that ends every shot's answer."""
+    """Stop strings for a base model: the words that open a question, or else the blank line after each shot."""
     if task.method != "generate":
         return []
     regular = shots and task.examples.format == "text" and not any("\n\n" in shot.answer for shot in shots)
-    return _openings(task.prompt or "") or ["\n\n"] * bool(regular)
+    if openings := _openings(task.prompt or ""):
+        return openings
+    return ["\n\n"] if regular else []
 
 
 @cache
 def _openings(prompt: str) -> list[str]:
-    """Of the first paragraph, and of the last that holds a column. A word or two might open part of an answer too."""
+    """The fixed words that open the prompt's first paragraph, and the last one that holds a column.
+
+    One or two words count only as a label with a colon, since they might open a paragraph of the answer too.
+    """
     paragraphs = prompt.strip().split("\n\n")
     last = next((paragraph for paragraph in reversed(paragraphs) if "{{" in paragraph), "")
     openings = dict.fromkeys(re.split(r"[{\n]", paragraph)[0][:60].rstrip() for paragraph in (paragraphs[0], last))

@@ -28,6 +28,7 @@ _SIGNATURES = {
     b"PAR1\x15": "a Parquet file, not text. End its name in .parquet",
     b"\x1f\x8b": "compressed with gzip. Add .gz to its name",
     b"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
+    b"```": "in a Markdown code block. Remove the lines of ```",
     b"<!DOCTYPE html": "a web page, not the data. Download the raw file",
 }
 """How files begin that are often taken for text data, and what to say about them."""
@@ -192,7 +193,7 @@ def _batches(batches: Iterable[Any]) -> RawRows:
 def _without_padding(value: Any) -> Any:
     """Null fields of a struct are treated as missing keys, or a tool call would gain other tools' arguments."""
     if isinstance(value, list) and value and isinstance(value[0], tuple):
-        value = dict(value)  # A map comes as pairs.
+        return {key: _without_padding(item) for key, item in value}  # A map comes as pairs, and has only its own keys.
     if isinstance(value, dict):
         return {key: _without_padding(item) for key, item in value.items() if item is not None}
     return list(map(_without_padding, value)) if isinstance(value, list) else value

@@ -118,6 +118,8 @@ def table_rows(records: Records, layout: Layout) -> RawRows:
         names.pop()
     header_words = list(map(_as_name, names))
     known = set(header_words)
+    last_number = 0
+    last_cells: Cells = []
     for number, cells in records:
         if isinstance(cells, BadRow):
             yield number, cells
@@ -134,6 +136,16 @@ def table_rows(records: Records, layout: Layout) -> RawRows:
                 raise UserError(f"row {number}: it is a header with the columns in another order. Give all one order.")
         row = dict(zip_longest(names, cells, fillvalue=""))
         yield number, _checked(row, layout) if BadCell in map(type, cells) else row
+        last_number = number
+        last_cells = cells
+    if _is_total(last_cells):
+        yield last_number, BadRow("it looks like a row of totals. Delete it, or move it up if it is a question.")
+
+
+def _is_total(cells: Cells) -> bool:
+    label, *figures = [cell for cell in cells if cell.strip()] or [""]
+    is_labelled = fold(label.rstrip(": ")) in ("total", "totals", "grand_total")
+    return is_labelled and bool(figures) and all(_kind(figure) == "number" for figure in figures)
 
 
 def _check_names(names: list[str], where: str) -> None:

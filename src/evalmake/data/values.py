@@ -79,7 +79,7 @@ def text(value: object) -> str:
 
 
 def cleaned(value: Any) -> Any:
-    """Without half characters, which JSON can spell and UTF-8 cannot, and with a list for any other sequence."""
+    """The value with lone surrogates replaced, since UTF-8 cannot encode them, and with each sequence as a list."""
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if isinstance(value, dict):

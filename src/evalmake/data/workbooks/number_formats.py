@@ -110,13 +110,14 @@ def _choose_section(sections: list[_Section], value: float) -> tuple[list[str], 
             if not condition or _COMPARISONS[condition[0]](value, condition[1]):
                 return tokens, "" if _literal(tokens).startswith("-") else sign
         raise ValueError("no condition holds")
-    # A section that differs from the first only by brackets, a dash or a colour is the same number with its sign.
     index = 1 if value < 0 else 2 if value == 0 else 0
-    if index < len(sections) and _words(sections[index].tokens) not in ([], _words(sections[0].tokens)):
-        return sections[index].tokens, ""
-    if index == 1 and len(sections) > 1 and _literal(sections[0].tokens).startswith("+"):
-        return sections[1].tokens, ""
-    return sections[0].tokens, sign
+    first = sections[0].tokens
+    if index < len(sections):
+        own = sections[index].tokens
+        # A section that differs from the first only by brackets, a dash or a colour means the same number.
+        if _words(own) not in ([], _words(first)) or _literal(first).startswith("+"):
+            return own, ""
+    return first, sign
 
 
 def _literal(tokens: list[str]) -> str:

@@ -140,7 +140,9 @@ def _font(style: Element) -> Font:
     # The position is `super`, `sub`, or a percentage above the line.
     position = properties.get(_STYLE + "text-position", "0%").split()[0]
     script = "subscript" if position.startswith(("sub", "-")) else "superscript"
-    struck_out = properties.get(_STYLE + "text-line-through-style", "none") != "none"
+    struck_out = any(
+        properties.get(f"{_STYLE}text-line-through-{part}", "none") != "none" for part in ("style", "type")
+    )
     return Font("" if position == "0%" else script, struck_out)
 
 
@@ -157,7 +159,7 @@ def _number(value: float, shown: str, is_formula: bool) -> str:
     """A plain number is written as in the other formats, whichever signs its locale shows between the digits."""
     plain = re.fullmatch(r"[-−]?(\d+(?:[.,\s'’]\d+)*)\s?(%?)|\((\d[\d.,]*)\)", shown.strip())
     if not plain:
-        return shown
+        return re.sub(r"^- +", "-", " ".join(shown.split()))  # Spaces that only align a column, as in fractions.
     groups = re.findall(r"\d+", plain[1] or plain[3])
     digits = "".join(groups)
     percent = plain[2] or ""

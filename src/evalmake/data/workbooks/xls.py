@@ -51,7 +51,9 @@ def _shown(book: Any, sheet: Any, row: int, column: int) -> str:
     if style.format_key >= _FIRST_CUSTOM_FORMAT and style.format_key in book.format_map:
         code = book.format_map[style.format_key].format_str or code
     if cell.ctype != xlrd.XL_CELL_TEXT:
-        shown = show_number(cell.value, code, CALENDAR_MAC_1904 if book.datemode else CALENDAR_WINDOWS_1900)
+        epoch = CALENDAR_MAC_1904 if book.datemode else CALENDAR_WINDOWS_1900
+        # xlrd does not tell a formula's result from a typed number, so each is rounded as shown.
+        shown = show_number(cell.value, code, epoch, is_formula=True)
         font = _font(book, style.font_index)
         return shown if font == PLAIN else styled_text([(shown, font)])
     # Each font comes with the place where it starts, counted in UTF-16 code units.
