@@ -3,6 +3,7 @@
 import ast
 import random
 import sys
+import textwrap
 
 import pytest
 
@@ -71,6 +72,20 @@ FUNCTIONS = {
     "helper after": fenced("def double(x): return add(x, x)") + fenced("def add(a, b): return a + b"),
     "table after": fenced("def double(x): return T[x]\nT = []\nfor i in range(9): T.append(2 * i)"),
     "future import": fenced("from __future__ import annotations\ndef double(x: Absent): return 2 * x"),
+    "inline": "Use `def double(x): return 2 * x`, and call `double(2)`.",
+    "inline, with an import": "After `import operator`, write ``double = lambda x: operator.mul(2, x)``.",
+    "inline, several lines": f"Here: `{RIGHT.strip()}` and that's it.",
+    "inline, three backticks": "```def double(x): return 2 * x```",
+    "inline after a fence": fenced(RIGHT) + "It's unlike `def double(x): return x`.",
+    "quotation": "Here's one:\n\n" + textwrap.indent(RIGHT, "> "),
+    "quoted fence": textwrap.indent(fenced(HELPED), "> ", lambda line: True).replace("> \n", ">\n"),
+    "greater-than in a fence": fenced("def double(x):\n    return 2 * x * (x\n  > 0)"),
+    "warning without fences": f"{RIGHT}\nA common mistake is this:\n\n{WRONG}",
+    "warning in a comment": fenced(RIGHT) + fenced(f"# Wrong\n{WRONG}"),
+    "warning in the same block": fenced(f"{RIGHT}\n# BAD: triples it\n{WRONG}"),
+    "warning about a helper": fenced(HELPED) + "Don't do this:\n" + fenced("def add(a, b): return a"),
+    "warning first": "Wrong:\n" + fenced(WRONG) + "So:\n" + fenced(RIGHT),
+    "only version follows a warning": "Your code was wrong:\n" + fenced(RIGHT),
     "lambda": fenced("double = lambda x: 2 * x"),
     "run-on": RIGHT + "\nprint(double(1) / 0)\n\ndef triple(x):\n    '''Three ti",
 }
@@ -85,6 +100,8 @@ BODIES = {
     "fenced": "The body:\n" + fenced("    return 2 * x") + "Done.",
     "fenced, not indented": fenced("y = 2 * x\nreturn y") + fenced("print(double(2))"),
     "prose and no fence": "The body is:\n\n    y = 2 * x\n    return y\n\nThat's it.",
+    "inline": "It's just `return 2 * x`.",
+    "warning": fenced("    return 2 * x") + "A common mistake:\n" + fenced("    return 3 * x"),
     "comment first": "# Twice.\n    return 2 * x",
     "string at the margin": '    s = """\n"""\n    return (len(s) + 1) * x',
     "correction": fenced("    return 3 * x") + "No:\n" + fenced("    return 2 * x"),
@@ -107,6 +124,55 @@ def test_a_function_is_found(reply, stub):
 @pytest.mark.parametrize("reply", BODIES.values(), ids=BODIES)
 def test_a_body_completes_the_stub(reply, stub):
     assert passes(reply, stub)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "A common mistake, which you should not make, is this:",
+        "Your earlier code was wrong, since it counted every item:",
+        "That's all. **Incorrect version:**",
+        "### What not to do",
+        "You might be tempted to write:",
+        "For comparison, your original code:",
+        "This one doesn't work:",
+    ],
+)
+def test_a_version_shown_as_a_warning_is_not_the_answer(words):
+    assert passes(f"Solution:\n{fenced(RIGHT)}{words}\n{fenced(WRONG)}")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "That was wrong, since it triples:",
+        "I made a mistake:",
+        "The code is wrong. Here it is again:",
+        "This is incorrect.",
+        "Here is the version with the mistake fixed:",
+        "Don't do this, and write instead:",
+        "To handle wrong input:",
+    ],
+)
+def test_a_version_shown_as_a_correction_is_the_answer(words):
+    assert passes(f"{fenced(WRONG)}{words}\n{fenced(RIGHT)}")
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "import sys\ndata = sys.stdin.read().split()\nn = int(data[0])\nprint(double(n))",
+        "import sys\nn = int(sys.stdin.readline())\nprint(double(n))",
+        "from sys import stdin\nn = int(next(stdin))",
+        "with open('numbers.txt') as file:\n    xs = [int(x) for x in file]\nprint(double(xs))",
+        "n = int(open(0).read())",
+        "import sys\nn = int(sys.argv[1])",
+        "import pathlib\ntext = pathlib.Path('numbers.txt').read_text()",
+        "def load():\n    return open('numbers.txt', 'rb').read()\nx = load()",
+    ],
+)
+def test_statements_that_read_input_are_left_out(ending):
+    assert passes(fenced(RIGHT + ending), stub="")
 
 
 def test_a_body_may_return_nothing_or_be_a_methods():

@@ -108,7 +108,7 @@ def test_nothing_outlives_a_scorer_that_is_killed():
         finally:
             scorer.send_signal(signal.SIGKILL)
     wait_for(lambda: not running(mark))
-    wait_for(lambda: not {process.pid for process in running("/warden.py")} & {process.pid for process in family})
+    wait_for(lambda: not {process.pid for process in running("/bootstrap.py")} & {process.pid for process in family})
 
 
 def test_only_the_scratch_folders_can_be_written(tmp_path):
@@ -217,10 +217,6 @@ class Test(unittest.TestCase):
 if __name__ == "__main__": unittest.{ending}
 """
     assert (run("x = 1", tests), run("x = 2", tests)) == ("", "AssertionError: unittest failed")
-
-
-def test_unittest_that_finds_no_tests_is_no_pass():
-    assert run("", "import unittest; unittest.main()") == "AssertionError: unittest found no tests"
 
 
 def test_chance_does_not_change_a_verdict():

@@ -1,4 +1,4 @@
-"""The runs of valid Python in a reply, among its prose and fences."""
+"""Finds the blocks of valid Python in a reply, among its prose and Markdown."""
 
 import ast
 import re
@@ -9,35 +9,82 @@ from contextlib import suppress
 from typing import NamedTuple
 
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)([^`]*+)")
+_QUOTE = re.compile(r" {0,3}(?:>(?!>>) ?)+")
+_INLINE = re.compile(r"(?<!`)(`{1,3}+)(?:python )?([^`]++)\1")
+_INLINE_LINES = re.compile(r"(?<!`)(`{1,2}+)\s*+((?:def|class|import|from) [^`\n]*+\n[^`]*+)\1")
 _CODE = re.compile(r"(async def|def|class|import|return) |from \S+ import |@\w|\w+ ?=")
-# Caps on how often a stretch of text is parsed, which keep the time linear.
-_PARTS, _CUTS = 24, 6
 
-# Before Python 3.11.8, threads that parse at once can corrupt each other's count of depth.
-_PARSING = threading.Lock()
-warnings.filterwarnings("ignore", module="<reply>")
+# Words that present the next code as one not to use, unless other words present it as a correction.
+_WARNING = re.compile(
+    r"\b(mistakes?|wrong|incorrect(ly)?|buggy|broken|bad|flawed|faulty|pitfall|tempt(ed|ing)|anti-?pattern"
+    r"|common (bug|error)|(not|n't|never|avoid) (do|write|use|doing|writing|using) (it|this|something)|avoid this"
+    r"|not to do|(would|will) fail|(does|would|will) not work|your (earlier|original|previous|old))\b"
+    r"|n't (work|do this|do it|write)|\binstead of( this)?:|❌",
+    re.IGNORECASE,
+)
+_CORRECTION = re.compile(
+    r"\b(fix\w*|correct(ed|ing|ion)?|right|better|revised|updated|improved|rewrit\w+|should be|try again|let me"
+    r"|wait|oops|sorry|apolog\w+|actually|my|I made|I was|that('s| is| was)|above (is|was)|handl\w+|avoids|avoiding"
+    r"|to avoid:?(?= \w)|without|instead(?! of))\b|✅",
+    re.IGNORECASE,
+)
+
+# Limits on how often one section is parsed, which keep the time linear.
+_MAX_BLOCKS = 24
+_MAX_RETRIES = 6
+
+PARSER_LOCK = threading.Lock()
+"""Before Python 3.11.8, threads that parse at the same time can corrupt the parser's recursion depth."""
+warnings.filterwarnings("ignore", module="<reply>|<tests>")
 
 
 class Block(NamedTuple):
     statements: list[ast.stmt]
     fenced: bool
     indented: bool = False
-    run_on: bool = False
-    """It follows a bare body, as when a base model goes on writing the file."""
+    after_body: bool = False
+    """It follows a bare function body, as when a base model goes on writing the file."""
+    counterexamples: frozenset[ast.stmt] = frozenset()
+    """The statements that the reply presents as wrong."""
+
+
+class _Section(NamedTuple):
+    """The lines between two fences."""
+
+    lines: list[str]
+    fenced: bool
 
 
 def find_code(reply: str) -> tuple[list[Block], str]:
-    """The blocks, and the longest stretch that was meant as code, valid or not."""
-    # One space at the start is the first word's own, and no indentation.
+    """The blocks, and the longest section that was meant as code, valid or not."""
+    # One space at the start belongs to the first token, and is not indentation.
     reply = re.sub(r"\A (?=\S)", "", reply).replace("\r\n", "\n").replace("\r", "\n")
-    stretches = list(_stretches(reply))
-    texts = ["\n".join(lines) for lines, fenced in stretches if fenced or any(map(_CODE.match, map(str.lstrip, lines)))]
-    return [block for lines, fenced in stretches for block in _blocks(lines, fenced)], max(texts, key=len, default="")
+    blocks: list[Block] = []
+    code_texts = []
+    introduction = ""
+    for section in _sections(reply):
+        blocks += _blocks(section, introduction)
+        text = "\n".join(section.lines)
+        introduction = "" if section.fenced else text
+        if section.fenced or any(_CODE.match(line.lstrip()) for line in section.lines):
+            code_texts.append(text)
+    return blocks, max(code_texts, key=len, default="")
+
+
+def find_inline_code(reply: str) -> list[Block]:
+    """The blocks in backticks within a sentence."""
+    blocks: list[Block] = []
+    end = 0
+    for span in _INLINE.finditer(reply):
+        if _CODE.match(span[2].strip()):
+            blocks += _blocks(_Section(span[2].strip().splitlines(), fenced=True), reply[end : span.start()])
+        end = span.end()
+    return blocks
 
 
 def parse(source: str) -> list[ast.stmt]:
     try:
-        with _PARSING:
+        with PARSER_LOCK:
             return ast.parse(source, "<reply>").body
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(str(error)) from None
@@ -47,68 +94,116 @@ def parse_stub(stub: str) -> list[ast.stmt]:
     """A stub may end in a signature with nothing under it."""
     with suppress(SyntaxError):
         return parse(stub)
-    return parse(stub + "\n" + _indent(stub.rstrip().rpartition("\n")[2]) + " pass")
+    last_line = stub.rstrip().rpartition("\n")[2]
+    return parse(f"{stub}\n{_indent(last_line)} pass")
 
 
 def _indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
 
 
-def _stretches(reply: str) -> Iterator[tuple[list[str], bool]]:
-    """The lines between fences, and whether they are inside one."""
+def _sections(reply: str) -> Iterator[_Section]:
     with suppress(SyntaxError):
         parse(f"if 1:\n{reply}" if _indent(reply.lstrip("\n")) else reply)
-        yield reply.split("\n"), False  # Any fence in it is part of a string.
+        yield _Section(reply.split("\n"), fenced=False)  # Any fence in it is part of a string.
         return
+    if "```" not in reply:
+        reply = _INLINE_LINES.sub(r"\n```\n\2\n```\n", reply)
     lines: list[str] = []
-    opener, depth = "", 0
+    opener = ""
+    opener_indent = 0
+    in_quotation = False
     for line in reply.split("\n"):
-        start = max(line.find("```"), 0) if not line.lstrip().startswith("~~~") else len(_indent(line))
-        fence, before = _FENCE.fullmatch(line, start), line[:start]
-        if fence and opener:
-            # A fence deeper or shorter than the opening one is in a string, as is one that more code follows.
-            quoted = line[start:].strip() != fence[1] if before.strip() else start > depth + 3
-            fence = None if quoted or not fence[1].startswith(opener) else fence
+        quote = _QUOTE.match(line)
+        if not opener:
+            in_quotation = bool(quote)
+        if quote and in_quotation:
+            line = line[quote.end() :]
+        fence = _find_fence(line, opener, opener_indent)
         if not fence:
             lines.append(line)
             continue
-        yield [*lines, before], bool(opener)
+        yield _Section([*lines, line[: fence.start()]], fenced=bool(opener))
         label = fence[2].strip()
-        lines, depth = [label] if _CODE.match(label) else [], len(_indent(line))
+        lines = [label] if _CODE.match(label) else []
         opener = fence[1] if label or not opener else ""
-    yield lines, bool(opener)
+        opener_indent = len(_indent(line))
+    yield _Section(lines, fenced=bool(opener))
 
 
-def _blocks(lines: list[str], fenced: bool) -> Iterator[Block]:
-    """The runs of valid Python among the lines."""
-    run_on = False
-    for _ in range(_PARTS):
+def _find_fence(line: str, opener: str, opener_indent: int) -> re.Match[str] | None:
+    start = len(_indent(line)) if line.lstrip().startswith("~~~") else max(line.find("```"), 0)
+    fence = _FENCE.fullmatch(line, start)
+    if not fence or not opener:
+        return fence
+    # A fence is part of a string if it is shorter or deeper than the opening one, or has code on both sides.
+    if not fence[1].startswith(opener):
+        return None
+    if line[:start].strip():
+        return None if fence[2].strip() else fence
+    return None if start > opener_indent + 3 else fence
+
+
+def _blocks(section: _Section, introduction: str) -> Iterator[Block]:
+    """The runs of valid Python in a section. `introduction` is the prose before it."""
+    lines, fenced = section
+    after_body = False
+    for _ in range(_MAX_BLOCKS):
         first = next((i for i, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("#")), None)
         if first is None:
             return
+        introductions = [introduction, "\n".join(lines[:first])]
         lines = lines[first:]
-        indented = bool(_indent(lines[0]))
-        statements, end = _valid_start(["if 1:", *lines] if indented else ["", *lines])
-        if end < len(lines):
-            # Servers strip a reply, which takes indentation from the first line of a body and from no other.
-            mended = _valid_start(["if 1:", "    " + lines[0].lstrip(), *lines[1:]])
-            if mended[1] > end:
-                (statements, end), indented = mended, True
+        statements, end, indented = _parse_start(lines)
+        body: list[ast.stmt] = []
         if statements and indented and isinstance(wrapper := statements.pop(0), ast.If):
-            yield Block(wrapper.body, fenced, indented, run_on)
-            run_on = True
+            body = wrapper.body
         elif length := next((i for i, node in enumerate(statements, 1) if isinstance(node, ast.Return)), 0):
-            yield Block(statements[:length], fenced, run_on=run_on)
-            statements, run_on = statements[length:], True
+            body = statements[:length]
+            statements = statements[length:]
+        if any(map(_is_warning, introductions)):
+            counterexamples = frozenset(body + statements)
+        else:
+            counterexamples = frozenset(node for node in statements if _is_warning(_comment_above(node, lines)))
+        if body:
+            yield Block(body, fenced, indented, after_body, counterexamples)
+            after_body = True
         if statements:
-            yield Block(statements, fenced, run_on=run_on)
-        lines = lines[_next_code(lines, end) :]
+            yield Block(statements, fenced, False, after_body, counterexamples)
+        resume = _next_code(lines, end)
+        introduction = "\n".join(lines[end:resume])
+        lines = lines[resume:]
 
 
-def _valid_start(lines: list[str]) -> tuple[list[ast.stmt], int]:
-    """The whole statements before the first mistake, and how many lines after the first they take."""
+def _is_warning(text: str) -> bool:
+    """True if the text's last sentence introduces code as an example of what not to write."""
+    paragraph = text.strip()[-400:].rpartition("\n\n")[2].replace("’", "'")
+    sentence = re.split(r"(?<=[.!?])\s+", paragraph)[-1]
+    # After a full stop, the sentence is more likely about the code before it.
+    return bool(_WARNING.search(sentence)) and not _CORRECTION.search(sentence) and not sentence.endswith(".")
+
+
+def _comment_above(statement: ast.stmt, lines: list[str]) -> str:
+    index = statement.lineno - 3  # Lines count from 1, and `_parse_start` adds one.
+    return lines[index] if 0 <= index < len(lines) and lines[index].startswith("#") else ""
+
+
+def _parse_start(lines: list[str]) -> tuple[list[ast.stmt], int, bool]:
+    """The first statements, how many lines they take, and whether they are indented and so wrapped in an `if`."""
+    indented = bool(_indent(lines[0]))
+    statements, end = _parse_until_error(["if 1:" if indented else "", *lines])
+    if end < len(lines):
+        # Servers strip a reply, which takes indentation from the first line of a body and from no other.
+        reindented, reindented_end = _parse_until_error(["if 1:", "    " + lines[0].lstrip(), *lines[1:]])
+        if reindented_end > end:
+            return reindented, reindented_end, True
+    return statements, end, indented
+
+
+def _parse_until_error(lines: list[str]) -> tuple[list[ast.stmt], int]:
+    """The whole statements before the first syntax error, and how many lines after the first they take."""
     end = len(lines)
-    for _ in range(_CUTS):
+    for _ in range(_MAX_RETRIES):
         try:
             return parse("\n".join(lines[:end])), max(end - 1, 0)
         except SyntaxError as error:
@@ -118,13 +213,14 @@ def _valid_start(lines: list[str]) -> tuple[list[ast.stmt], int]:
     return [], 0
 
 
-def _next_code(lines: list[str], mistake: int) -> int:
+def _next_code(lines: list[str], error: int) -> int:
     """Where code starts again. Indented code counts only after a sentence, or it would be half of a broken function."""
     previous = ""
-    for i in range(mistake, len(lines)):
-        if i > mistake and (
-            _CODE.match(lines[i]) or (previous[:1].isupper() and lines[i].strip() and _indent(lines[i]))
-        ):
+    for i in range(error, len(lines)):
+        if not lines[i].strip():
+            continue
+        is_body_after_sentence = previous[:1].isupper() and _indent(lines[i])
+        if i > error and (_CODE.match(lines[i]) or is_body_after_sentence):
             return i
-        previous = lines[i] if lines[i].strip() else previous
+        previous = lines[i]
     return len(lines)

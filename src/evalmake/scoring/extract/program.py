@@ -2,32 +2,74 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from enum import IntEnum
 
-from evalmake.scoring.extract.blocks import Block, find_code, parse, parse_stub
+from evalmake.scoring.extract.blocks import Block, find_code, find_inline_code, parse, parse_stub
 
+Function = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
 
+_READS_INPUT = re.compile(
+    r"stdin|argv|fileinput|parse_args|urlopen|listdir|loadtxt|genfromtxt|read_(text|bytes|csv|json)"
+)
+
+
+class _Rank(IntEnum):
+    """How likely a block is to be the solution."""
+
+    NONE = 0
+    DEFINES_OTHER = 1
+    MAYBE_BODY = 2
+    BODY = 3
+    DEFINES_WANTED = 4
+
 
 def take_program(reply: str, tests: str, stub: str = "") -> str | None:
     """The stub and the reply's last solution, with what that needs from other blocks and without examples of use."""
-    given, tested = parse_stub(stub), _reads(ast.Module(parse(tests), []))
+    given = parse_stub(stub)
+    tested = _reads(ast.Module(parse(tests), []))
     blocks, longest = find_code(reply)
     with suppress(RecursionError, ValueError):  # Too deep, or a number too long, to be written out again.
-        if program := _assemble(list(_without_fragments(blocks)), given, tested):
+        program = _assemble(blocks, given, tested)
+        # Beside code that does not parse, inline code is only a quotation of it.
+        if not program and (blocks or not longest.strip()):
+            program = _assemble(blocks + find_inline_code(reply), given, tested)
+        if program:
             return ast.unparse(ast.Module(program, []))
     # What was meant as code and cannot be read is a wrong answer, not a missing one.
     return f"{stub}\n{longest}" if longest.strip() else None
 
 
-def _without_fragments(blocks: list[Block]) -> Iterator[Block]:
+def _without_counterexamples(blocks: list[Block]) -> Iterator[Block]:
+    """A version that the reply calls wrong does not replace an earlier one."""
+    defined: set[str] = set()
+    has_body = False
+    for block in blocks:
+        is_body = _is_body(block)
+        if is_body and has_body and block.counterexamples:
+            continue
+        has_body = has_body or is_body
+        kept = []
+        for statement in block.statements:
+            names = assigned_names(statement)
+            replaces = bool(names & defined) or (has_body and not is_body)
+            if not (statement in block.counterexamples and replaces):
+                kept.append(statement)
+            if _defined(statement) and statement not in block.counterexamples:
+                defined |= names
+        yield block._replace(statements=kept)
+
+
+def _without_fragments(blocks: Iterable[Block]) -> Iterator[Block]:
     """A function is not replaced by a quotation of its first lines, nor by a version that breaks off."""
     known: dict[str, list[str]] = {}
 
-    def is_fragment(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    def is_fragment(function: Function) -> bool:
         steps = list(map(ast.dump, _steps(function)))
         if before := known.get(function.name):
             match function.body[-1]:
@@ -44,36 +86,47 @@ def _without_fragments(blocks: list[Block]) -> Iterator[Block]:
             yield block._replace(statements=whole)
 
 
+def _is_body(block: Block) -> bool:
+    return any(isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) for node in _top_level(block.statements))
+
+
+def _rank(block: Block, signature: Function | None, wanted: set[str], tested: set[str]) -> _Rank:
+    if _is_body(block):
+        return _Rank.BODY if signature else _Rank.NONE
+    if any(_defined(statement) in wanted for statement in block.statements):
+        return _Rank.DEFINES_WANTED
+    reads = _reads(ast.Module(block.statements, []))
+    assigned = set().union(*map(assigned_names, block.statements))
+    if signature and not wanted & reads and not tested & assigned:
+        parameters = {node.arg for node in ast.walk(signature.args) if isinstance(node, ast.arg)}
+        if block.indented or parameters & reads:
+            return _Rank.MAYBE_BODY
+    if assigned & tested or any(map(_defined, block.statements)):
+        return _Rank.DEFINES_OTHER
+    return _Rank.NONE
+
+
 def _assemble(blocks: list[Block], given: list[ast.stmt], tested: set[str]) -> list[ast.stmt]:
+    blocks = list(_without_fragments(_without_counterexamples(blocks)))
     unfinished = given[-1] if given and isinstance(given[-1], DEFINITIONS) else None
     wanted = {unfinished.name} if unfinished else tested
-    function = unfinished.body[-1] if isinstance(unfinished, ast.ClassDef) else unfinished
-    function = function if isinstance(function, FUNCTIONS) else None
-    parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)} if function else set()
+    last = unfinished.body[-1] if isinstance(unfinished, ast.ClassDef) else unfinished
+    signature = last if isinstance(last, FUNCTIONS) else None
 
-    def rank(block: Block) -> int:
-        """4 defines what is wanted, 3 is a body, 2 may be one, and 1 defines or sets something else."""
-        if any(isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) for node in _top_level(block.statements)):
-            return 3 if function else 0
-        if any(_defined(statement) in wanted for statement in block.statements):
-            return 4
-        reads, sets = _reads(ast.Module(block.statements, [])), set().union(*map(_sets, block.statements))
-        if function and not wanted & reads and not tested & sets and (block.indented or parameters & reads):
-            return 2
-        return 1 if sets & tested or any(map(_defined, block.statements)) else 0
-
-    ranked = [(rank(block), block.fenced, i) for i, block in enumerate(blocks)]
+    ranked = [(_rank(block, signature, wanted, tested), block.fenced, i) for i, block in enumerate(blocks)]
+    nothing = (_Rank.NONE, False, 0)
     # After a body, the same name is another problem's, unless a new fence says that it is a correction.
-    best, _, chosen = max((entry for entry in ranked if not blocks[entry[2]].run_on), default=(0, False, 0))
-    if best <= 1:
-        best, _, chosen = max(ranked, default=(0, False, 0))
-    if not best:
+    best, _, chosen = max((entry for entry in ranked if not blocks[entry[2]].after_body), default=nothing)
+    if best <= _Rank.DEFINES_OTHER:
+        best, _, chosen = max(ranked, default=nothing)
+    if best == _Rank.NONE:
         return []
     own = blocks[chosen].statements
-    if function and best in (2, 3):
-        function.body = [statement for statement in function.body if not isinstance(statement, ast.Raise)] + own
-        own, given = given[-1:], given[:-1]
-    elif unfinished and best == 4:
+    if signature and best in (_Rank.MAYBE_BODY, _Rank.BODY):
+        signature.body = [statement for statement in signature.body if not isinstance(statement, ast.Raise)] + own
+        own = given[-1:]
+        given = given[:-1]
+    elif unfinished and best == _Rank.DEFINES_WANTED:
         given = given[:-1]
     return _needed(blocks[:chosen], given, own, blocks[chosen + 1 :], tested)
 
@@ -87,13 +140,17 @@ def _needed(
         setters |= _setters(block.statements)
     setters |= _setters(given + own)
     for block in later:
-        corrected = set(map(_defined, block.statements)) if block.fenced and not block.run_on else set()
+        corrected = set(map(_defined, block.statements)) if block.fenced and not block.after_body else set()
         for name, statements in _setters(block.statements).items():
             if name in corrected or not (name in setters or hasattr(builtins, name)):
                 setters[name] = statements
 
     before = [statement for block in earlier for statement in block.statements]
-    kept = {*given, *_without_examples(own, tested), *(statement for statement in before if "*" in _sets(statement))}
+    kept = {
+        *given,
+        *_without_examples(own, tested),
+        *(statement for statement in before if "*" in assigned_names(statement)),
+    }
     names = [*tested, *(name for statement in kept for name in _reads(statement))]
     while names:
         for statement in setters.pop(names.pop(), []):
@@ -105,13 +162,28 @@ def _needed(
 
 
 def _without_examples(statements: list[ast.stmt], tested: set[str]) -> Iterator[ast.stmt]:
-    """An example tries out what is to be tested, asks for input, or uses what another example made."""
-    signs = (tested & set(map(_defined, statements))) | {"input", "unittest", "doctest"}
+    """An example calls what is to be tested, reads input, or uses what another example made."""
+    solutions = tested & set(map(_defined, statements))
+    example_names = solutions | {"input", "unittest", "doctest"}
     for statement in statements:
-        if example := not signs.isdisjoint(_reads(statement)):
-            signs |= _sets(statement)
-        if (not example or isinstance(statement, DEFINITIONS)) and not _is_aside(statement):
+        is_example = not example_names.isdisjoint(_reads(statement))
+        if solutions and not isinstance(statement, IMPORTS):
+            is_example = is_example or any(map(_reads_input, ast.walk(statement)))
+        if is_example:
+            example_names |= assigned_names(statement)
+        if (not is_example or isinstance(statement, DEFINITIONS)) and not _is_aside(statement):
             yield statement
+
+
+def _reads_input(node: ast.AST) -> bool:
+    """True for a use of standard input, the command line or a file to read. The sandbox provides none of them."""
+    match node:
+        case ast.Call(ast.Name("open") | ast.Attribute(attr="open"), arguments, keywords):
+            modes = [*arguments[1:2], *(keyword.value for keyword in keywords if keyword.arg == "mode")]
+            return all("r" in ast.unparse(mode) for mode in modes)
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return bool(_READS_INPUT.fullmatch(name))
+    return False
 
 
 def _is_aside(statement: ast.stmt) -> bool:
@@ -129,7 +201,7 @@ def _is_aside(statement: ast.stmt) -> bool:
 def _setters(statements: list[ast.stmt]) -> dict[str, list[ast.stmt]]:
     found: dict[str, list[ast.stmt]] = {}
     for statement in statements:
-        for name in _sets(statement):
+        for name in assigned_names(statement):
             # An example's `sum = 0` is not the `sum` that the solution calls.
             if isinstance(statement, DEFINITIONS + IMPORTS) or not hasattr(builtins, name):
                 found.setdefault(name, []).append(statement)
@@ -143,7 +215,7 @@ def _defined(statement: ast.stmt) -> str:
     return statement.name if isinstance(statement, ast.ClassDef) else ""
 
 
-def _steps(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.AST]:
+def _steps(function: Function) -> list[ast.AST]:
     """Its body, less the docstring, `pass` and `...`."""
     values = (part.value if isinstance(part, ast.Expr) else part for part in function.body)
     return [value for value in values if not isinstance(value, ast.Pass | ast.Constant)]
@@ -153,12 +225,13 @@ def _top_level(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Every node that is in no inner scope."""
     nodes = list(statements)
     while nodes:
-        yield (node := nodes.pop())
+        node = nodes.pop()
+        yield node
         if not isinstance(node, (*DEFINITIONS, ast.Lambda, ast.comprehension)):
             nodes += ast.iter_child_nodes(node)
 
 
-def _sets(statement: ast.stmt) -> set[str]:
+def assigned_names(statement: ast.stmt) -> set[str]:
     """The global names that a statement binds, or whose items or attributes it does."""
     names = set()
     for node in _top_level([statement]):
@@ -174,13 +247,15 @@ def _sets(statement: ast.stmt) -> set[str]:
 
 def _reads(tree: ast.AST) -> set[str]:
     """The names that a statement or a module takes from outside itself."""
-    read, bound, shared = set[str](), set[str](), set[str]()
+    read: set[str] = set()
+    bound: set[str] = set()
+    declared_global: set[str] = set()
     for node in ast.walk(tree):
         match node:
-            case ast.Name(name, context):
-                (read if isinstance(context, ast.Load) else bound).add(name)
-            case ast.arg(name):
+            case ast.Name(name, ast.Load()):
+                read.add(name)
+            case ast.Name(name) | ast.arg(name):
                 bound.add(name)
             case ast.Global(names):
-                shared.update(names)
-    return (read - bound) | shared
+                declared_global.update(names)
+    return (read - bound) | declared_global

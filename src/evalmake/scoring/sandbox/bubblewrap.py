@@ -2,40 +2,48 @@
 
 import marshal
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
+from types import CodeType
 
 from evalmake.errors import UserError
+from evalmake.scoring.extract.blocks import PARSER_LOCK
+from evalmake.scoring.sandbox.guards import SANDBOX_FILE
+from evalmake.scoring.sandbox.instrument import compile_tests
+from evalmake.scoring.sandbox.runner import LINE
 
 SCRATCH_BYTES = 64 << 20
 
 # Not the whole of /usr, since projects are often put in /usr/src.
-_SYSTEM = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/share/zoneinfo"]
-_SYSTEM += ["/etc/ld.so.cache", "/etc/alternatives"]
+_SYSTEM_PATHS = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/lib"]
+_SYSTEM_PATHS += ["/usr/share/zoneinfo", "/etc/ld.so.cache", "/etc/alternatives"]
 
 # If any of this fails, right programs would be scored as wrong.
-_TRIAL = "import numpy, threading; open('file', 'w'); threading.Thread().start()"
+_SELF_TEST = "import numpy, threading; open('file', 'w'); threading.Thread().start()"
 
 
 class SandboxError(Exception):
     """The sandbox failed, which says nothing about the program."""
 
 
-def run(program: str, tests: str, seconds: float, memory_mb: int) -> str:
+def run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = "") -> str:
     """Why the program fails its tests, or nothing if it passes. Blocks until all its processes are gone."""
     require()
-    return _run(program, tests, seconds, memory_mb)
+    reason = _run(program, tests, seconds, memory_mb, stub)
+    lines = dict(enumerate(tests.split("\n"), 1))
+    return re.sub(LINE + r"(\d+)", lambda match: lines.get(int(match[1]), "").strip(), reason)[:200]
 
 
 @cache
 def require() -> None:
     """Raise a UserError unless programs can be run here."""
     try:
-        problem = _run(_TRIAL, "", 60, 2048)
+        problem = _run(_SELF_TEST, "", 60, 2048)
     except SandboxError as error:
         problem = str(error)
     if problem:
@@ -52,20 +60,34 @@ def import_path() -> list[str]:
     return [library, f"{library}/lib-dynload", *packages]
 
 
-def _run(program: str, tests: str, seconds: float, memory_mb: int) -> str:
-    job = marshal.dumps((program, tests, seconds, memory_mb << 20))
-    patience = 60 + 30 * seconds
-    # The warden ends everything when this pipe closes, which the kernel sees to however we die.
-    theirs, ours = os.pipe()
-    with open(theirs, "rb") as watched, open(ours, "wb"):
-        command = [*_command(), str(watched.fileno())]
+@cache
+def _compiled_modules() -> dict[str, CodeType]:
+    """The modules that run inside the sandbox, each after those that it imports."""
+    modules = {}
+    for name in ("guards", "observer", "runner", "supervisor"):
+        source = Path(__file__).with_name(f"{name}.py").read_bytes()
+        with PARSER_LOCK:
+            modules[f"{__package__}.{name}"] = compile(source, SANDBOX_FILE, "exec")
+    return modules
+
+
+def _run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = "") -> str:
+    job = (program, compile_tests(tests, program, stub), seconds, memory_mb << 20)
+    payload = marshal.dumps((_compiled_modules(), job))  # type: ignore[arg-type]
+    timeout = 60 + 30 * seconds
+    # The supervisor ends everything when this pipe closes, and the kernel closes it however this process ends.
+    reader, writer = os.pipe()
+    with open(reader, "rb"), open(writer, "wb"):
+        command = [*_command(), str(reader)]
         try:
-            done = subprocess.run(command, input=job, capture_output=True, env={}, pass_fds=[theirs], timeout=patience)
+            done = subprocess.run(
+                command, input=payload, capture_output=True, env={}, pass_fds=[reader], timeout=timeout
+            )
         except subprocess.TimeoutExpired:
-            raise SandboxError(f"no verdict after {patience:g} s: the machine is overloaded") from None
+            raise SandboxError(f"no verdict after {timeout:g} s: the machine is overloaded") from None
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise SandboxError(said or f"the sandbox ended with status {done.returncode}")
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise SandboxError(last_line or f"the sandbox ended with status {done.returncode}")
     return done.stdout.decode(errors="replace")
 
 
@@ -81,9 +103,9 @@ def _command() -> list[str]:
     for scratch in ("/tmp", "/dev/shm"):
         command += ["--size", str(SCRATCH_BYTES), "--perms", "1777", "--tmpfs", scratch]
     # Of Python's prefix only the libraries: the rest may be a home or a project, or hold keys in an activation script.
-    for path in [*_SYSTEM, python, os.path.realpath(f"{sys.base_prefix}/lib"), *import_path()]:
+    for path in [*_SYSTEM_PATHS, python, os.path.realpath(f"{sys.base_prefix}/lib"), *import_path()]:
         command += ["--dir", os.path.dirname(path), "--ro-bind-try", path, path]
-    command += ["--ro-bind", str(Path(__file__).with_name("warden.py")), "/warden.py"]
+    command += ["--ro-bind", str(Path(__file__).with_name("bootstrap.py")), "/bootstrap.py"]
     command += ["--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
     environment = {
         "PATH": "/usr/bin:/bin",
@@ -97,4 +119,4 @@ def _command() -> list[str]:
     }
     for name, value in environment.items():
         command += ["--setenv", name, value]
-    return [*command, python, "-S", "/warden.py"]
+    return [*command, python, "-S", "/bootstrap.py"]

@@ -2,8 +2,11 @@
 
 import ast
 import asyncio
+import re
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from importlib.machinery import PathFinder
 from typing import Annotated, ClassVar
 
@@ -15,12 +18,31 @@ from evalmake.models.engine import machine
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer
 from evalmake.scoring.extract.blocks import parse, parse_stub
-from evalmake.scoring.extract.program import DEFINITIONS, FUNCTIONS, IMPORTS, take_program
+from evalmake.scoring.extract.program import FUNCTIONS, IMPORTS, assigned_names, take_program
 from evalmake.scoring.sandbox import bubblewrap
+from evalmake.scoring.sandbox.instrument import compile_tests
+from evalmake.scoring.sandbox.runner import NO_ASSERTIONS
+from evalmake.scoring.sandbox.syntax import can_vary, last_name, names_of
 
 _CORES = machine.cores()
 # One pool for all datasets, so that together they run a program for each core.
 _POOL = ThreadPoolExecutor(_CORES, "sandbox")
+
+# Wrong programs to try tests on. The first gives objects that equal nothing. The others are for tests that pass it,
+# such as `assert is_prime(2)`: one gives objects that cannot be examined, and one gives None.
+_STAND_IN = """
+class StandIn:
+    def __call__(self, *args, **kwargs): return StandIn()
+    def __getattr__(self, name): return StandIn()
+    {change}
+globals().update(dict.fromkeys({names!r}, StandIn()))
+"""
+_STAND_IN_CHANGES = [
+    "",
+    "__eq__ = __ne__ = __repr__ = __getattr__ = None",
+    "def __call__(self, *args, **kwargs): return None",
+]
+_tried_outlines: set[frozenset[str]] = set()
 
 
 class Code(Scorer, frozen=True, kw_only=True):
@@ -30,7 +52,7 @@ class Code(Scorer, frozen=True, kw_only=True):
     needs_row: ClassVar[bool] = True
 
     tests: str
-    """A template of Python that runs after the program, among its names, and raises an exception if it is wrong."""
+    """A template of Python that runs after the program, among its names, and asserts that it is right."""
     stub: str = ""
     """A template of the code that the model was given: imports, helpers and a signature for a body to complete."""
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 8
@@ -47,48 +69,112 @@ class Code(Scorer, frozen=True, kw_only=True):
 
     def check(self, sample: Sample) -> None:
         bubblewrap.require()
-        try:
-            option = "stub"
-            stub = parse_stub(render(self.stub, sample.row))
-            option = "tests"
-            tests = parse(render(self.tests, sample.row))
-        except SyntaxError as error:
-            raise UserError(f"the scorer's `{option}` is not Python: {error.msg}, in {error.text!r:.80}.") from None
-        except UserError as error:
-            raise UserError(f"the scorer's `{option}`: {error}") from None
-        if all(map(_is_inert, tests)):
-            raise UserError("the scorer's `tests` neither call nor assert anything, so any program would pass.")
-        if name := _never_called(tests):
-            raise UserError(f"the scorer's `tests` never call '{name}', so any program would pass. Add the call.")
-        for name in _imported(stub + tests):
+        stub, given = _read_option("stub", self.stub, sample)
+        tests, statements = _read_option("tests", self.tests, sample)
+        for name in _imported_packages(given + statements):
             if name not in sys.stdlib_module_names and not PathFinder.find_spec(name, bubblewrap.import_path()):
                 raise UserError(f"the scorer's `tests` or `stub` import '{name}'. Install it, and not as editable.")
+        try:
+            tests = _with_given_helpers(tests, stub)
+            has_assertions = compile_tests(tests, stub=stub)["has_assertions"]
+            names = names_of(tests)
+        except SyntaxError as error:
+            raise UserError(f"the scorer's `tests` is not Python: {error.msg}, in line {error.lineno}.") from None
+        except UserError as error:
+            raise UserError(f"the scorer's `tests` {error}") from None
+        if not has_assertions:
+            raise UserError("the scorer's `tests` assert nothing, so any program would pass. Use `assert`.")
+        # A trial costs as much as scoring a program, so rows whose tests have the same outline share one.
+        outline = frozenset(_outline(statements))
+        if outline not in _tried_outlines:
+            self._refuse_if_cannot_fail(tests, stub)
+            _tried_outlines.add(outline)
+        if not names.from_program and self._passes_without_program(tests, stub):
+            task = set(re.findall(r"\w+", f"{stub} {' '.join(str(message) for message in sample.messages)}"))
+            if not names.builtins & task:
+                raise UserError("the scorer's `tests` use nothing from the program, so any program would pass.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         return await asyncio.get_running_loop().run_in_executor(_POOL, self._score, sample, prediction.response or "")
 
     def _score(self, sample: Sample, reply: str) -> Score:
-        tests = render(self.tests, sample.row)
-        program = take_program(reply, tests, render(self.stub, sample.row))
-        reason = bubblewrap.run(program, tests, self.timeout, self.memory_mb) if program else "no program"
+        stub = render(self.stub, sample.row)
+        tests = _with_given_helpers(render(self.tests, sample.row), stub)
+        program = take_program(reply, tests, stub)
+        reason = self._failure(program, tests, stub) if program else "no program"
         return Score(answer=program, scores={"accuracy": float(not reason)}, reason=reason)
 
+    def _failure(self, program: str, tests: str, stub: str) -> str:
+        reason = bubblewrap.run(program, tests, self.timeout, self.memory_mb, stub)
+        if reason == NO_ASSERTIONS:
+            # The program is to blame only if another program does reach an assertion.
+            self._refuse_if_cannot_fail(tests, stub)
+        if reason:
+            return reason
+        names = names_of(tests)
+        if not names.from_program and self._passes_without_program(tests, stub):
+            defined = set().union(*map(assigned_names, parse(program)))
+            if not names.builtins & defined:
+                return "the program defines nothing that the tests use"
+        return ""
 
-def _is_inert(statement: ast.stmt) -> bool:
-    """As are tests that define `check` and never call it, and a list of tests that was printed and not joined."""
-    acts = (ast.Call, ast.Assert, ast.Raise)
-    return isinstance(statement, DEFINITIONS) or not any(isinstance(node, acts) for node in ast.walk(statement))
+    def _refuse_if_cannot_fail(self, tests: str, stub: str) -> None:
+        names = sorted(names_of(tests).from_program - sys.stdlib_module_names)
+        for change in _STAND_IN_CHANGES:
+            reason = _trial(_STAND_IN.format(names=names, change=change), tests, stub, self.timeout, self.memory_mb)
+            if reason == NO_ASSERTIONS and not change:
+                raise UserError(
+                    "the scorer's `tests` end without running an assertion, so any program would pass. "
+                    "Call the function that holds the assertions, and do not skip them or catch their errors."
+                )
+            if reason or not names:
+                return
+        raise UserError("the scorer's `tests` assert nothing about the program's results, so any program would pass.")
+
+    def _passes_without_program(self, tests: str, stub: str) -> bool:
+        """True if the tests ignore the program, or if it is to define a function like one of Python's own."""
+        return not _trial("", tests, stub, self.timeout, self.memory_mb)
 
 
-def _never_called(tests: list[ast.stmt]) -> str:
-    """A function that nothing refers to, if all assertions are in such functions, as in a file meant for pytest."""
-    named = {node.id for node in ast.walk(ast.Module(tests, [])) if isinstance(node, ast.Name)}
-    asserting = [statement for statement in tests if "assert" in ast.unparse(statement)]
-    idle = [one.name for one in asserting if isinstance(one, FUNCTIONS) and named.isdisjoint([one.name, "globals"])]
-    return idle[0] if idle and len(idle) == len(asserting) else ""
+@lru_cache(maxsize=256)
+def _trial(program: str, tests: str, stub: str, seconds: float, memory_mb: int) -> str:
+    return bubblewrap.run(program, tests, seconds, memory_mb, stub)
 
 
-def _imported(statements: list[ast.stmt]) -> list[str]:
+def _read_option(option: str, template: str, sample: Sample) -> tuple[str, list[ast.stmt]]:
+    """The option's text for this sample, and its statements."""
+    try:
+        source = render(template, sample.row)
+        return source, parse_stub(source) if option == "stub" else parse(source)
+    except SyntaxError as error:
+        raise UserError(f"the scorer's `{option}` is not Python: {error.msg}, in {error.text!r:.80}.") from None
+    except UserError as error:
+        raise UserError(f"the scorer's `{option}`: {error}") from None
+
+
+def _with_given_helpers(tests: str, stub: str) -> str:
+    """Tests with no assertion of their own may call a helper in the stub. It then becomes a part of them."""
+    helpers = [node for node in parse_stub(stub)[:-1] if isinstance(node, FUNCTIONS) and node.name in tests]
+    if not helpers or compile_tests(tests, stub=stub)["has_assertions"]:
+        return tests
+    return "\n".join([*map(ast.unparse, helpers), tests])
+
+
+def _outline(statements: list[ast.stmt], path: str = "") -> Iterator[str]:
+    """The kinds of statement and how they are nested, such as `/FunctionDef/For/Assert`."""
+    for node in statements:
+        if isinstance(node, ast.Assert) and not can_vary(node.test):
+            continue
+        kind = f"{path}/{type(node).__name__}"
+        if isinstance(node, ast.Expr):
+            kind += f":{last_name(node.value)}"
+        if isinstance(node, ast.If | ast.While):
+            kind += f":{can_vary(node.test)}"
+        yield " ".join([kind, *map(last_name, getattr(node, "decorator_list", []))])
+        yield from _outline(getattr(node, "body", []), kind)
+
+
+def _imported_packages(statements: list[ast.stmt]) -> list[str]:
     imports = [statement for statement in statements if isinstance(statement, IMPORTS)]
     modules = [getattr(node, "module", None) or alias.name for node in imports for alias in node.names]
     return [module.partition(".")[0] for module in modules]
