@@ -21,6 +21,20 @@ AFTER = ["", "\n", "\n\nI hope that these 2 steps help.", "\n\nQuestion: What is
 PIECES = [
     *["answer", " is ", "Answer:", r"\boxed", "{", "}", "####", r"\frac", "$", "**", "(", ")", "\\", " or ", "not "],
     *["0", "1", "000", "9" * 30, ",", ".", "/", "-", "^", "e", "%", "=", " ", "\n", "A", "B", "I", "İ", "ſ", "万", "²"],
+    *[
+        "<answer>",
+        "</answer>",
+        "<|end_of_box|>",
+        '{"answer": ',
+        '"',
+        r"\ud83d",
+        "Б",
+        "ب",
+        "‑",
+        "\u200b",
+        "答案",
+        "正确",
+    ],
     *["½", "one ", "ſix", "hundred", " third", "Wait, ", "\nQ: ", "٣", "\x00", "~~", "K", "wait", "so ", " is correct"],
 ]
 
@@ -70,7 +84,7 @@ def test_no_jumble_of_cues_breaks_a_scorer(project, scorer):
     ("scorer", "gold"), [("number", 7), ("math", 7), ("choice", {"answer": "B", "options": ["x", "y"]})]
 )
 def test_the_answer_is_found_after_a_megabyte_of_looping(project, scorer, gold):
-    loops = ["the answer is ", r"\boxed{", "1,", " ", "(A) or ", "\n", "**"]
+    loops = ["the answer is ", r"\boxed{", "1,", " ", "(A) or ", "\n", "**", "５", "<answer>1</answer> or ", '{"a": ']
     ending = "\n\nSo the answer is " + (r"\boxed{B}." if scorer == "choice" else r"\boxed{7}.")
     replies = [loop * (10**6 // len(loop)) + ending for loop in loops]
     assert verdicts(project, scorer, replies, gold) == [True] * len(loops)

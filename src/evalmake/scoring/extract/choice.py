@@ -3,87 +3,152 @@
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 
 from evalmake.records import letter
-from evalmake.scoring.extract.mentions import Choices, asserted, mentions, plain
+from evalmake.scoring.extract.languages import CORRECT, IS, OR
+from evalmake.scoring.extract.mentions import Choices, asserted, mentions, plain, with_latin_letters
+from evalmake.scoring.extract.multiple import hedges, with_lists_joined
 from evalmake.scoring.extract.statements import (
-    OR,
     REACH,
     RIVAL,
     THEREFORE,
     TRIES,
+    Answer,
+    alternative,
+    answer_part,
+    is_counterfactual,
     other_box,
-    own_part,
     statements,
     withdrawal,
 )
+from evalmake.scoring.extract.structure import fold_signs
 
 _LOWER_LABEL = re.compile(
     rf"\W{{0,3}}(?:[Oo]ption |[Cc]hoice )?\(?([a-z])(?:\)?(?:,| {OR}) \(?(?!i )([a-z])\b"
     r"|[):,]|\.(?!\w)|[ \]]*(?:\n|\Z)| because)"
 )
 _FILLER = re.compile(
-    r"(?:[\W_]|选项|\b(?:[a-z]+ly|option|choice|letter|therefore|thus|then|indeed|most|still|either|the"
+    r"(?:[\W_]|选项|ข้อ|विकल्प|الخيار"
+    r"|\b(?:[a-z]+ly|options?|choices?|letter|вариант|la|(?-i:a(?= |\Z))|letra|opci[oó]n"
+    r"|therefore|thus|then|indeed|most|still|either|the"
     r"|i think|it is|it's)\b)*",
     re.I,
 )
+_FILLER_WORD = re.compile(r"\A(?:option|choice) ", re.I)
 _CUE = re.compile(
     r"\b(?:(?:correct|right|best|final|my|appropriate|likely|closest) (?:option|choice|one|statement|response|pick)"
     r"(?: (?:is|would be|must be)|\**:)|(?:i|we)(?:'ll|'d| will| would)? (?:choose|pick|select|go with|say)|going with"
-    r"|(?:corresponds to|matches) (?=\W{0,3}(?:option|choice|\()))|(?<!不)(?<!不能)选择?(?!项)|正确选项[是为]"
+    r"|(?:corresponds to|matches) (?=\W{0,3}(?:option|choice|\()))|(?<!不)(?<!不[能应可])选择?(?!项)"
+    r"|(?<!不)(?:正确|符合题意)的?(?:选项|一项|说法)?[是为:]"
     r"|^\**(?:choice|selection|selected option)\**:|^\**ans\**[.:]",
     re.I | re.M,
 )
+_CUE_ABROAD = re.compile(rf"{CORRECT}(?: \w+)?(?: {IS}| ?[:は])", re.I)
 _PRAISE = re.compile(
-    r" (?:is|as|seems|must be|would be) (?:\w+ly )?(?:(?:the|my|our) (?:only |most |\w+st )?)?\**"
+    r" (?:is|are|as|seems|must be|would be) (?:\w+ly )?(?:(?:the|my|our) (?:only |most |\w+st )?)?\**"
     r"(?:correct|right(?! to| of)|best|answer|final answer|appropriate"
     r"|(?:more|most) (?:plausible|likely|accurate)(?! \w))\b| fits be(?:st|tter)"
-    r"|(?P<tick>(?: [-–—(]|:\**|(?<=\b[A-Z])[).]) ?\**(?i:correct|right)\b(?! \w|\?)| ?[✓✔✅])|项?是?正确|が正"
+    r"|(?P<tick>(?: [-–—(]|:\**|(?<=\b[A-Z])[).]) ?\**(?i:correct|right)\b(?! \w|\?)| ?[✓✔✅]"
+    r"|(?:选?项)?(?:的?(?:说法|表述))?[:：，]?才?是?(?:正确|对的|对(?!\w)|最合适|最佳))|が正"
+)
+_FITS_QUESTION = re.compile(r"(?<![不太])(?:符合题意|符合题干|当选)(?!的)")
+"""Where the false statement is asked for, a Chinese reply calls the others correct and says that this one fits."""
+_ENDS_IN_CORRECT = re.compile(r"[，。.] ?正确(?=[。；]|$)", re.M)
+_BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\}){1,400})\}")
+_BOXED_LABEL = re.compile(
+    r"\W*(?:\(?[A-Za-z]{1,2}(?:[).:]|\W*\Z| +-?\d| ?[,、/] ?[A-Z]\b(?![_^])| [A-Za-z]{2})|[^\W\d]{3})"
 )
 _SENTENCES = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.) +|(?<=[a-z] [A-Z]\.) +(?=[A-Z][a-z]* )|\n+|(?<=。)")
 _WORKING = re.compile(r"\w{3,}(?: \w+)? (?:is|was|has) (?!correct|right|the (?:correct|right|best))[^.]*\. \w")
 _LISTED = re.compile(r"^[ -]{0,4}(?:Option )?\(?([A-Z]{1,2})(?:[).:](?=\s|$)| -| *$)", re.M)
 
 
-def find_choice(reply: str, texts: list[str]) -> str | None:
-    """The label of the choice. None if there is none, or the reply hedges between several."""
-    reply = re.sub(r"\A\s*(?:1\.|A:(?= \(?[A-Z]\W*\Z)) ", "", own_part(reply))  # "1. B" and "A: B" mean B.
-    choices = {letter(i): " ".join(plain(text).lower().split()).rstrip(".") for i, text in enumerate(texts)}
+def find_choice(reply: str, texts: list[str], multiple: bool = False) -> Answer[set[str]]:
+    """The labels that the reply gives. Unless the question asks for `multiple` choices, several are a hedge."""
+    choices = {letter(i): " ".join(plain(fold_signs(text)).lower().split()).rstrip(".") for i, text in enumerate(texts)}
+    reply, marked = answer_part(reply)
+    reply = re.sub(r"\A\s*(?:1\.|A:(?= \(?[A-Z]\W*\Z)) ", "", reply)  # "1. B" and "A: B" mean B.
+    reply = with_latin_letters(reply, choices)
+    if "\\boxed" in reply:
+        reply = _BOX.sub(lambda box: box[0] if _holds_choice(box[1], choices) else "", reply)
+    if multiple:
+        reply = with_lists_joined(reply, choices)
     own = reply[: -5 * REACH] + RIVAL.sub("", reply[-5 * REACH :])
     if own != reply and not any(map(RIVAL.search, texts)) and mentions(plain(own[-5 * REACH :]), choices):
         reply = own
-    if stated := next(_stated(reply, choices), None):
+    if stated := next(_stated(reply, choices, multiple), None):
         end, labels = stated
-        if rest := withdrawal(reply, end):
-            labels = _concluded(rest, choices, last_word=True) or labels
+        rest = withdrawal(reply, end)
+        if rest and (corrected := _concluded(rest, choices, last_word=True)):
+            return Answer(corrected, inferred=True)
+        if other := _opening(plain(alternative(reply, end)), choices) - labels:
+            return Answer(set() if multiple else labels | other)
+        answer = Answer(labels)
     else:
-        labels = _concluded(reply, choices)
-    return labels.pop() if len(labels) == 1 else None
+        answer = Answer(_concluded(reply, choices), inferred=not marked and not _stands_alone(reply, choices))
+    return Answer(set()) if multiple and hedges(reply, answer.value, choices) else answer
 
 
-def _stated(reply: str, choices: Choices) -> Iterator[tuple[int, set[str]]]:
+def _holds_choice(box: str, choices: Choices) -> bool:
+    """Whether a box holds a label, words or a choice's text, and not some other formula."""
+    text = plain(box).strip()
+    return bool(_BOXED_LABEL.match(text)) or _is_mention(text.rpartition("=")[2].strip(), choices, opens=True)
+
+
+def _stands_alone(reply: str, choices: Choices) -> bool:
+    """Whether the first or last line is just a choice, or the reply is a label and the start of its text."""
+    lines = plain(reply.strip()[:REACH]).split("\n")[0], plain(reply.strip()[-REACH:]).split("\n")[-1]
+    label, _, start = lines[0].partition(" ")
+    cut_short = "\n" not in reply.strip() and choices.get(label.strip("().:").upper(), "?").startswith(start.lower())
+    return cut_short or any(_is_mention(_FILLER_WORD.sub("", line).rstrip(". "), choices) for line in lines)
+
+
+def _stated(reply: str, choices: Choices, multiple: bool) -> Iterator[tuple[int, set[str]]]:
     """The end of each cue and the choices that it names. The plainest kind of cue comes first, and of it the last."""
+    boxed_values = []
     for statement in statements(reply):
         text = plain(other_box(reply, statement) + statement.text).lstrip(" \n:#>")
         heads_working = statement.kind == "label" and statement.start == 0 and _WORKING.match(text)
         labels = set() if heads_working else _opening(text, choices)
         if not labels and statement.kind != "label":
             labels = asserted(_SENTENCES.split(text)[0].rpartition("=")[2], choices)
-        if labels:
+        if not labels and text.startswith("A ") and reply.endswith(" is ", 0, statement.end):
+            labels = {"A"}  # Within a sentence, a capital A is no article.
+        if labels and statement.kind == "box" and not _BOXED_LABEL.match(text):
+            boxed_values.append((statement.end, labels))  # It may be a step of the working, so a letter comes first.
+        elif labels:
             yield statement.end, labels
-    for cue in reversed(deque(_CUE.finditer(reply), TRIES)):
+    yield from boxed_values
+    for cue in chain(_last_first(_CUE, reply), _last_first(_CUE_ABROAD, reply)):
         if labels := _opening(plain(reply[cue.end() : cue.end() + REACH]), choices):
             yield cue.end(), labels
+    if fitting := _passed(_FITS_QUESTION, reply, choices) or _passed(_ENDS_IN_CORRECT, reply, choices):
+        yield len(reply), fitting
     ticked: set[str] = set()
-    for praise in reversed(deque(_PRAISE.finditer(reply), TRIES)):
+    for praise in _last_first(_PRAISE, reply):
         clause = _SENTENCES.split(plain(reply[max(0, praise.start() - REACH) : praise.start()]))[-1]
         for last in mentions(clause, choices)[-1:]:
             if last.end >= len(clause.rstrip(") ,")) and last.labels <= asserted(clause, choices):
-                if not praise["tick"] and not ticked:
+                if not (praise["tick"] or ticked or multiple):
                     yield praise.end(), last.labels
                 ticked |= last.labels
     if ticked:  # A list of verdicts may pass several.
         yield len(reply), ticked
+
+
+def _last_first(pattern: re.Pattern[str], reply: str) -> Iterator[re.Match[str]]:
+    yield from reversed(deque(pattern.finditer(reply), TRIES))
+
+
+def _passed(verdict: re.Pattern[str], reply: str, choices: Choices) -> set[str]:
+    """The choices that a Chinese verdict is about: for each, the last one that its line names before it."""
+    labels: set[str] = set()
+    for found in () if reply.isascii() else _last_first(verdict, reply):
+        line = plain(reply[max(0, found.start() - REACH) : found.end()]).rpartition("\n")[2]
+        for last in mentions(line, choices)[-1:]:
+            labels |= last.labels
+    return labels
 
 
 def _opening(text: str, choices: Choices) -> set[str]:
@@ -111,6 +176,8 @@ def _concluded(reply: str, choices: Choices, last_word: bool = False) -> set[str
     if alone and _is_mention(last_line, choices) and (labels := _opening(last_line, choices)):
         return labels
     sentences = [sentence for sentence in _SENTENCES.split(tail) if sentence.strip()] or [""]
+    if len(sentences) > 1 and is_counterfactual(sentences[-1], question=""):
+        sentences.pop()
     working = (
         len(sentences) > 4
         or len(tail) > REACH
@@ -129,8 +196,11 @@ def _concluded(reply: str, choices: Choices, last_word: bool = False) -> set[str
     return last if working or listing else {label for sentence in sentences for label in asserted(sentence, choices)}
 
 
-def _is_mention(text: str, choices: Choices) -> bool:
-    return any(first.start <= 1 and first.end >= len(text) - 1 for first in mentions(text, choices)[:1])
+def _is_mention(text: str, choices: Choices, opens: bool = False) -> bool:
+    """Whether the text is one mention and no more. If `opens`, a unit may follow it."""
+    for first in mentions(text, choices)[:1]:
+        return first.start <= 1 and (first.end >= len(text) - 1 or (opens and text[first.end :].strip().isalpha()))
+    return False
 
 
 def _ending(sentence: str, choices: Choices, working: bool) -> set[str]:

@@ -5,18 +5,36 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from evalmake.scoring.extract.number import find_number, gives_up
+from evalmake.scoring.extract.latex import as_latex
+from evalmake.scoring.extract.number import OPENS_WITH_NUMBER, find_number, gives_up, is_vague
 from evalmake.scoring.extract.numerals import NUMBER, Value, plain, readings, spell
-from evalmake.scoring.extract.statements import REACH, Statement, first_sentence, own_part, statements, withdrawal
+from evalmake.scoring.extract.statements import (
+    REACH,
+    Answer,
+    Statement,
+    alternative,
+    answer_part,
+    first_sentence,
+    is_alternative,
+    is_counterfactual,
+    statements,
+    withdrawal,
+)
+from evalmake.scoring.extract.structure import fold_signs
 
 _MATH = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])+)\$\$?|\\\((.+?)\\\)|\\\[(.+?)\\\]", re.S)
 _JOINED = re.compile(r"(?:[\s$,;]|\\[()\[\], ]|\\q?quad|\\text\{|\}|\band\b|\bor\b|\b[a-z](?:_\{?\d)? ?=)*")
-_PROSE = re.compile(r"(?<![\\A-Za-z{])(?!sqrt|sin|cos|tan|cot|sec|csc|log|exp|inf)[A-Za-z]{3,}|[^\W\d_A-Za-zα-ω]{2}")
+_PROSE = re.compile(
+    r"(?<![\\A-Za-z{])(?!sqrt|cbrt|abs\(|arc[sct]|sin|cos|tan|cot|sec|csc|log|exp|inf|theta|alpha|beta)[A-Za-z]{3,}|[^\W\d_A-Za-zα-ω]{2}"
+    r"|[\u0900-\u0e7f\u3040-\ud7af]|\b[Ss]o\b"
+)
+_TEXT = re.compile(r"\\text\w*\{[^{}]*\}")
+_WORKING = re.compile(r"=.*=|\d.*=|\b(?:[Ss]o|[Ii]s|[Ii]t)\b")
 _REASON = re.compile(r"(?<=[\d$)}]),? (?:because|since|which|where|when|as)\b")
 _PREDICATE = re.compile(r"\b(?:is|are|equals|get)\b:?")
 _UNIT = re.compile(
     r"""(?:(?<=[\d})π])|(?<=\\pi))(?!.*(?:illion|thousand|hundred))
-    (?: \ ?\\(?:text\w*|mbox|mathrm)\{\ ?(?![ie]\}|[ap]\.?m\b)[A-Za-z][A-Za-z ./]*\}
+    (?: \ ?\\(?:text\w*|mbox|mathrm)\{\ ?(?![ie]\}|(?i:[ap]\.?m)\b)[A-Za-z][A-Za-z ./]*\}
       | (?:\ (?!sin|cos|tan|cot|sec\b|csc|log|exp)(?:[a-z]{3,}|[ckm]m|[km]g|m[lL]|ft)\b)+ )(?:\^[23])?\Z""",
     re.X,
 )
@@ -26,16 +44,9 @@ gal|gallon s|sec|second min|minute h|hr|[mk]ph|hour day week month year dollar c
 sq|squared?|2 cu|cubic|cubed|3"""
 """The spellings of each unit that is told from the others. Words such as "apples" and "units" contradict none."""
 _NEXT_WORD = re.compile(r"(?:\$|\\\))? (?!in )((?:square |cubic )?[a-z]+)\b")
-_SIGNS = str.maketrans(
-    {"−": "-", "×": r"\times ", "·": r"\cdot ", "π": r"\pi ", "∞": r"\infty ", "°": r"^\circ ", "²": "^2", "³": "^3"}
-    | {"±": r"\pm ", "∪": r"\cup ", "≤": r"\le ", "≥": r"\ge "}
-)
 _TIDYING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"(?:√|(?<!\\)sqrt) ?(?:\(([^()]*)\)|(\d+|[a-z]))", r"\\sqrt{\1\2}"),
-        (r"(?<=[\w)}])(?:\*\*| \*\* |\^(?=\())(?:\(((?:[^()]|\([^()]*\))*)\)|(-?(?:[\d.]+|[a-z]\b)))", r"^{\1\2}"),
-        (r"(?<![\\a-z])pi\b", r"\\pi"),
         (r"\{,\}|,\\! ?", ","),
         (r"\\(?:left|right|displaystyle)(?![a-z])|\\?\$|(?<!\\)\\[!()\[\]]", ""),
         (r"(?<=\d)\\,(?=\d{3})", ""),
@@ -46,6 +57,7 @@ _TIDYING = [
         (r"\A(?:\\text\w*\{ ?\([A-E]\) ?\} ?|\([A-E]\) )(?=[-\d\\])", ""),
         (r"\\frac ?(\d|\{[^{}]*\}) ?(\d)", r"\\frac\1{\2}"),
         (r"\\(frac|sqrt) ?(\d)", r"\\\1{\2}"),
+        (r"(\\frac\{[^{}]*\}) ?([a-z])", r"\1{\2}"),
         (r"_\{(\d)\}", r"_\1"),
         (r"\^\{(\d|\\circ)\}", r"^\1"),
         (r"\A\\(?:text\w*|math[rb]\w+|mbox)\{([^{}]*)\}\Z", r"\1"),
@@ -72,8 +84,8 @@ def _measures(unit: str) -> set[str]:
     return {measure for measure in _MEASURES.split() if re.search(rf"\b(?:{measure})s?\b", unit, re.I)}
 
 
-def find_expression(reply: str) -> str | None:
-    reply = own_part(reply)
+def find_expression(reply: str, question: str = "") -> Answer[str | None]:
+    reply, marked = answer_part(reply)
     found = list(statements(reply))
     boxes = [statement for statement in found if statement.kind == "box"]
     for statement in found:
@@ -87,19 +99,33 @@ def find_expression(reply: str) -> str | None:
             answer = _in_sentence(first_sentence(statement.text), stated=not boxes)
         if answer:
             rest = withdrawal(reply, statement.end)
-            return (rest and _conclusion(rest)) or answer
-    return _conclusion(reply)
+            if rest and (corrected := _conclusion(rest, question)):
+                return Answer(corrected, inferred=True)
+            hedge = alternative(reply, statement.end)
+            other = hedge and _in_sentence(hedge, stated=False)
+            return Answer(f"{answer}, {other}" if other else answer)
+    if OPENS_WITH_NUMBER.match(reply) and not (number := find_number(reply, question)).inferred and number.value:
+        return Answer(spell(number.value[0]))
+    is_formula = len(reply) < REACH and not _PROSE.search(_UNIT.sub("", _TEXT.sub("", reply).strip(" \n*.")))
+    if marked and is_formula and "=" not in reply:
+        return Answer(_in_sentence(" ".join(reply.split()), stated=True) or reply)
+    answer = _conclusion(reply, question)
+    is_working = "\n" in reply.strip() or _WORKING.search(reply, 0, REACH)
+    just_the_answer = len(reply.split()) == 1 or (is_formula and not is_working)
+    return Answer(answer, inferred=bool(answer) and not marked and not just_the_answer)
 
 
-def _conclusion(reply: str) -> str | None:
+def _conclusion(reply: str, question: str) -> str | None:
     tail = re.sub(r"(?<=\\\[)\s+|\s+(?=\\\])|(?<=\$\$)\n|\n(?=\$\$)", "", reply[-REACH:]).replace(".\\]", "\\]")
-    sentences = [sentence for sentence in re.split(r"(?<=\.)\s|[\n。]", tail) if sentence.strip(" *")]
-    if not sentences or gives_up(reply):
+    sentences = [sentence for sentence in re.split(r"(?<=\.)\s|[\n。]", tail) if sentence.strip(" *`")]
+    while sentences and is_counterfactual(sentences[-1], question):
+        sentences.pop()
+    if not sentences or gives_up(reply) or is_vague(sentences[-1]) or is_alternative(sentences[-1]):
         return None
     set_off = len(reply.split()) == 1 or ("**" in sentences[-1] and not re.search(r"\d", sentences[-1]))
     if answer := _in_sentence(sentences[-1], stated=set_off):
         return answer
-    number = find_number(reply)
+    number = find_number(reply, question).value
     return spell(number[0]) if number else None
 
 
@@ -122,7 +148,7 @@ def _with_unit(formula: str, text: str, end: int) -> str:
 
 def _in_sentence(sentence: str, stated: bool) -> str | None:
     """What follows the sentence's last "is": a formula, several joined by "and" or "or", or one stated word."""
-    sentence = _PREDICATE.split(_REASON.split(sentence)[0])[-1].rstrip(" \n*.。").lstrip(" \n*")
+    sentence = _PREDICATE.split(_REASON.split(sentence)[0])[-1].rstrip(" \n*.。").lstrip(" \n*:")
     if sentence.startswith("not "):
         return None
     if spans := list(_MATH.finditer(sentence)):
@@ -137,9 +163,10 @@ def _in_sentence(sentence: str, stated: bool) -> str | None:
     return sentence if not _PROSE.search(_UNIT.sub("", sentence)) or (stated and sentence.isalpha()) else None
 
 
+@lru_cache(maxsize=256)
 def quantity(expression: str) -> Quantity:
     """The expression less differences of LaTeX style, so that equal answers mostly have equal spellings."""
-    text = " ".join(expression.translate(_SIGNS).split()).removesuffix(".")
+    text = " ".join(as_latex(fold_signs(expression)).split()).removesuffix(".")
     for pattern, replacement in _TIDYING:
         text = pattern.sub(replacement, text).strip()
     text = " ".join(text.split())

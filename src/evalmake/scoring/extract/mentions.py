@@ -5,36 +5,58 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalmake.records import letter
-from evalmake.scoring.extract.statements import OR, THEREFORE
+from evalmake.scoring.extract.languages import ALPHABETS, ALSO_WORDS, LOOK_ALIKES, NOT_AFTER, OR, WRONG
+from evalmake.scoring.extract.statements import THEREFORE
 
 Choices = dict[str, str]
 """Each label's text, plain and in lower case."""
 
-_MARKUP = re.compile(r"\\(?:text\w*|math\w+|boxed)|\\[ ,;!()\[\]]|</?\w{1,8}>|[*`${}\"“”]|(?<!\w)_+|_(?!\w)")
-_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("【】−’İ", "[]-'I")
+_MARKUP = re.compile(
+    r"(?=[\\<*`${}\"_])(?:\\(?:text\w*|math\w+|boxed)|\\[ ,;!()\[\]]|</?\w{1,8}>|[*`${}\"]|(?<!\w)_+|_(?!\w))"
+)
+_NARROW = str.maketrans("，；！？İ", ",;!?I")
+_LETTERS = {sign: letter(index) for alphabet in ALPHABETS for index, sign in enumerate(alphabet)}
+_IN_WORD = r"(?:(?![\u3040-\u309f\u4e00-\u9fff])[\w°\\\u064b-\u0652\u0900-\u0963\u0981-\u0e4e])"
+"""A letter, digit or vowel sign. Chinese characters and hiragana may stand next to a label."""
+_OTHER_LETTER = (
+    rf"(?<!{_IN_WORD})(?<![\d=] |[A-Za-z]\(|\w\.)(?P<sign>{'|'.join([*_LETTERS, *LOOK_ALIKES])})ـ?"
+    rf"(?:(?!{_IN_WORD})|(?=입니다|번|[은는이가]\b))"
+    r"(?P<closed>(?=[*$}]*(?:[.,:)\]。，、]|[ \t]*(?:\n|\Z)|です|입니다| (?:или|либо|أو) )))?"
+)
+"""Not compiled here, since most runs never need it."""
+_FORMULA_BEFORE = re.compile(r"(?:\\(?!q?quad|Rightarrow|rightarrow|implies|therefore|to\b)[A-Za-z]+|[+×]) ?\Z")
+_FORMULA_AFTER = re.compile(r" ?(?:\\(?!q?quad|checkmark)[A-Za-z]|[+×<≤≥∝]|- ?\d+[A-Za-z]\b)")
 _LABEL = re.compile(
     r"(?<![A-Za-z\d°\\^_-])(?<!\w')(?<![\d=] )(?<![a-zN\d]/)"  # Not part of a word, a unit or a formula.
-    r"(?:[(\[]([A-Z]{1,2})[)\]]|([A-Z]{1,2})(?![A-Za-zÀ-ɏ\d(^_+]|['-][a-z\d]|\.[A-Za-z]| ?=))"
+    r"(?:[(\[]([A-Z]{1,2})[)\]]|([A-Z]{1,2})(?![A-Za-zÀ-ɏ\d(^_+]|['-](?!d[ıiu]r)[a-z\d]|\.[A-Za-z]| ?=))"
 )
 _ARTICLE_OR_PRONOUN = re.compile(
-    r"A (?!(?:is|was|and|or|nor|as|because|since|seems|fits|matches|would|must|for|with|which|here|but|ist|est?)\b)"
+    r"A (?!(?:is|was|and|or|nor|as|because|since|seems|fits|matches|would|must|for|with|which|here|but|ist|est?"
+    rf"|{OR}|und|weil|denn|y|e|et|é|è|porque|pois|parce|car|perché|dan|karena|adalah|và|vì|là|ni|na|kwa)\b)"
     r"[a-z\d]|I (?!(?:is|and|or|as|because|since)\b)[a-z]"
 )
 _CALLED_A_LABEL = re.compile(r"(?:option|choice|letter)s?:? \Z", re.I)
 _INSIDE = re.compile(r"(?<=[a-zÀ-ӿ\d])[a-zÀ-ӿ\d]|(?<=\d)[.,/^]\d|(?<=\d[.,/^])\d|(?<=[-.])\d")
 _ALSO = "option|also|(?:but )?it (?:could|might|may)(?: also)? be"
-_JOINED = re.compile(rf"\)?[ ,]{{0,3}}(?:\(?{OR}|and\b|[/&,、和])[ ,]{{0,3}}(?:(?:{OR}|{_ALSO}) )*", re.I)
+_JOINED = re.compile(
+    rf"\)?[ ,]{{0,3}}(?:\(?{OR}|(?:and|und|et|y|e|и|і|và|dan)\b|[/&,、和与と와과و])"
+    rf"[ ,]{{0,3}}(?:(?:{OR}|{_ALSO}) )*",
+    re.I,
+)
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _BY_PLACE = re.compile(rf"\bthe ({'|'.join(_ORDINALS)}) (?:option|choice)\b(?! ?[,:(])")
-_VERB = re.compile(r" (?:is|was|has|would|does)\b")
+_VERB = re.compile(r" (?:is|was|has|would|does)\b|(?![和或与都均也两三]|选?项?[,、。都均])[一-鿿]")
 _DENIED_BEFORE = re.compile(
     r"(?:\b(?:not|cannot|thought|among|between|(?:wrong|incorrect) answer|nor|neither|none of|than|unlike"
-    r"|instead of|except|rules? out|eliminat\w+|exclud\w+|nicht|pas|although|while|whereas)|n't|不是|不选|排除)"
+    r"|instead of|except|rules? out|eliminat\w+|exclud\w+"
+    r"|nicht|pas|no es|não é|non è|не|bukan|không phải(?: là)?|although|while|whereas)|n't|不是|不选|排除)"
     r"(?: (?:think|believe|it|is|it's|be|options?|choices?|the|an?))* ?\Z",
     re.I,
 )
 _DENIED_AFTER = re.compile(
-    r"[ ,:-]{0,3}(?:(?:is|are|was|does|can|would) ?(?:not|n't)\b|can't|项?都?(?:不|错)"
+    r"[ ,:-]{0,3}(?:(?:is|are|was|does|can|would) ?(?:not|n't)\b|can't"
+    r"|(?:选?项)?(?:的?说法)?[均都也是]?(?:不|错|有误|排除)"
+    rf"|{NOT_AFTER}|(?:[は은는]|ist|sind|es|est|é|è)? ?{WRONG}"
     r"|(?:is |are )?(?:an? |the )?(?:more |most )?(?:\w+ly (?:to be )?|all |both )?"
     r"(?:wrong|incorrect|false|out|ruled out|eliminated|too|distractor)\b)",
     re.I,
@@ -58,7 +80,34 @@ class Mention(NamedTuple):
 
 def plain(text: str) -> str:
     """Text without Markdown, LaTeX's fonts and tags."""
-    return _MARKUP.sub("", text if text.isascii() else text.translate(_NARROW))
+    if not text.isascii():
+        text = text.translate(_NARROW)
+    return _MARKUP.sub("", text.replace("\\ ", " "))
+
+
+def with_latin_letters(reply: str, choices: Choices) -> str:
+    """The reply with each option letter of another script, such as ب or Б, replaced by the Latin one."""
+    found = [] if reply.isascii() else list(re.finditer(_OTHER_LETTER, reply))
+    if not found:
+        return reply
+    # The Cyrillic В is the third letter in a reply that also uses Б, Г or Д as a label. Otherwise it is a B.
+    in_order = any(match["sign"] in "БГДбгд" and match["closed"] is not None for match in found)
+    letters = LOOK_ALIKES | _LETTERS if in_order else _LETTERS | {"в": "B"} | LOOK_ALIKES
+    in_choices = {match["sign"] for text in choices.values() for match in re.finditer(_OTHER_LETTER, text)}
+
+    def latin(match: re.Match[str]) -> str:
+        sign, before = match["sign"], reply[max(0, match.start() - 3) : match.start()].rstrip("*")
+        after_label = before.rstrip().endswith((":", "(")) and match["closed"] is not None
+        if sign.lower() in in_choices:
+            is_label = after_label and sign.lower() not in choices.values()
+        elif sign.islower():
+            is_label = after_label or reply.startswith(")", match.end()) or len(reply) < 3
+        else:
+            mid_sentence = sign.isupper() and before[-2:-1].islower()
+            is_label = sign not in ALSO_WORDS or match["closed"] is not None or mid_sentence
+        return letters[sign] if is_label and letters[sign] in choices else match[0]
+
+    return re.sub(_OTHER_LETTER, latin, reply)
 
 
 def asserted(sentence: str, choices: Choices) -> set[str]:
@@ -86,13 +135,17 @@ def mentions(text: str, choices: Choices) -> list[Mention]:
     return found
 
 
+def _in_formula(text: str, start: int, end: int) -> bool:
+    return bool(_FORMULA_AFTER.match(text, end) or _FORMULA_BEFORE.search(text, max(0, start - 12), start))
+
+
 def _single_mentions(text: str, choices: Choices) -> Iterator[tuple[int, int, str]]:
     """In order. Of two that overlap the longer counts, so that the C of "Vitamin C" is no label."""
     found = []
     for match in _LABEL.finditer(text):
         start, label = match.start(), match[1] or match[2]
         is_word = _ARTICLE_OR_PRONOUN.match(text, start) and not _CALLED_A_LABEL.search(text, max(0, start - 9), start)
-        if label in choices and not is_word:
+        if label in choices and not is_word and (match[1] or not _in_formula(text, start, match.end())):
             found.append((start, match.end(), label))
     lower = text.lower()
     for place in _BY_PLACE.finditer(lower):

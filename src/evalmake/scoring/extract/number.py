@@ -4,17 +4,21 @@ import re
 from collections.abc import Callable
 from itertools import pairwise
 
+from evalmake.scoring.extract.languages import CANNOT_TELL, NOT_AFTER, OR
 from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain, readings, with_digits
 from evalmake.scoring.extract.statements import (
-    OR,
     REACH,
     RIVAL,
     SENTENCE_END,
     THEREFORE,
+    Answer,
     Statement,
+    alternative,
+    answer_part,
     first_sentence,
+    is_alternative,
+    is_counterfactual,
     other_box,
-    own_part,
     statements,
     withdrawal,
 )
@@ -29,22 +33,43 @@ _ASIDE = re.compile(
     r"|Note|Explanation|Here(?:'s| is) (?:how|why)"
     r"|(?:This|That)(?: is|'s) because|Let me know|Feel free|I hope|(?<=\()[A-Z][a-z]+ [a-z])"
 )
-_OPENS_WITH_NUMBER = re.compile(r"[\s*$]{0,6}-?\d[\d,.]{0,20}(?<!\d\.)(?: [^\W\d]+)?[*.]{0,3} *\n\n(?![^\n]*=)")
+OPENS_WITH_NUMBER = re.compile(
+    r"[\s*$]{0,6}-?\d[\d,.]{0,20}(?<!\d\.)(?:(?: [^\W\d]+)?[*.]{0,3} *\n\n|\n(?=[A-Z][a-z]))(?![^\n]*=)"
+)
 _BOLD = re.compile(r"\*\*\\?\$?-?\d[^*:\n]{0,30}(?<!\.\s)\*\*")
 _GOES_ON = re.compile(rf"{THEREFORE.pattern}|total|together|=|\*\*", re.I)
-_CANNOT = ("not ", "'t ", "’t ", "ble to ", "nsufficient ")
+_JUST_A_NUMBER = re.compile(r"[\s*_`$\\(\[]*(?:[a-z] ?= ?)?[-+$€£¥₹]{0,2}[\d.][^\s=]*(?: [^\s=]+)?[ .*]*(?:\n\n|\s*\Z)")
+_PLAN = re.compile(
+    r"""\W*(?:(?:Now|First|Next|Then|OK|Okay|Well|Hmm+),?\ )?
+    (?:[Ll]et(?:\ me|'s|\ us)(?!\ see,)|I(?:\ have|'ve)\ (?:seen|heard)
+      | (?:I|[Ww]e|[Yy]ou)(?:\ (?:still|first|would|will)|'ll|'d)?\ (?:need|have)\ to
+      | (?:[Tt]h(?:e|is)|[Yy]our)\ (?:problem|question)\ (?:mentions|says|states|involves|gives|asks|is\ about)
+      | [Ww]e(?:\ are|'re)\ (?:given|told))\b""",
+    re.X,
+)
+_MUSING = re.compile(
+    r" (?:depends on|to do with|reminds me|comes to mind|for (?:example|instance)|appears (?:somewhere|in)"
+    r"|hard to (?:say|tell)|not sure (?:how|what|whether|if)"
+    r"|(?:interesting|tricky|good|hard) (?:question|problem|number))\b"
+)
+_AFTER_ALL = re.compile(
+    rf"{THEREFORE.pattern}|\*\*|\b(?:but|which|get|gives?|giving|say|go with|buy|pay|make|use|spend|wait|take)\b"
+    r"|: \W?\d|\d[^.]{0,40} (?:is|are|makes|equals) \W?\d"
+)
+_CANNOT = ("not ", "'t ", "ble to ", "nsufficient ")
+_ENGLISH = re.compile(r" (?:the|is|of|and|to) ")
 _GIVES_UP = re.compile(
-    r"""(?:can['’]t|cannot|unable\ to)\ (?:determine|be\ determined|be\ solved)
+    r"""(?:can't|cannot|unable\ to)\ (?:determine|be\ determined|be\ solved)
     | (?:im|t\ )possible\ to\ (?:determine|tell|say)
-    | \b(?:I|[Ww]e)(?:\ can['’]t|\ cannot|\W\w+\ unable\ to)\ (?:solve|finish|tell|say)
-    | (?:n['’o]t\ (?:\w+\ )?enough|nsufficient)\ info | n['’o]t\ know\D*\Z
-    | \A\D*\bI(?:\ can['’]t|\ cannot|\ do(?:n['’]|\ no)t|(?:['’]m|\ am)\ (?:un|not\ )able\ to)
+    | \b(?:I|[Ww]e)(?:\ can't|\ cannot|\W\w+\ unable\ to)\ (?:solve|finish|tell|say)
+    | (?:n['o]t\ (?:\w+\ )?enough|nsufficient)\ info | n['o]t\ know\D*\Z
+    | \A\D*\bI(?:\ can't|\ cannot|\ do(?:n'|\ no)t|(?:'m|\ am)\ (?:un|not\ )able\ to)
       \ (?:know|answer|have|access|open|provide|find|look|help|assist|calculate|give|browse)""",
     re.X,
 )
 _TRIES_ANYWAY = re.compile(
     rf"(?:{THEREFORE.pattern}|[.,:]\s[^=]*=|\*\*|:(?= \W?\d)"
-    r"|\b(?:but|however|about|around|probably|likely|maybe|guess|estimate|think|assum\w+)\b)[^.]{0,200}?\d",
+    r"|\b(?:but|however|aber|pero|mais|mas|но|lakini|about|around|probably|likely|maybe|guess|estimate|think|assum\w+)\b|但)[^.]{0,200}?\d",
     re.I,
 )
 _FILLER = re.compile(
@@ -59,7 +84,7 @@ _CLOSING_LIST = re.compile(r"(?:\d\w*(?:, \d\w*)+,?(?: and)?|(?:positions|indice
 _BOUND = re.compile(r"\W*(?:at (?:least|most)|(?:more|less|greater|fewer) than|[<>≤≥]) ")
 _OPERATOR = re.compile(r" ?[+×*÷] ?\$?\d| [-x] \$?\d| [-+×*÷/=] *\Z")
 _OPERAND = re.compile(r"(?:[\d)] ?[+×÷] ?|√)\Z")
-_REMARK = re.compile(r"\([^()]*\)|（[^（）]*）|<<[^<>]*>>|[:—] ?\$?\d[^=:]* and \$?\d[\d.,]*\D*\Z")
+_REMARK = re.compile(r"\((?!or\b|maybe)[^()]*\)|<<[^<>]*>>|[:—] ?\$?\d[^=:]* and \$?\d[\d.,]*\D*\Z")
 """What is in brackets, or breaks a total down: "3 bolts: 2 blue and 1 white"."""
 _REASON = re.compile(
     r"\b(?:because|since|given that|assuming|including|according to|as of|[Cc]onfidence|after|when|if"
@@ -69,37 +94,54 @@ _REASON = re.compile(
     r"|, (?:which(?! rounds| means| gives| makes)|as|not|\$?\d+ (?:more|less|fewer))\b|因为"
 )
 _RESUMES = re.compile(r"=|, (?:so|then|he|she|they|it|we|there|the) \D*\d")
-_NOT = re.compile("not|n't|nor|neither|instead of|rather than|nicht|et non|y no|а не|不是")
-_DENIED = re.compile(rf"(?:(?<![a-z])|(?=n['o]t))(?:{_NOT.pattern})(?: be| equal to)?[ *$]*\Z", re.I)
+_NOT = re.compile(
+    "not|n't|nor|neither|instead of|rather than|nicht|et non|est pas|y no|no (?:es|son)|não é|non è|не|不是"
+)
+_DENIED = re.compile(rf"(?:(?<![a-zа-я])|(?=n['o]t))(?:{_NOT.pattern})(?: be| equal to)?[ *$]*\Z", re.I)
+_DENIED_AFTER = re.compile(NOT_AFTER)
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|over|after|per|within|during|across|among|between|below|from|out of|each|every|on|with|by|than|the|all|"
     r"these|those|his|her|their|step|day|week|year|für|nach|en|pour|por|ses|sus|за|(?P<price>for|at))[ *]*\Z"
 )
 _ADJECTIVE = re.compile(r"-[a-z]|(?:st|nd|rd|th)\b")
-_HEDGE = re.compile(rf"[^\d=.]{{0,25}}?(?:{OR}|\b(?:might|could)\b)[^\d=.]{{0,20}}|か")
+_HEDGE = re.compile(rf"[^\d=.]{{0,25}}?(?:{OR}|\b(?:might|could|otherwise)\b)[^\d=.]{{0,20}}|か")
 _RANGE = re.compile(r"-|~| to ")
 _UNIT = re.compile(r"[ *$]*(?!or\b)([a-z]+|%)?")
 
 
-def find_number(reply: str, question: str = "") -> list[Value]:
+def find_number(reply: str, question: str = "") -> Answer[list[Value]]:
     """The readings of the answer. Empty if there is none, or the reply hedges between several."""
-    reply = own_part(reply)
+    reply, marked = answer_part(reply)
     for statement in statements(reply):
         at_the_end = statement.kind != "box" and len(reply) - statement.end < 20
         if at_the_end and is_whole(alone := reply[statement.end :].strip().removesuffix(".")):
-            return [int(alone)]  # The reply ends with it, so nothing qualifies it or takes it back.
+            return Answer([int(alone)])  # The reply ends with it, so nothing qualifies it or takes it back.
         text = other_box(reply, statement) + statement.text
         sentence = plain(text if statement.kind == "box" else first_sentence(text))
-        if _BOUND.match(sentence):
-            return []
+        if _BOUND.match(sentence) or is_alternative(sentence):
+            return Answer([])
         if not _DIGIT.search(sentence):
             sentence = plain(with_digits(sentence))
         if statement.kind == "label" and _heads_working(reply, statement, sentence):
             continue
         if (found := _in_sentence(sentence, reply, question, stated=True)) is not None:
             rest = withdrawal(reply, statement.end)
-            return found if rest is None else _conclusion(rest, question) or found
-    return _conclusion(reply, question)
+            if rest and (corrected := _conclusion(rest, question)):
+                return Answer(corrected, inferred=True)
+            return Answer([] if _DIGIT.search(alternative(reply, statement.end)) else found)
+    if marked and _BOUND.match(reply):
+        return Answer([])
+    found = _conclusion(reply, question, stated=marked and not SENTENCE_END.search(reply.rstrip(".")))
+    return Answer(found, inferred=bool(found) and not marked and not _is_just_a_number(reply))
+
+
+def _is_just_a_number(reply: str) -> bool:
+    """Whether it is a number and at most a unit, or opens with such a line."""
+    if OPENS_WITH_NUMBER.match(reply):
+        return True
+    if len(reply) > 40:
+        return False
+    return bool(_JUST_A_NUMBER.match(plain(reply if _DIGIT.search(reply) else with_digits(reply))))
 
 
 def _heads_working(reply: str, label: Statement, sentence: str) -> bool:
@@ -112,7 +154,7 @@ def _heads_working(reply: str, label: Statement, sentence: str) -> bool:
     )
 
 
-def _conclusion(reply: str, question: str) -> list[Value]:
+def _conclusion(reply: str, question: str, stated: bool = False) -> list[Value]:
     """Without a statement, the answer is in the last sentence that asserts a number and is no check or note."""
     reply = _without_asides(reply)
     if gives_up(reply):
@@ -130,13 +172,15 @@ def _conclusion(reply: str, question: str) -> list[Value]:
         start = earlier.end() if earlier else max(0, end - REACH)
         stop = SENTENCE_END.search(reply, end, end + REACH)
         sentence = _NUMBERING.sub("", reply[start : stop.start() if stop else end + REACH])
-        if sentence.startswith(("Or ", "Or,")):
+        if is_alternative(sentence):
+            return []
+        if is_vague(sentence):
             return []
         if "=" not in sentence:
             sentence = _CLOSING_LIST.sub("", RIVAL.sub("", sentence) if start else sentence)
         numbers_item = sentence.isdigit() and reply.startswith(". ", end) and reply.endswith("\n", 0, start)
-        asserts = not numbers_item and not (stop and stop[0] in "?？")
-        if asserts and (found := _in_sentence(plain(sentence), reply, question, stated=False)) is not None:
+        asserts = not numbers_item and not (stop and stop[0] in "?？") and not is_counterfactual(sentence, question)
+        if asserts and (found := _in_sentence(plain(sentence), reply, question, stated)) is not None:
             return found
         if not (digits := _TO_LAST_DIGIT.match(reply, 0, start)):
             break
@@ -144,10 +188,19 @@ def _conclusion(reply: str, question: str) -> list[Value]:
     return []
 
 
+def is_vague(sentence: str) -> bool:
+    """Whether it only plans, restates the problem or muses, so that any number in it is only mentioned."""
+    vague = "=" not in sentence and (_PLAN.match(sentence) or _MUSING.search(sentence))
+    return bool(vague and not _AFTER_ALL.search(sentence, vague.end()))
+
+
 def gives_up(reply: str) -> bool:
     """Whether the reply ends by refusing or finding no way, so that any number in it is only mentioned."""
     may = any(sign in reply for sign in _CANNOT)  # Much quicker than the pattern.
-    found = may and _GIVES_UP.search(reply, max(0, len(reply) - REACH))
+    start = max(0, len(reply) - REACH)
+    found = may and _GIVES_UP.search(reply, start)
+    if not found and not _ENGLISH.search(reply, start):
+        found = re.compile(CANNOT_TELL, re.I).search(reply, start)  # Compiled only when needed.
     return bool(found and not _TRIES_ANYWAY.search(reply, found.end()))
 
 
@@ -161,7 +214,7 @@ def _without_asides(reply: str) -> str:
         and not _GOES_ON.search(reply, stop.end())
     ):
         return reply[: stop.end()]
-    aside = _ASIDE.search(reply, start) or _OPENS_WITH_NUMBER.match(reply)
+    aside = _ASIDE.search(reply, start) or OPENS_WITH_NUMBER.match(reply)
     if aside and _DIGIT.search(reply, 0, aside.end()) and not THEREFORE.search(reply, aside.end()):
         return reply[: aside.end()]
     return reply
@@ -176,6 +229,8 @@ def _in_sentence(sentence: str, reply: str, question: str, stated: bool) -> list
         sentence, numbers = clause, list(NUMBER.finditer(clause))
     if _NOT.search(sentence.lower()):  # Much quicker than asking of each number.
         numbers = [each for each in numbers if not _DENIED.search(sentence, max(0, each.start() - 18), each.start())]
+    if not sentence.isascii():
+        numbers = [each for each in numbers if not _DENIED_AFTER.match(sentence, each.end())]
     if not numbers:
         return None
     context, chosen = reply[-REACH:], numbers[0]
@@ -204,6 +259,8 @@ def _main_clause(sentence: str, numbers: list[re.Match[str]]) -> str:
     first = next(number for number in numbers if number.start() >= start)
     reason = _REASON.search(sentence, first.end())
     # "She has 12 after giving 5" ends in a reason; "With 17, after giving 5, she has 12" goes on to its point.
+    if reason and "otherwise" in sentence[reason.end() :]:  # "84 if full, otherwise 70" is a hedge.
+        return sentence[start:]
     if reason and (reason[0] == "because" or not _RESUMES.search(sentence, reason.end())):
         return sentence[start : reason.start()]
     return sentence[start:] if first is not numbers[0] else sentence

@@ -30,7 +30,6 @@ NUMBER = re.compile(
     """,
     re.X,
 )
-_SIGNS = str.maketrans("−–－．％＄／\u00a0\u202f\u2009٫٬", "---.%$/   .,")
 _FRACTION = re.compile(r"(?:(?<=\d)( ?))?\\[dt]?frac\s?(?:\{(-?[\d.]+)\}|(\d))\s?(?:\{([\d.]+)\}|(\d))")
 _LATEX = [
     (re.compile(pattern), replacement)
@@ -71,9 +70,9 @@ _SPELT = re.compile(
 
 
 def plain(text: str) -> str:
-    """Text with LaTeX, typographic signs and fractions such as ½ turned into what `NUMBER` reads."""
+    """Text with LaTeX, superscripts and fractions such as ½ turned into what `NUMBER` reads."""
     if not text.isascii():
-        text = re.sub(r"(?<=\d)，(?=\d{3})", ",", text.translate(_SIGNS))
+        text = re.sub(r"(?<=\d)，(?=\d{3})", ",", text)
         text = re.sub(r"(\d)[万萬](\d{1,4})(千?)", lambda m: m[1] + (m[2] + "000" * len(m[3])).zfill(4), text)
         text = re.sub(r"(?<=\d) ?(?=[¼-¾⅐-⅞])", " ", text)
         text = re.sub(r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>", text)

@@ -6,21 +6,24 @@ Only a bounded stretch is read around each cue, and a bounded number of cues, so
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
+
+from evalmake.records import Sample
+from evalmake.scoring.extract.languages import ANSWER, CORRECT, IS, MISTAKE, NOT, NOT_AFTER, OR, WRONG
+from evalmake.scoring.extract.structure import marked_answer, standard_form
 
 REACH = 400
 """Characters of a sentence that are read."""
 TRIES = 100
 """Cues that are read, from the last."""
 
-OR = r"(?:\b(?:or|oder|ou|o|oppure|или|либо|au|maybe|perhaps|possibly)\b|或|还是|または|หรือ|অথবা| বা |లేదా|또는)"
 THEREFORE = re.compile(
     r"\b(?:[Ss]o|[Tt]h(?:us|erefore|at means)|[Hh]ence|[Ll]eav(?:es|ing)|[Ii]n (?:total|conclusion)|[Aa]ltogether"
     r"|[Oo]verall|[Aa]lso ist|[Dd]aher|[Ss]omit|[Dd]onc|[Pp]or lo tanto|[Aa]sí que|[Ии]так|[Зз]начит|[Hh]ivyo)\b"
     r"|所以|因此|したがって|よって|ดังนั้น"
 )
 """Not by `re.I`, which here takes three times as long."""
-SENTENCE_END = re.compile(r"(?<!\\)[.!?](?=[\s*]|$)|[\n。！？।]")
+SENTENCE_END = re.compile(r"(?<!\\)[.!?](?=[\s*]|$)|[\n。！？।۔]")
 RIVAL = re.compile(
     r"""\b(?=\w)(?:
         (?<!(?:ore|hus|wer|.so)[,:]\ the\ )(?<!so\ the\ )  # "So the worst option is D" answers what was asked.
@@ -36,42 +39,54 @@ RIVAL = re.compile(
 )
 """A clause about an answer that is not the model's own."""
 
-_ANSWER = ("answer", "antwort", "respuesta", "réponse", "resposta", "risposta", "jibu", "jawaban")
-_ANSWER_ABROAD = ("ответ", "答案", "答え", "正解", "答：", "答:", "정답", "คำตอบ", "উত্তর", "उत्तर", "సమాధానం", "الإجابة")
-_MARKS = ("\\boxed", "\\fbox", "####", "\na:")
-_LATIN_CUES = (*_MARKS, *_ANSWER)
-_CUES = (*_LATIN_CUES, *_ANSWER_ABROAD)
+_CUES = ("\\boxed", "####", "\na:", *ANSWER)
+_ASCII_CUES = tuple(cue for cue in _CUES if cue.isascii())
 _LINK = re.compile(
-    r"""(?!s?\ (?:choice\ |option\ )?[*(]{0,3}(?-i:[A-HJ]|I(?=\ is|:))[\ :)*])  # "Answer A is" speaks of an option.
-    s?[*_"'}\ ]{0,6}(?:(?P<label>[:：=>]|\n|(?<=[:：]))
-    | (?:\ ?[\w']+(?<!not)(?<!n't)\ ){0,6}?
-      (?:is|be|was|remains|comes\ (?:out\ )?to|ist|lautet|es|est|é|è|ni|adalah|হল|হলো|है|هي)
-      (?![^\W\d]|\ (?:found|given|\w+ed)\ (?:by|from|as\ follows))
-    | (?!\ ?(?:choices|options|\w+\ (?:part|step)))(?:\ \w+){1,3}?[*\ ]{0,3}[:：]
-    | [—–]|-\ | 应?该?[是为為选]|[は은는]|คือ|(?<=ం)
-    )[\s:：]*""",
+    rf"""(?:(?<!answer)(?:\ (?:az?|{CORRECT}|گزینه)){{0,2}}(?:\ |(?<=案))  # With no verb before it: "A válasz (B)."
+      (?=[*(]{{0,3}}(?-i:[A-Z]|-?\d[\d.,]*)[*)]{{0,3}}(?:\ {IS}|'?d[ıiu]r)?(?:[।۔。]|[.*]*(?:\n|\Z)|\.\ ))
+    | (?!s?\ (?:choice\ |option\ )?[*(]{{0,3}}(?-i:[A-HJ]|I(?=\ is|:))[\ :)*])  # "Answer A is" speaks of an option.
+      (?:s|(?<!answer)(?<=[a-zа-я])[a-zıźа-я]{{1,5}})?[*_"'}}\ ]{{0,6}}
+      (?:(?P<label>[:=\]ঃ፦]|\n|(?<=:))
+      | (?:\ ?(?!{NOT})[\w'\u0300-\u036f\u0900-\u0dff]+(?<!not)(?<!n't)\ ){{0,6}}?
+        {IS}(?!\ (?:found|given|\w+ed)\ (?:by|from|as\ follows))
+      | (?!\ ?(?:choices|options|\w+\ (?:part|step)))(?:\ \w+){{1,3}}?[*\ ]{{0,3}}:
+      | —|-\ |[应應就]?[该該]?[是为為选]|[は은는]|ที่ถูก(?:ต้อง)?คือ|(?<=ం)|(?<=ตอบ)(?=\W*[A-Z\d]))
+    )(?!\ {NOT}\ (?-i:\W?[A-Z\d]))[\s:]*""",
     re.X | re.I,
 )
+"""What joins the word "answer" to the answer."""
+_DENIED = re.compile(rf"\S{{1,12}}? ?{NOT_AFTER}")
 _OPENINGS = ("\n", "\n**", "\nthe ", ". the ", "so the ", "therefore, the ", "\nfinal ", "**final ", ". the final ")
 """What mostly stands before a cue, and needs no closer reading."""
 _NOT_YET = re.compile(r"\W*(?:Step 1|1[.)] .*\n\W*2[.)] )|[^\s?]{1,20}\?", re.S)
 """After a cue: the first step of the working, or a guess with a question mark."""
 _SUPPOSED = re.compile(
-    r"\b(?:if|whether|suppose|assum\w+|check\w*|verif\w+|confirm|wrong|incorrect|tempting|previous|earlier|initial|other|to"
-    r"|thought|(?:would|might|may) (?:say|think|argue)|n[o']t (?:think|mean))(?: (?:that|the|my|our|this))* \Z|</\Z"
+    r"\b(?:if|whether|suppose|assum\w+|check\w*|verif\w+|confirm|tempting|previous|earlier|initial|other|to|thought"
+    r"|(?:would|might|may) (?:say|think|argue)|n[o']t (?:think|mean))(?: (?:that|the|my|our|this))* \Z"
+    rf"|(?:{WRONG} ?|오|不)\Z"
 )
-_FIELD = re.compile(r"""["'](\w{1,40})["']: ?(?:"([^"]*)"|([^,}]*))""")
-_RESULT_KEY = re.compile("result|choice|option|letter|select|predict|solution|output|value|total", re.I)
-_REMARK_KEY = re.compile("confiden|certain|reason|why|expla|rationale|justif|step|source|note|unit|options", re.I)
+_CONDITION = re.compile(
+    r"\A\W*(?:But |However, )?(?:Had|Were|Otherwise|Without)\b[^,]*|\b[Ii]f\b[^,]*?"
+    r"(?:\b(?:had|were|was|\w\w+ed|did|\w+n't|took|gave|bought|sold|ate|held|got|paid|made|kept|lost)\b)[^,]*"
+    r"|\binstead\b(?! of)"
+)
+_CONTENT = re.compile(r"\d+|\b(?!the|th[ia][st]|(?:have|had|were|was|did|she|her|his|and|all)\b)[a-z]{3,4}")
+"""A number, or the stem of a word."""
+_ALSO_POSSIBLE = re.compile(r"\b(?:also possible|possible too)\b")
+_ALTERNATIVE = re.compile(
+    r"[ *]*(?:(?:Or|Alternatively|But|Though|However)\b,? )?"
+    r"(?:(?:[Mm]aybe|[Pp]erhaps|[Pp]ossibly|(?:[Ii]t|[Tt]he answer) (?:could|might|may) (?:also |well )?be) "
+    r"|(?<=Or )|(?<=Or, ))"
+    r"(?=\S{1,12}(?: \w+)?[.?!]?(?:\n|\Z))"
+)
 _FOLLOW_UP = re.compile(
     r"""\n[\ \#*]{0,6}(?:
         (?:Q|(?:New\ |Next\ |(?:Here(?:'s|\ is)\ a|A)nother\ )?(?:[Qq]uestion|QUESTION|[Pp]roblem|Example|Exercise)
           |User|Human|Frage|Pregunta|Задача|Вопрос|Swali|问题|問題|โจทย์|প্রশ্ন|ప్రశ్న)
-        (?:\ ?\d{1,3})?[*\ ]{0,3}[:：\n] | \[Question\])""",
+        (?:\ ?\d{1,3})?[*\ ]{0,3}[:\n] | \[Question\])""",
     re.X,
 )
 _SUB_QUESTION = re.compile(r"Q(?:uestion)? ?1\W")
-_TURN_END = re.compile(r"<\|(?:im_end|im_start|endoftext|eot_id|user)\|>")
 _STRUCK_OUT = re.compile(r"~~[^~\n]+~~")
 _PREFACE = re.compile(
     r"|\**(?:let|i will|i'll|sure|okay|here|to solve|we (?:need|know|are)|given|#)[^\n=]*|[^\n\d]{12,}!"
@@ -80,9 +95,9 @@ _PREFACE = re.compile(
 )
 _MISTAKE = re.compile(
     r"\b(?:(?:my|i made an?) (?:\w+ )?(?:mistake|error)|i (?:mis\w+|forgot|left out|dropped|overlooked|was wrong|meant)"
-    r"|(?:that|this)(?:(?:['’]s| is| was) (?:wrong|incorrect)|[\w'’ ]{0,9}(?:not|n['’]t) (?:be )?(?:right|correct))"
-    r"|correction|edit(?=:)|oops|scratch that|second thought|reconsider|rethink|(?:it['’]s|is) actually)"
-    r"|不对|更正|算错",
+    r"|(?:that|this)(?:(?:'s| is| was) (?:wrong|incorrect)|[\w' ]{0,9}(?:not|n't) (?:be )?(?:right|correct))"
+    r"|correction|edit(?=:)|oops|scratch that|second thought|reconsider|rethink|(?:it's|is) actually)"
+    rf"|{MISTAKE}",
     re.I,
 )
 _PAUSE = re.compile(r"[.!?\n…—,][ *]{0,4}(?:(?:but |hmm,? |oh,? |no )?wait|actually|sorry|no[,:—])", re.I)
@@ -90,6 +105,15 @@ _CHECK = re.compile(r"check|verif|confirm|\byes\b", re.I)
 _BRACE = re.compile(r"\\.|[{}]")
 _OTHER_BOX = re.compile(rf"\\boxed\{{[^{{}}]+\}}\W*{OR}\W*\Z")
 _BARE_BOX = re.compile(r"(?: +|(?=\d))([^\s$]+)")
+
+
+T = TypeVar("T")
+
+
+class Answer(NamedTuple, Generic[T]):
+    value: T
+    inferred: bool = False
+    """The reply did not state it, so it was taken from what the reply mentions."""
 
 
 class Statement(NamedTuple):
@@ -106,7 +130,7 @@ def statements(reply: str) -> Iterator[Statement]:
     """From the last to the first."""
     lower = reply.replace("İ", "I").lower()  # The one letter whose lower case is longer.
     found = []
-    for cue in _LATIN_CUES if reply.isascii() else _CUES:
+    for cue in _ASCII_CUES if reply.isascii() else _CUES:
         if cue in lower:
             at, left = len(lower), TRIES
             while left and (at := lower.rfind(cue, 0, at)) >= 0:
@@ -123,18 +147,16 @@ def statements(reply: str) -> Iterator[Statement]:
                 yield Statement(start, end, line, "claim")
         elif cue == "\na:" and "\nb:" in lower:
             continue  # The first of a list.
+        elif len(cue) < 6 and cue.isascii() and cue.isalpha() and lower[start - 1 : start].isalpha():
+            continue  # Part of another word, as "amsa" is of "samsara".
         elif link := _LINK.match(reply, end, end + REACH):
             before = lower[max(0, start - 80) : start]
             usual = (cue == "\na:" or not start or before.endswith(_OPENINGS)) and " would " not in link[0]
             if usual or not (_supposed(before, link[0]) or _in_rival(lower, start)):
-                kind = "label" if link["label"] is not None and not before.endswith(("final ", "<")) else "claim"
-                text = reply[link.end() : link.end() + REACH].partition("</answer")[0]
-                if not _NOT_YET.match(text):
+                kind = "label" if link["label"] is not None and not before.endswith("final ") else "claim"
+                text = reply[link.end() : link.end() + REACH]
+                if not _NOT_YET.match(text) and (text.isascii() or not _DENIED.match(text)):
                     yield Statement(start, link.end(), text, kind)
-    if reply.rstrip("` \n").endswith("}"):  # JSON, whose key for the answer may have any name.
-        fields = [f for f in _FIELD.finditer(reply, max(0, len(reply) - 5 * REACH)) if not _REMARK_KEY.search(f[1])]
-        for field in sorted(fields, key=lambda field: (not _RESULT_KEY.search(field[1]), -field.start())):
-            yield Statement(field.start(), len(reply), field[2] or field[3] or "", "claim")
 
 
 def _supposed(before: str, link: str) -> bool:
@@ -161,10 +183,24 @@ def _box(reply: str, start: int, end: int) -> Statement | None:
     return None
 
 
+def question_text(sample: Sample) -> str:
+    question = sample.messages[-1]["content"]
+    return question if isinstance(question, str) else ""
+
+
+def answer_part(reply: str) -> tuple[str, bool]:
+    """The text in which to look for the answer, and whether tags or JSON mark all of that text as the answer."""
+    reply = own_part(standard_form(reply))
+    marked = marked_answer(reply)
+    if not marked:
+        return reply, False
+    if marked.rest and (any(statements(marked.rest)) or withdrawal(marked.rest, 0)):
+        return f"Final answer: {marked.text}\n{marked.rest}", False
+    return marked.text, marked.closed
+
+
 def own_part(reply: str) -> str:
     """The reply less what it strikes out, up to where the model goes on to set itself another problem."""
-    if "<|" in reply:
-        reply = _TURN_END.split(reply, 1)[0] or reply
     if "~~" in reply:
         reply = _STRUCK_OUT.sub("", reply)
     reply = reply.replace(". Question:", ".\nQuestion:").replace(". Q:", ".\nQ:")
@@ -173,8 +209,8 @@ def own_part(reply: str) -> str:
         if _SUB_QUESTION.search(own):
             break
         # Before any answer, the model may be restating its problem or giving an example.
-        is_turn = follow_up[0].endswith((":", "：", "]")) and "Example" not in follow_up[0]
-        if any(statements(own)) or (is_turn and not _PREFACE.fullmatch(own.strip()[-REACH:])):
+        is_turn = follow_up[0].endswith((":", "]")) and "Example" not in follow_up[0]
+        if any(statements(own)) or marked_answer(own) or (is_turn and not _PREFACE.fullmatch(own.strip()[-REACH:])):
             return own
     return reply
 
@@ -188,6 +224,33 @@ def withdrawal(reply: str, end: int) -> str | None:
         found = _PAUSE.search(reply, end, end + REACH)
     # After "Many say 10", "that is wrong" takes back nothing of the model's own.
     return reply[found.end() :] if found and not RIVAL.search(reply, end, found.start()) else None
+
+
+def alternative(reply: str, end: int) -> str:
+    """The other answer that follows a statement's sentence, as in "The answer is 14. Or maybe 15."."""
+    stop = SENTENCE_END.search(reply, end, end + REACH)
+    hedge = stop and _ALTERNATIVE.match(reply, stop.end(), stop.end() + REACH)
+    return first_sentence(reply[hedge.end() : hedge.end() + REACH]) if hedge else ""
+
+
+def is_alternative(sentence: str) -> bool:
+    """Whether it offers another answer beside an earlier one."""
+    if sentence.startswith(("Or ", "Or,", "Alternatively, it ", "It could also be", "It might also be")):
+        return True
+    return "possible" in sentence and bool(_ALSO_POSSIBLE.search(sentence))
+
+
+def is_counterfactual(sentence: str, question: str) -> bool:
+    """Whether it says what would be so in another case than the one that the question asks about."""
+    condition = (
+        (" would" in sentence or "'d " in sentence)
+        and not THEREFORE.match(sentence.lstrip())
+        and _CONDITION.search(sentence)
+    )
+    if not condition or "=" in condition[0] or "would" in question:
+        return False
+    supposed = condition[0].lower().partition(" would ")[0]
+    return not set(_CONTENT.findall(supposed)) <= set(_CONTENT.findall(question.lower()))
 
 
 def other_box(reply: str, box: Statement) -> str:

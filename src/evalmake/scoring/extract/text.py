@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from itertools import islice
 from typing import Literal
 
 import regex
 
-from evalmake.scoring.extract.statements import REACH, own_part
+from evalmake.scoring.extract.statements import REACH, first_sentence, own_part, statements, withdrawal
+from evalmake.scoring.extract.structure import fold_signs, marked_answer, standard_form, without_tags, without_tokens
 
 Normalization = Literal["none", "basic", "squad"]
 
@@ -20,21 +22,42 @@ _PUNCTUATION = regex.compile(r"[\p{P}$+<=>^`|~]+")
 _ARTICLE = regex.compile(r"\b(?:an?|the)\b")
 _HEAPED_MARKS = regex.compile(r"([\p{M}ﾞﾟ]{30})[\p{M}ﾞﾟ]+")
 _WRAPPER = re.compile(
-    r"""\\(?:boxed|text|textbf|mathrm)\{([^{}]*|\\.*)\} | \$(.+)\$ | \\[(\[](.+)\\[)\]] | <answer>(.+)</answer>
-    | _(.+)_ | \*(.+)\* | `(.+)` | ["“„«「]([^"]+)["”“»」] | ['‘](.+)['’]""",
+    r"""\\(?:boxed|text|textbf|mathrm)\{([^{}]*|\\.*)\} | \$(.+)\$ | \\[(\[](.+)\\[)\]]
+    | _(.+)_ | \*(.+)\* | `(.+)` | ["«‹「『]([^"]+)["»›」』] | '(.+)' """,
     re.X,
 )
+_TAG = re.compile(r"<[/|]?\w+\|?>|\[ANSWER\]")
+_JSON_KEY = re.compile(r"""["']\s?:""")
 _OPEN_EMPHASIS = re.compile(r"(?<!\S)(\*{1,3})\w[^*\n]*\Z")
 
 
-def after(reply: str, markers: list[str]) -> str:
-    """The rest of the line after the last marker. Without a marker, only a reply of one line is an answer."""
+def answer_text(reply: str, how: Normalization, golds: list[str], any_key: bool = True) -> tuple[str, bool]:
+    """The part of the reply to compare, and whether tags or JSON mark it as the answer."""
+    if any(map(_TAG.search, golds)):  # The structure is what is asked for.
+        return reply, False
+    if how == "none" or any(map(_JSON_KEY.search, golds)):
+        return without_tokens(reply), False
+    reply = standard_form(reply)
+    marked = marked_answer(reply, any_key) and marked_answer(own_part(reply), any_key)
+    if not marked or withdrawal(marked.rest, 0):
+        return reply, False
+    return marked.text, marked.closed
+
+
+def after(reply: str, markers: list[str]) -> str | None:
+    """The rest of the line after the last marker, or else the next line. None if there is no marker."""
     reply = own_part(reply).strip()
-    last = re.match(f".*(?:{'|'.join(map(re.escape, markers))})(?:[*_]*[:：])?", reply, re.S | re.I)
+    spellings = "|".join(re.escape(form) for marker in markers for form in (marker, fold_signs(marker)))
+    last = re.match(f".*(?:{spellings})(?:[*_]*[:：])?", reply, re.S | re.I)
     if not last:
-        return "" if "\n" in reply else reply
-    lines = cut(reply, last.end(), len(reply)).split("\n")
+        return None
+    lines = without_tags(cut(reply, last.end(), len(reply))).split("\n")
     return next((line.strip() for line in lines if line.strip("*: \t\r")), "")
+
+
+def stated_parts(reply: str) -> list[str]:
+    """The sentence that follows the reply's last "the answer is" or the like, or its last box, if it has either."""
+    return [first_sentence(statement.text) for statement in islice(statements(reply), 1)]
 
 
 def cut(reply: str, start: int, end: int) -> str:
@@ -48,9 +71,9 @@ def literal(text: str, how: Normalization) -> str:
     if how == "none":
         return text.strip()
     # "The The" and "+" must not equal each other, nor an empty reply.
-    if how == "squad" and (bare := _ARTICLE.sub(" ", _PUNCTUATION.sub("", _folded(text))).split()):
+    if how == "squad" and (bare := _ARTICLE.sub(" ", _PUNCTUATION.sub("", _folded(fold_signs(text)))).split()):
         return " ".join(bare)
-    return _without_stop(" ".join(_folded(text, "NFC").replace("’", "'").split()))
+    return _without_stop(" ".join(_folded(fold_signs(text), "NFC").replace("—", "-").split()))
 
 
 def normal(text: str, how: Normalization, golds: Collection[str] = ()) -> str:

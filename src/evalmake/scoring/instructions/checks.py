@@ -13,6 +13,11 @@ import regex
 
 Relation = Literal["less than", "at least"]
 
+_SHORT = 60
+"""Characters, up to which the detector's first guess is not enough."""
+_SURE = 12
+"""The lead in log-likelihood at which it is. "hello world" is 4 behind in English, and "das ist gut" 16."""
+_NOT_IN_LATIN_SCRIPT = "am ar be bg bn el fa gu he hi hy ja ka km kn ko lo ml mr ne pa ru si ta te th uk ur zh"
 _WORD = regex.compile(r"\w+")
 _ABBREVIATION = re.compile(r"mrs?|ms|dr|prof|st|jr|sr|vs|inc|ltd|\w(?:\.\w)+|[^\W\di]", re.I)
 
@@ -29,9 +34,14 @@ def identifier() -> Any:
 
 
 def in_language(reply: str, language: str) -> bool:
-    """Text without letters is in no wrong language."""
+    """A few words are in a wrong language only if the detector is sure of it. Text without letters is in none."""
     opening = reply[:5000].lower()
-    return not any(map(str.isalpha, opening)) or identifier().classify(opening)[0] == language
+    if not any(map(str.isalpha, opening)) or identifier().classify(opening)[0] == language:
+        return True
+    if len(opening) > _SHORT or (opening.isascii() and language in _NOT_IN_LATIN_SCRIPT.split()):
+        return False
+    log_likelihoods = dict(identifier().rank(opening))
+    return bool(max(log_likelihoods.values()) - log_likelihoods[language] < _SURE)
 
 
 def has_keywords(reply: str, keywords: list[str]) -> bool:

@@ -10,6 +10,7 @@ from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer, targets
+from evalmake.scoring.extract.structure import without_tokens
 from evalmake.scoring.extract.text import UNSPACED
 
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
@@ -41,7 +42,7 @@ class Bleu(Scorer, frozen=True, kw_only=True):
         return float(_bleu("none").compute_bleu(sums[2:6], sums[6:], *lengths, smooth_method="exp").score)
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        reply, golds = (prediction.response or "").strip(), targets(sample)
+        reply, golds = without_tokens(prediction.response or "").strip(), targets(sample)
         bleu = _bleu(_tokenizer(golds[0]) if self.tokenize == "auto" else self.tokenize).sentence_score(reply, golds)
         counts = [bleu.sys_len, bleu.ref_len, *bleu.counts, *bleu.totals]
         return Score(answer=reply or None, scores={"bleu": bleu.score}, counts={"bleu": counts})

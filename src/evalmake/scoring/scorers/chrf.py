@@ -5,6 +5,7 @@ from typing import Any
 
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer, targets
+from evalmake.scoring.extract.structure import without_tokens
 
 
 class Chrf(Scorer, frozen=True, kw_only=True):
@@ -17,7 +18,7 @@ class Chrf(Scorer, frozen=True, kw_only=True):
         return float(_chrf()._compute_score_from_stats(sums).score)
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        reply = (prediction.response or "").strip()
+        reply = without_tokens(prediction.response or "").strip()
         # sacrebleu has no public way to a sentence's counts. A test holds these two calls to its corpus score.
         [counts] = _chrf()._extract_corpus_statistics([reply], [[gold] for gold in targets(sample)])
         return Score(answer=reply or None, scores={"chrf": self.corpus("chrf", counts)}, counts={"chrf": counts})

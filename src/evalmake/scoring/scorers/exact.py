@@ -9,6 +9,7 @@ from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer, targets, verdict
 from evalmake.scoring.extract import text
+from evalmake.scoring.extract.statements import own_part
 
 _LABEL = re.compile(r"\([a-z]\)")
 _LABELLED = re.compile(r"\**(?:option )?\(?([a-z])(?:[).:](?:\**[ .:,](?!.*\([a-z]\)).*)?)?")
@@ -31,14 +32,24 @@ class Exact(Scorer, frozen=True, kw_only=True):
     def _markers(self) -> list[str]:
         return [self.after] if isinstance(self.after, str) else self.after
 
-    def said(self, prediction: Prediction) -> str:
+    def said(self, sample: Sample, prediction: Prediction, any_key: bool = True) -> tuple[str, bool]:
+        """The part of the reply to compare, and whether the reply marks it as its answer."""
         reply = prediction.response or ""
-        return text.after(reply, self._markers()) if self.after else reply
+        part, marked = text.answer_text(reply, self.normalize, targets(sample), any_key)
+        if not self.after:
+            return part, marked
+        line = text.after(part, self._markers())
+        if line is None and not (marked and "\n" not in part):
+            line = text.after(reply, self._markers())  # The marker may stand outside the tags, or be one of them.
+        if line is not None:
+            return line, True
+        part = own_part(part).strip()
+        return ("", False) if "\n" in part else (part, marked)
 
     def compared(self, sample: Sample, prediction: Prediction) -> tuple[str, list[str]]:
         """The answer and the targets, normalised."""
         golds = [text.literal(gold, self.normalize) for gold in targets(sample)]
-        return text.normal(self.said(prediction), self.normalize, golds), golds
+        return text.normal(self.said(sample, prediction)[0], self.normalize, golds), golds
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         answer, golds = self.compared(sample, prediction)

@@ -9,6 +9,7 @@ import msgspec
 from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer
+from evalmake.scoring.extract.structure import without_tokens
 from evalmake.scoring.instructions.checks import CHECKS, identifier
 
 
@@ -26,7 +27,7 @@ class Ifeval(Scorer, frozen=True, kw_only=True):
         _instructions(sample.row)
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        reply, instructions = prediction.response or "", _instructions(sample.row)
+        reply, instructions = without_tokens(prediction.response or ""), _instructions(sample.row)
         strict = [bool(reply.strip()) and follows(reply) for follows in instructions]
         variants = [] if all(strict) else _variants(reply)
         loose = [done or any(map(follows, variants)) for done, follows in zip(strict, instructions, strict=True)]

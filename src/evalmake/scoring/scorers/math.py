@@ -1,6 +1,7 @@
 """A mathematical expression."""
 
 import re
+from math import gcd
 
 from evalmake.config.settings import Positive
 from evalmake.errors import UserError
@@ -8,8 +9,14 @@ from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer, targets, verdict
 from evalmake.scoring.extract import algebra
 from evalmake.scoring.extract.expression import Quantity, find_expression, is_literal, quantity
+from evalmake.scoring.extract.statements import question_text
 
 _LONGEST = 2000
+_CLOCK = re.compile(
+    r"(?P<hour>[01]?\d|2[0-4])(?::(?P<minute>[0-5]\d)(?::00|:(?P<second>[0-5]\d))?)?(?:(?P<half>[ap])\.?m\.?)?"
+)
+_NAME_PARTS = re.compile(r"\\text\w*\{[^{}]*\}|(?<=[A-Za-z}])\([^()]*\)|_(?:\{[^{}]*\}|\w)|\^\{-1\}|\\[A-Za-z]+")
+_FUNCTION = re.compile(r"\\(?:sin|cos|tan|log|ln|sqrt)")
 _IN_BASE = re.compile(r"\d+_\{?\d+\}?")
 
 
@@ -28,21 +35,63 @@ class Math(Scorer, frozen=True, kw_only=True):
                 raise UserError(f"the target {target!r:.80} is not an expression of 1 to {_LONGEST} characters.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        said = quantity((find_expression(prediction.response or "") or "")[:_LONGEST])
+        question = question_text(sample)
+        expression, inferred = find_expression(prediction.response or "", question)
+        said = quantity((expression or "")[:_LONGEST])
         answer, golds = said.amount, [gold.amount for gold in map(_gold, targets(sample)) if gold.fits(said)]
         if not answer or answer in golds:
-            return verdict(answer or None, bool(answer))
+            return verdict(answer or None, bool(answer), inferred)
         if not golds:
-            return verdict(f"{answer} {said.unit}", False)  # With its unit, lest it vote with the right answer.
+            return verdict(f"{answer} {said.unit}", False, inferred)  # With its unit, to vote apart from the right one.
         reason = ""
         for gold in golds:
-            if _plainly_differ(gold, answer):
-                continue
-            if equal := await algebra.equal(gold, answer, self.timeout):
-                return verdict(answer, True)
+            equal = _same_time(gold, answer)
+            if equal is None:
+                if _plainly_differ(gold, answer) or ("=" not in gold and _is_unsolved(answer, question)):
+                    continue
+                equal = await algebra.equal(gold, answer, self.timeout)
+            if equal:
+                return verdict(answer, True, inferred)
             if equal is None:
                 reason = f"not shown equal within {self.timeout:g} s of CPU time"
-        return Score(answer=answer, scores={"accuracy": 0.0}, reason=reason)
+        return Score(answer=answer, scores={"accuracy": 0.0}, reason=reason, inferred=inferred)
+
+
+def _same_time(gold: str, answer: str) -> bool | None:
+    """Whether two clock times are the same. None if they may be ratios, which math-verify would take any time for."""
+    wanted, given = (_CLOCK.fullmatch(re.sub(r"\\[a-z]+|[{} ]", "", text).lower()) for text in (gold, answer))
+    if not wanted or not (wanted["minute"] or wanted["half"]):
+        return False if given and given["half"] else None
+    if not given or not (given["minute"] or given["half"]):
+        # A ratio in a target is in lowest terms.
+        is_ratio = (
+            not wanted["half"] and wanted["minute"][0] != "0" and gcd(*map(int, wanted.group("hour", "minute"))) == 1
+        )
+        return None if is_ratio else False
+    return bool(_times(wanted) & _times(given)) and wanted["second"] == given["second"]
+
+
+def _times(clock: re.Match[str]) -> set[tuple[int, int]]:
+    """The hours and minutes that it may mean: 4:30 is 4:30 or 16:30."""
+    hour, minute = int(clock["hour"]), int(clock["minute"] or 0)
+    if clock["half"]:
+        return {(hour % 12 + (12 if clock["half"] == "p" else 0), minute)}
+    if 1 <= hour <= 12 and clock["hour"][0] != "0":
+        return {(hour % 12, minute), (hour % 12 + 12, minute)}
+    return {(hour, minute)}
+
+
+def _is_unsolved(answer: str, question: str) -> bool:
+    """Whether it is an equation such as x^2-4=0, of which math-verify would take the right side for the answer."""
+    if answer.count("=") != 1:
+        return False
+    left, right = answer.split("=")
+    terms = _NAME_PARTS.sub("", left)
+    if not re.search(r"[A-Za-z]", terms) or not (re.search(r"[-+^\d]", terms) or _FUNCTION.match(left)):
+        return False  # Arithmetic, or a name such as x, AB or f(3).
+    if re.search(re.escape(left) + r"(?![=\w^+-])", question.replace(" ", "")):
+        return False  # The question asks for its value.
+    return right == "0" or bool(re.search(r"\d", terms))
 
 
 def _plainly_differ(gold: str, answer: str) -> bool:
@@ -58,7 +107,7 @@ def _plainly_differ(gold: str, answer: str) -> bool:
 
 def _gold(target: str) -> Quantity:
     """A target may be a worked solution with its answer in a box."""
-    return quantity((find_expression(target) or "" if "\\boxed" in target else target)[: 2 * _LONGEST])
+    return quantity((find_expression(target).value or "" if "\\boxed" in target else target)[: 2 * _LONGEST])
 
 
 SCORER = Math

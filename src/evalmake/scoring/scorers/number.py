@@ -14,6 +14,8 @@ from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer, targets, verdict
 from evalmake.scoring.extract.number import find_number
 from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain, readings, spell
+from evalmake.scoring.extract.statements import question_text
+from evalmake.scoring.extract.structure import fold_signs
 
 _MARK = re.compile(r"\D*(?:(?P<ambiguous>[1-9]\d{0,2}[.,]\d{3})|(?P<comma>\d[\d. ]*,\d+))\D*")
 
@@ -47,15 +49,14 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
         return {}
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        question = sample.messages[-1]["content"]
-        found = find_number(prediction.response or "", question if isinstance(question, str) else "")
+        found, inferred = find_number(prediction.response or "", question_text(sample))
         for target in targets(sample):
             gold, *others = _gold(target)
             for value in found:
                 # "36%" may be answered by 0.36, but "2 million" not by 2.
                 if self._near(value, gold) or (others and len(found) == 1 and "%" in target and value == others[0]):
-                    return verdict(spell(value), True)
-        return verdict(spell(found[0]) if found else None, False)
+                    return verdict(spell(value), True, inferred)
+        return verdict(spell(found[0]) if found else None, False, inferred)
 
     def _near(self, value: Value, gold: Value) -> bool:
         if not self.tolerance or value == gold:
@@ -68,7 +69,7 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
 def _gold(target: str) -> list[Value]:
     if is_whole(target):
         return [int(target)]
-    number = NUMBER.fullmatch(plain(target).strip("$€£ ").removeprefix("+").removesuffix("."))
+    number = NUMBER.fullmatch(plain(fold_signs(target)).strip("$€£ ").removeprefix("+").removesuffix("."))
     if not number or not (values := readings(number)):
         raise UserError(f"the target {target!r:.80} is not a number. Use the scorer `math` or `exact`.")
     return values

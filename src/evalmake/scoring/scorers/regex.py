@@ -34,19 +34,31 @@ class Regex(Scorer, frozen=True, kw_only=True):
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         golds = [text.literal(gold, self.normalize) for gold in targets(sample)]
-        answer = text.normal(self._find(sample, prediction.response or ""), self.normalize, golds)
-        return verdict(answer or None, bool(answer) and answer in golds)
+        reply = prediction.response or ""
+        part, marked = text.answer_text(reply, self.normalize, targets(sample), any_key=False)
+        # A pattern may be written for the very tags or signs that the first step removes.
+        for searched in dict.fromkeys([part, reply] if self.pattern.isascii() else [reply, part]):
+            if match := self._search(sample, searched):
+                break
+        spans = [match.span(i) for i in range(bool(match.groups()), len(match)) if match[i]] if match else []
+        if not match or not spans:
+            return verdict(None, False)
+        found = text.cut(searched, *spans[0])
+        answer = text.normal(found, self.normalize, golds)
+        # Text that the pattern asks for around the answer, such as "Answer:", makes it a statement.
+        has_cue = bool(match[0].replace(found, "", 1).strip(" \n.,")) or "(?<=" in self.pattern
+        stated = has_cue or marked or any(found in said for said in text.stated_parts(part))
+        inferred = not stated and text.normal(part, self.normalize, golds) != answer
+        return verdict(answer or None, bool(answer) and answer in golds, inferred)
 
-    def _find(self, sample: Sample, reply: str) -> str:
+    def _search(self, sample: Sample, reply: str) -> regex.Match[str] | None:
         matches = (match for match in regex.finditer(self.pattern, reply, timeout=_SECONDS) if match[0])
         try:
-            match = next(matches if self.which == "first" else iter(deque(matches, maxlen=1)), None)
+            return next(matches if self.which == "first" else iter(deque(matches, maxlen=1)), None)
         except TimeoutError:
             raise UserError(
                 f"the pattern took over {_SECONDS} s on the reply to '{sample.id}'. Bound its repeats, as in .{{0,200}}"
             ) from None
-        spans = [match.span(i) for i in range(bool(match.groups()), len(match)) if match[i]] if match else []
-        return text.cut(reply, *spans[0]) if spans else ""
 
 
 SCORER = Regex

@@ -6,6 +6,7 @@ from itertools import pairwise
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer, targets
+from evalmake.scoring.extract.structure import without_tokens
 from evalmake.scoring.extract.text import words
 from evalmake.scoring.scorers.f1 import overlap
 
@@ -21,7 +22,7 @@ class Rouge(Scorer, frozen=True, kw_only=True):
             raise UserError(f"the target {sample.target!r:.80} has no words for ROUGE to count.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        reply = (prediction.response or "").strip()
+        reply = without_tokens(prediction.response or "").strip()
         said, golds = words(reply), [words(gold) for gold in targets(sample)]
         singles, pairs = Counter(said), _pairs(said)
         scores = {
