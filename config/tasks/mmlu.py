@@ -11,7 +11,8 @@ def questions(path: Path) -> Iterator[Row]:
     if path.suffix != ".csv":
         yield from read_rows(path)
         return
-    for _, row in numbered_rows(path, Layout(columns=["question", "A", "B", "C", "D", "answer"], header=False)):
+    layout = Layout(columns=["question", "A", "B", "C", "D", "answer"], header=False, as_published=True)
+    for _, row in numbered_rows(path, layout):
         yield {
             "question": row["question"],
             "subject": path.stem.rpartition("_")[0] or path.stem,

@@ -38,7 +38,7 @@ def test_a_single_backslash_is_refused_and_a_doubled_one_is_read(saved, name, te
 
 
 def test_control_characters_that_are_meant_are_kept(saved):
-    text = "Page one\fand two\nequal\teq = 1\text = 2\r\nA:\nfoo \\\nu"
+    text = "Page one\fand two\nequal\teq = 1\text = 2\r\nA:\nfoo \\\nu $$\nu(t)"
     assert saved("a.jsonl", json.dumps({"question": text, "answer": "a"})) == [(text, "a")]
     assert saved("a.jsonl", r'{"question": "\u000crac", "answer": "a", "unused": 1}') == [("\frac", "a")]
     assert saved("a.jsonl", r'{"question": "q", "answer": "a", "unused": "\frac"}') == [("q", "a")]
@@ -50,6 +50,22 @@ def test_latex_that_a_program_saved_is_never_refused(saved):
     texts = ["x" + "".join(rng.choices(pieces, k=8)) for _ in range(500)]
     lines = "\n".join(json.dumps({"question": text, "answer": "a"}) for text in texts)
     assert saved("a.jsonl", lines) == [(text, "a") for text in texts]
+
+
+def test_a_benchmark_can_be_read_as_published_and_a_models_reply_as_it_was_written(tmp_path, saved):
+    assert saved("a.jsonl", r'{"question": "\frac", "answer": "a"}', as_published=True) == [("\frac", "a")]
+    assert saved("a.csv", "question,answer\nq,#N/A\n", as_published=True) == [("q", "#N/A")]
+    (tmp_path / "replies.jsonl").write_text(r'{"response": "\frac"}' + "\n" + r'{"response": "\boxed{5}"}')
+    with pytest.raises(UserError, match=r"^\S+, row 2: .* Write \\\\boxed\.$"):
+        list(read_rows(tmp_path / "replies.jsonl"))
+
+
+def test_a_shot_shows_every_right_choice_where_all_must_be_named(load, task):
+    rows = [{"question": question, "answer": ["A", "C"]} for question in ("One?", "Two?")]
+    sample = load(rows, choices=["x", "y", "z"], shots=1, scorer={"name": "choice", "multiple": True})[0]
+    assert "Answer: A, C\n" in sample.messages[0]["content"]
+    keys = {"choices": ["x", "y", "z"], "shots": 1}
+    assert task(rows, **keys, scorer={"name": "choice", "multiple": True}).asked() != task(rows, **keys).asked()
 
 
 @pytest.mark.parametrize("error", ["#NAME?", "#N/A", "#DIV/0!", "#WERT!", "Err:502"])

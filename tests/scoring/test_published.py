@@ -66,7 +66,7 @@ def test_mmlu_pro_gives_the_published_choice_in_all_but_29_of_12032(project, dat
     with zipfile.ZipFile(data / "mmlu_pro/model_outputs_Meta-Llama-3-70B_5shots.zip") as archive:
         items = json.loads(archive.read(archive.namelist()[0]))
     rows = [{"answer": item["answer"], "options": item["options"]} for item in items]
-    scored = replayed(project, "choice", [item["generated_text"] for item in items], rows)
+    scored = replayed(project, "choice", [item["generated_text"] for item in items], rows, as_published=True)
     pairs = [(item["pred"], row["answer"]) for item, row in zip(items, scored, strict=True)]
     kinds = Counter(
         "theirs only" if not ours else "other" if theirs else "ours only" for theirs, ours in pairs if ours != theirs

@@ -9,18 +9,19 @@ _IN_JSON = r"""
     | (?:frac|forall|fbox|flat|footnote|frown|times|theta|tfrac|tilde|triangle\w*|therefore|text(?:bf|it|rm|tt|sf)
         |nabla|notin|noindent|newline|right(?:arrow)?|rho|rangle|rfloor|rceil|rbrace|rvert)(?![a-zA-Z])
     | (?:text|tag|ref|not|rm)(?=\{)
-    | (?<=[ $0-9]\\)(?:neq|to|tan|tau|top|nu)(?=[ $(^_\\])
+    | (?<=[ $0-9]\\)(?:neq|to|tan|tau|top)(?=[ $(^_\\])
     | (?<=\b[A-Z]:\\)f\w+
 """
 # YAML also has \a, \e, \v, \L, \N and \P, as in \alpha, \end, \vec, \Lambda, \Nu and \Pi.
 _IN_YAML = _IN_JSON + r"| [aefvLNP][a-zA-Z]+"
 
-# An escaped backslash is matched too, so that its second half starts no command.
-JSON_COMMAND = re.compile(rf"\\(?:\\|({_IN_JSON}))", re.VERBOSE)
-YAML_COMMAND = re.compile(rf"\\(?:\\|({_IN_YAML}))", re.VERBOSE)
+JSON_COMMAND = re.compile(rf"\\(?=b|[fnrt][a-z])(?:{_IN_JSON})", re.VERBOSE)  # The look-ahead only saves time.
+YAML_COMMAND = re.compile(rf"\\(?:{_IN_YAML})", re.VERBOSE)
+REPLY_COMMAND = re.compile(r"\\boxed")
+"""Models do write a form feed for \\frac, having seen it in damaged data. So in their replies, little is refused."""
 
 
 def lost_backslash(source: str, commands: re.Pattern[str]) -> str | None:
     """The first word in a quoted string's source that has one backslash where it needs two, such as `\\frac`."""
-    found = next(filter(None, commands.findall(source)), None)
-    return f"\\{found:.30}" if found else None
+    found = commands.search(source.replace("\\\\", "__"))
+    return found[0][:30] if found else None

@@ -77,6 +77,9 @@ class Task(Settings, frozen=True, kw_only=True):
     """Names for the columns of a CSV file, a TSV file or a workbook, in place of a header."""
     header: bool | None = None
     """With `columns`, whether the first row is a header, to be skipped. Needed only if that row looks like one."""
+    as_published: bool = False
+    """Keep text that looks damaged, such as `#NAME?` in CSV or a lost backslash in JSON, as some benchmarks have.
+    Built-in tasks and downloads are always read so."""
     encoding: str | None = None
     """The encoding of a text file that is not Unicode, such as `cp1252` for Excel's CSV on Western Windows."""
     read: str | None = None
@@ -164,7 +167,14 @@ class Task(Settings, frozen=True, kw_only=True):
     def asked(self) -> "Task":
         """The task less what cannot change a prediction."""
         # Under a limit, the average decides how subsets are drawn.
-        return replace(self, **_NOT_ASKED | ({"average": self.average} if self.limit else {}))
+        kept: dict[str, Any] = {"average": self.average} if self.limit else {}
+        if self.examples.count and self.asks_for_all_right_choices():
+            kept["scorer"] = {"name": "choice", "multiple": True}  # The shots then show every right choice.
+        return replace(self, **_NOT_ASKED | kept)
+
+    def asks_for_all_right_choices(self) -> bool:
+        scorers = self.scorer if isinstance(self.scorer, list) else [self.scorer]
+        return any(isinstance(each, dict) and each.get("name") == "choice" and each.get("multiple") for each in scorers)
 
     def weighs_letters(self) -> bool:
         return self.method == "loglikelihood" and self.weigh == "letter"

@@ -90,7 +90,7 @@ def _check_size(source: str) -> None:
             nest[-1] = parent_anchor, parent_size + size, max(parent_depth, depth + 1)
         _, size, depth = nest[-1]
         if len(nest) + depth > MOST_DEPTH or size > MOST_VALUES:
+            line = event.start_mark.line + 1 if event.start_mark else 1
             raise UserError(
-                f"line {event.start_mark.line + 1}: the file nests deeper than {MOST_DEPTH} levels "
-                f"or holds over {MOST_VALUES:,} values."
+                f"line {line}: the file nests deeper than {MOST_DEPTH} levels or holds over {MOST_VALUES:,} values."
             )

@@ -46,9 +46,9 @@ def delimited_rows(lines: Iterator[str], delimiters: str, layout: Layout) -> Raw
             )
         if delimiters[0] == "\t" and _swallows_rows(cells):
             return BadRow(f"a cell in quotes seems to hold whole rows. {_PLAIN_QUOTES}")
-        if _FORMULA_ERRORS.isdisjoint(cells):
+        if layout.as_published or _FORMULA_ERRORS.isdisjoint(cells):
             return cells
-        return [formula_error(cell) if cell in _FORMULA_ERRORS else cell for cell in cells]
+        return [formula_error(cell, layout.how_to_keep()) if cell in _FORMULA_ERRORS else cell for cell in cells]
 
     def records() -> Records:
         reader = csv.reader(

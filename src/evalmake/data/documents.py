@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import yaml
 
-from evalmake.config.backslashes import JSON_COMMAND, lost_backslash
+from evalmake.config.backslashes import JSON_COMMAND, REPLY_COMMAND, lost_backslash
 from evalmake.config.yaml_file import MOST_BYTES, TAG, Loader, load_yaml
 from evalmake.data.bad_rows import BadRow
 from evalmake.data.tables import Layout, RawRows
@@ -42,7 +42,7 @@ def _json_line(line: str, layout: Layout) -> Row | BadRow:
         return BadRow(f"expected one JSON object and nothing else, got {line!r:.60}.")
     if "\\" not in line:
         return row
-    if lost_backslash(line, JSON_COMMAND) and (bad_row := _with_lost_backslash(row, layout)):
+    if _lost_backslash(line, layout) and (bad_row := _with_lost_backslash(row, layout)):
         return bad_row
     return cleaned(row) if _ESCAPED_SURROGATE.search(line) else row
 
@@ -55,15 +55,18 @@ def _not_json(error: json.JSONDecodeError) -> str:
     return message
 
 
-def _with_lost_backslash(row: Row, layout: Layout) -> BadRow | None:
-    if layout.published:
+def _lost_backslash(source: str, layout: Layout) -> str | None:
+    if layout.as_published:
         return None
+    return lost_backslash(source, JSON_COMMAND if layout.holds_questions else REPLY_COMMAND)
+
+
+def _with_lost_backslash(row: Row, layout: Layout) -> BadRow | None:
     for name, value in row.items():
-        if layout.checks(name) and (command := lost_backslash(json.dumps(value, ensure_ascii=False), JSON_COMMAND)):
-            code = ord(json.loads(f'"{command[:2]}"'))
+        if layout.checks(name) and (command := _lost_backslash(json.dumps(value, ensure_ascii=False), layout)):
             return BadRow(
-                f"under '{name}', the backslash in {command} makes a control character. Write \\{command}. "
-                f"If that character is meant, write it as \\u{code:04x}."
+                f"under '{name}', the backslash in {command} makes a control character. Write \\{command}."
+                + layout.how_to_keep()
             )
     return None
 
@@ -79,7 +82,7 @@ def json_rows(stream: IO[str], layout: Layout) -> RawRows:
     except json.JSONDecodeError as error:
         raise UserError(f"line {error.lineno}: {_not_json(error)}") from None
     has_surrogates = _ESCAPED_SURROGATE.search(source)
-    has_lost_backslash = lost_backslash(source, JSON_COMMAND)
+    has_lost_backslash = _lost_backslash(source, layout)
     for number, row in enumerate(_table_in(values[0], layout) if len(values) == 1 else values, 1):
         if not isinstance(row, dict):
             yield number, BadRow(f"expected a JSON object, got {row!r:.60}.")

@@ -138,6 +138,8 @@ def shown_answer(task: Task, question: Question, row: Row) -> str:
         return first
     if task.method == "loglikelihood":
         return f"{question.choices[question.right[0]]} {question.ending}".strip()
+    if task.asks_for_all_right_choices():
+        return f"Answer: {', '.join(listed(question.target))}"
     return f"Answer: {first}"
 
 

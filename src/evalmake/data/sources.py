@@ -121,7 +121,8 @@ def rows_of(task: Task, file: File, wanted: frozenset[str], functions: RowFuncti
         header=task.header,
         encoding=task.encoding,
         checked=checked,
-        published=bool(task.task or task.url or task.hub),
+        as_published=bool(task.as_published or task.task or task.url or task.hub),
+        holds_questions=True,
     )
     rows = (
         enumerate(functions.read(task.read, file.path, file.label), 1)

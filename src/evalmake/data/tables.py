@@ -39,8 +39,8 @@ def bad_cell(text: str, cause: str) -> BadCell:
     return cell
 
 
-def formula_error(code: str) -> BadCell:
-    return bad_cell(code, f"the formula under {{column}} gives {code}. Mend it in the spreadsheet.")
+def formula_error(code: str, advice: str = "") -> BadCell:
+    return bad_cell(code, f"the formula under {{column}} gives {code}. Mend it in the spreadsheet.{advice}")
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,10 @@ class Layout:
     encoding: str | None = None
     checked: frozenset[str] | None = None
     """The columns in which a damaged value, such as `#N/A`, is refused. By default, all."""
-    published: bool = False
-    """A benchmark's file is read as its authors published it, even where a backslash seems to be lost."""
+    as_published: bool = False
+    """Text that looks damaged, such as `#NAME?` or a lost backslash, is kept. MMLU and MMLU-Pro have both."""
+    holds_questions: bool = False
+    """False for other files, such as a model's replies."""
 
     def hits(self, names: Iterable[object]) -> int:
         """How many of the wanted columns are among these names."""
@@ -67,6 +69,10 @@ class Layout:
     @cached_property
     def _checked_names(self) -> set[str]:
         return set(map(fold, self.checked or ()))
+
+    def how_to_keep(self) -> str:
+        """The end of a message about text that looks damaged."""
+        return " To keep such text as it is, set `as_published: true`." if self.holds_questions else ""
 
     def choose(self, tables: list[str], kind: str) -> str:
         if self.table is None and len(tables) > 1:
