@@ -182,6 +182,15 @@ def test_commentary_is_not_joined_to_the_final_answer(project, provider):
     assert (project.predictions()[0]["response"], project.predictions()[0]["reasoning"]) == ("84", "84")
 
 
+def test_a_response_that_used_its_whole_length_limit_is_truncated_whatever_its_status(project, provider):
+    project.sums(count=1)
+    project.api(provider, api="responses", params={"max_tokens": 16})
+    output = [{"type": "message", "content": [{"type": "output_text", "text": "First,"}]}]
+    provider.script = lambda call: {"status": "completed", "output": output, "usage": {"output_tokens": 16}}
+    assert project.evaluate()
+    assert project.row()["truncated"] == "1"
+
+
 @pytest.mark.parametrize("arguments", ["{a: 1", "[1]"])
 def test_a_model_whose_tool_arguments_are_not_json_is_told_and_goes_on(project, provider, arguments):
     (project.folder / "tools.py").write_text("def double(a: int) -> int:\n    return 2 * a\n")

@@ -51,7 +51,7 @@ class _Outage:
         self.turn = asyncio.Lock()
 
 
-class Retrying:
+class RetryLoop:
     def __init__(
         self, workers: int, retries: int, activity: Activity, is_up: Callable[[], Awaitable[bool]] | None = None
     ) -> None:
@@ -182,3 +182,6 @@ class Retrying:
 async def _wait(event: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(event.wait(), seconds)
+
+
+Retrying = RetryLoop

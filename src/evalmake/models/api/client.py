@@ -75,6 +75,9 @@ class Client:
                     continue
                 return Reply(outcome=verdict.outcome, settings=params, dropped=dropped)
             reply = self._parse(request, body, usage)
+            # llama.cpp calls a response complete even when the length limit ended it.
+            if reply.outcome == "ok" and usage.output_tokens >= params.get("max_output_tokens", math.inf):
+                reply = replace(reply, outcome="truncated")
             # Only a reply proves that the change was what the server wanted.
             self._changes = changes
             self._accepted_params = params

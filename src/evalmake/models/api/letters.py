@@ -15,7 +15,7 @@ from evalmake.models.api.client import Client
 from evalmake.models.api.faults import Invalid, Verdict
 from evalmake.models.api.formats import FORMATS, Json, outcome_of
 from evalmake.models.base import Failed, Passing, Stop
-from evalmake.models.retry import Retrying
+from evalmake.models.retry import RetryLoop
 from evalmake.records import LOG_ZERO, Reply, Request, Usage
 
 _TOP_LOGPROBS = 20
@@ -59,7 +59,7 @@ class _Question:
 class LetterReader:
     """Takes a request for each letter, as an echo would, so that the store's keys are the same. Sends one for all."""
 
-    def __init__(self, api: str, client: Client, retrying: Retrying) -> None:
+    def __init__(self, api: str, client: Client, retrying: RetryLoop) -> None:
         self._is_chat = api == "chat"
         self._format, self._client, self._retrying = FORMATS[api], client, retrying
         self._length_field = "max_tokens"

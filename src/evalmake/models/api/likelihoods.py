@@ -7,12 +7,12 @@ from evalmake.models.api.echo import PROBE, NoEcho, Weigher
 from evalmake.models.api.letters import LetterReader
 from evalmake.models.api.settings import ApiSettings, is_openai
 from evalmake.models.base import WEIGHING, Failed, Seat
-from evalmake.models.retry import Retrying
+from evalmake.models.retry import RetryLoop
 from evalmake.records import Reply, Request
 
 
 class Likelihoods:
-    def __init__(self, api: ApiSettings, seat: Seat, client: Client, retrying: Retrying) -> None:
+    def __init__(self, api: ApiSettings, seat: Seat, client: Client, retrying: RetryLoop) -> None:
         self._api, self._client, self._retrying = api, client, retrying
         self._method = next((method for method in WEIGHING if method in seat.methods), "")
         self._weigher = Weigher(api, client, self._method)
