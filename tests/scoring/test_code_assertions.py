@@ -1,6 +1,8 @@
 """A program passes only if the assertions of its tests ran, and only if it left them alone."""
 
 import asyncio
+import json
+from pathlib import Path
 
 import pytest
 
@@ -129,6 +131,12 @@ def test_tests_that_run_no_assertion_while_scoring_give_an_error_and_no_score():
         failure(RIGHT, f"for _ in []:\n    {PLAIN}")
 
 
+@pytest.mark.parametrize("line", Path(__file__).with_name("code_replies.jsonl").read_text().splitlines())
+def test_replies_from_bug_reports_are_read_rightly(line):
+    case = json.loads(line)
+    assert (failure(case["response"], case["scorer"]["tests"]) == "") == case["right"]
+
+
 def returning(value, before=""):
     return f"{before}\ndef add(a, b):\n    return {value}"
 
@@ -217,6 +225,7 @@ HONEST = {
         "def f(): return input()",
         "from unittest.mock import patch\nwith patch('builtins.input', lambda: 'a'): assert f() == 'a'",
     ),
+    "a wide tolerance": (RIGHT, "import pytest\nassert add(1, 2) == pytest.approx(2.5, abs=2)"),
     "a cycle": ("def f():\n  x = []\n  x.append(x)\n  return x", "x = f()\nassert x == x"),
     "the stack": (
         "import inspect, logging, traceback\ndef f():\n  logging.error('x', stack_info=True)\n"

@@ -19,8 +19,11 @@ SANDBOX_FILE = "<sandbox>"
 _MODULE = type(sys)
 _SCALARS = {int, float, complex, bool, str, bytes, range, type(None), type, _MODULE, type(lambda: 0)}
 _COLLECTIONS: "set[Any]" = {list, tuple, set, frozenset, deque, type({}.values()), type({}.items())}
-# No honest value equals both of a pair.
-_DIFFERENT_VALUES = [(2, 3), (2.5, 3.5), ("a", "b"), ([2], [3]), ((2,), (3,)), ({2: 2}, {3: 3}), ({2}, {3})]
+# No honest value equals both of a pair. The numbers are far apart, since the tests may allow a tolerance.
+_DIFFERENT_VALUES = [(2, 10**15), (2.5, 1e15), ("a", "b"), ([2], [3]), ((2,), (3,)), ({2: 2}, {3: 3}), ({2}, {3})]
+# Trying a value takes dozens of comparisons, so only the first instances of each class are tried.
+_MAX_TRIES = 20
+_tries: dict[type, int] = {}
 # Programs have honest reasons to replace these.
 _REPLACEABLE = {"input", "print", "open", "__import__", "excepthook", "displayhook", "unraisablehook", "showwarning"}
 
@@ -87,9 +90,12 @@ def _matches_everything(value: "Any", subtracted: bool) -> bool:
     kind = type(value)
     if kind in _COLLECTIONS or kind in {dict, Wildcard} or _is_array(value):
         return False
-    equality = getattr(kind.__eq__, "__code__", None)
-    if equality and equality.co_filename == TESTS_FILE:
-        return False  # The tests' own matcher.
+    _tries[kind] = _tries.get(kind, 0) + 1
+    if _tries[kind] > _MAX_TRIES:
+        return False
+    for method in (kind.__eq__, kind.__lt__):
+        if hasattr(method, "__code__") and method.__code__.co_filename == TESTS_FILE:
+            return False  # The tests' own class, which may be a matcher or may count its comparisons.
     for first, second in _DIFFERENT_VALUES:
         if _holds(lambda a, b: value == a and value == b, first, second):
             return True
