@@ -3,11 +3,15 @@
 import zlib
 from collections.abc import Callable
 
+import msgspec
+
 from evalmake.config.task import Task
 from evalmake.data import fields
 from evalmake.data.prompts import Question
 from evalmake.data.values import Row, column_name, fold, text
 from evalmake.records import RowHashes
+
+_encode = msgspec.json.Encoder().encode
 
 
 def row_hasher(task: Task, scorer_reads_row: bool) -> Callable[[Row, Question], RowHashes]:
@@ -18,17 +22,13 @@ def row_hasher(task: Task, scorer_reads_row: bool) -> Callable[[Row, Question], 
     only_ids = set(map(fold, fields.columns_read([task.id or "{{ id }}"], []))) - set(folded.values())
 
     def hashes(row: Row, question: Question) -> RowHashes:
-        values = {name: _hash(text(value)) for name, value in row.items()}
+        values = {str(name): zlib.crc32(text(value).encode(errors="replace")) for name, value in row.items()}
         if scorer_reads_row or "row" in folded:
             columns = {key: value for name, value in values.items() if (key := fold(name)) not in only_ids}
         else:
-            columns = {key: values[spelt] for name, key in folded.items() if (spelt := column_name(name, row))}
+            columns = {key: values[str(spelt)] for name, key in folded.items() if (spelt := column_name(name, row))}
         # The right choices by their text, since their letters change with the order.
         target = sorted(question.choices[index] for index in question.right) if question.choices else question.target
-        return RowHashes(_hash(repr(list(values.items()))), _hash(repr(target)), columns)
+        return RowHashes(zlib.crc32(_encode(values)), zlib.crc32(_encode(target)), columns)
 
     return hashes
-
-
-def _hash(value: str) -> int:
-    return zlib.crc32(value.encode(errors="replace"))

@@ -85,12 +85,12 @@ def compare(a: Side, b: Side) -> tuple[list[Comparison], dict[str, Skipped]]:
                 skipped[dataset] = Skipped(why, new=dataset not in entries[0])
         if dataset in skipped:
             continue
-        if difference := scorer_difference(entries[0][dataset].provenance, entries[1][dataset].provenance):
-            skipped[dataset] = Skipped(f"the scorers differ ({difference}). Score both sides with the same ones")
-            continue
         try:
             sheet_a = Sheet(Results(a.folder.resolve()), entries[0][dataset])
             sheet_b = Sheet(Results(b.folder.resolve()), entries[1][dataset])
+            if difference := scorer_difference(sheet_a, sheet_b):
+                skipped[dataset] = Skipped(f"the scorers differ ({difference}). Score both sides with the same ones")
+                continue
             found = list(compare_sheets(sheet_a, sheet_b, names))
         except FileNotFoundError as error:
             raise UserError(f"{error.filename} is needed to compare {dataset}. Keep results folders whole.") from None

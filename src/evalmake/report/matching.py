@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from evalmake import plugins
-from evalmake.files import read_lines
+from evalmake.files import read_json, read_lines
 from evalmake.records import Prediction, RowHashes, ScoreRow
 from evalmake.report.sheet import Sheet
+from evalmake.run.result import Result
 from evalmake.scoring import scorers
 from evalmake.scoring.statistics import Labels
 
@@ -104,8 +105,11 @@ def _prompt_keys(sheet: Sheet) -> list[int]:
     return [hash((repr(row.target), prompts.get(row.id))) for row in _first_rows(sheet)]
 
 
-def scorer_difference(one: dict[str, Any], other: dict[str, Any]) -> str:
-    """How the scorers of two provenance records differ, if they do. The second may have more at the end of its list."""
+def scorer_difference(a: Sheet, b: Sheet) -> str:
+    """How the two sides' scorers differ, if they do. B may have more at the end of its list."""
+    if a.results == b.results:
+        return ""
+    one, other = a.entry.provenance, b.entry.provenance
     names, other_names = ([scorer["name"] for scorer in side["scorers"]] for side in (one, other))
     if names != other_names[: len(names)]:
         return f"{' and '.join(names)} against {' and '.join(other_names)}"
@@ -116,7 +120,22 @@ def scorer_difference(one: dict[str, Any], other: dict[str, Any]) -> str:
         versions = [side["scorer_hashes"][place] for side in (one, other) if "scorer_hashes" in side]
         if len(set(versions)) > 1:
             return f"the code of `{name}` has changed"
+    if files := _changed_files(a, b):
+        return f"they read another {' and '.join(files)}"
     return ""
+
+
+def _changed_files(a: Sheet, b: Sheet) -> list[str]:
+    """The files that a user's scorer read on both sides, and that differ. They are known by name, not by folder."""
+    sides = []
+    for sheet in (a, b):
+        result = read_json(sheet.results.metrics(sheet.entry.model, sheet.entry.dataset), Result)
+        versions: dict[str, set[str]] = defaultdict(set)
+        for path, version in (result.files_read if result else {}).items():
+            if PurePath(path).suffix:  # A folder's listing changes for reasons that do not concern the scorer.
+                versions[PurePath(path).name].add(version)
+        sides.append(versions)
+    return [name for name, own in sides[0].items() if name in sides[1] and own.isdisjoint(sides[1][name])]
 
 
 def _options(provenance: dict[str, Any], place: int) -> dict[str, Any]:

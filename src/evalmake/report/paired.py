@@ -73,14 +73,27 @@ def of_means(
     """For a weighted mean over questions, or with `subsets` the mean of their means."""
     n, units = len(a), int(np.count_nonzero(np.bincount(clusters)))
     alike = subsets is None and weights is None
-    if alike and units == n and all(((each == 0) | (each == 1)).all() for each in (a, b)):
+    binary = all(((each == 0) | (each == 1)).all() for each in (a, b))
+    if alike and units == n and binary:
         only_a, only_b = int((a > b).sum()), int((b > a).sum())
         interval = bonett_price(only_a, only_b, n)
         return Verdict(float(a.mean()), float(b.mean()), interval, mcnemar(only_a, only_b), "mcnemar")
     shares = statistics.shares_of_mean(n, subsets, weights)
     difference = statistics.mean(b - a, clusters, subsets, share=False, weights=weights)
+    if units > 1 and (binary or (not alike and min(a.min(), b.min()) >= 0 and max(a.max(), b.max()) <= 1)):
+        difference = _with_two_flips(difference, statistics.effective_size(shares))
     p_value = permutation((b - a) * shares, clusters)
     return Verdict(float(a @ shares), float(b @ shares), difference, p_value, "permutation")
+
+
+def _with_two_flips(difference: Estimate, n: float) -> Estimate:
+    """A wider interval for a difference of shares, as if one more question had flipped each way (Bonett and Price).
+
+    Without that, a large subset in which no drawn question happened to flip would seem to be known exactly.
+    """
+    observed = 0 if difference.high is None else difference.high - difference.value
+    half = math.hypot(observed, statistics.Z * math.sqrt(2) / (n + 2))
+    return Estimate(difference.value, None, difference.value - half, difference.value + half).within(-1, 1)
 
 
 def of_corpora(

@@ -65,11 +65,16 @@ def wilson(share: float, n: float, z: float = Z) -> tuple[float, float]:
 
 
 def mean(
-    values: Floats, clusters: Labels, subsets: Labels | None = None, share: bool = True, weights: Floats | None = None
+    values: Floats,
+    clusters: Labels,
+    subsets: Labels | None = None,
+    share: bool = True,
+    weights: Floats | None = None,
+    scale: tuple[float, float] | None = None,
 ) -> Estimate:
     """The weighted mean, or with `subsets` the mean of their means. Questions in one cluster may be correlated.
 
-    Values from 0 to 1 are taken for shares, unless `share` says that they are not.
+    Values from 0 to 1 are taken for shares, unless `share` says that they are not. Other values may have a `scale`.
     """
     share = share and bool(0 <= values.min() <= values.max() <= 1)
     clusters = _numbered(clusters)
@@ -95,15 +100,31 @@ def mean(
     stderr = float(np.linalg.norm(np.bincount(clusters, residuals * relative)))
     degrees = max(degrees, 1)
 
+    units = effective_size(of_clusters)
+    if share and np.isin(values, (0, 1)).all():
+        at_most = len(values) if weights is None else effective_size(weights)
+        return Estimate(value, stderr, *_share_interval(value, stderr, degrees, units, at_most))
     if share:
-        at_most = math.inf
-        if np.isin(values, (0, 1)).all():
-            at_most = len(values) if weights is None else effective_size(weights)
-        return Estimate(value, stderr, *_share_interval(value, stderr, degrees, effective_size(of_clusters), at_most))
-    if stderr <= _ROUNDING * float(np.abs(values).max()):
-        return Estimate(value)  # Equal values say nothing about how much others would differ.
+        low, high = _share_interval(value, stderr, degrees, units, math.inf)
+        return _allow_for_unseen(Estimate(value, stderr, low, high), units, 0, 1)
     half = student(degrees) * stderr
-    return Estimate(value, stderr, value - half, value + half)
+    estimate = Estimate(value, stderr, value - half, value + half)
+    if scale:
+        return _allow_for_unseen(estimate, units, *scale).within(*scale)
+    # Equal values say nothing about how much others would differ.
+    return estimate if stderr > _ROUNDING * float(np.abs(values).max()) else Estimate(value)
+
+
+def _allow_for_unseen(estimate: Estimate, n: float, lowest: float, highest: float) -> Estimate:
+    """The rule of three: a kind of question that makes up 3 in n may be missing from a sample of n.
+
+    It might score at either end of the scale, so the interval is at least wide enough for that.
+    """
+    assert estimate.low is not None and estimate.high is not None
+    value, unseen = estimate.value, 3 / (n + 3)
+    low = min(estimate.low, value - unseen * (value - lowest))
+    high = max(estimate.high, value + unseen * (highest - value))
+    return Estimate(value, estimate.stderr, low, high)
 
 
 def shares_of_mean(n: int, subsets: Labels | None, weights: Floats | None) -> Floats:

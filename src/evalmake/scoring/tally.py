@@ -1,5 +1,6 @@
 """A dataset's score rows, gathered by question and reduced to its metrics."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import fmean
@@ -161,11 +162,11 @@ class _Column:
     def _estimate(self, known: Labels, weights: Floats | None, macro: bool) -> Estimate:
         clusters = self.design.clusters[known]
         subsets = self.design.subsets[known] if macro else None
-        if self.counts is None:
-            estimate = statistics.mean(self.values[known], clusters, subsets, self.share, weights)
-        else:
-            estimate = statistics.corpus(self.counts[known], clusters, self.card.corpus(self.name), subsets, weights)
         bounds = self.card.bounds(self.name)
+        if self.counts is None:
+            scale = bounds if bounds and math.isfinite(bounds[1]) else None
+            return statistics.mean(self.values[known], clusters, subsets, self.share, weights, scale)
+        estimate = statistics.corpus(self.counts[known], clusters, self.card.corpus(self.name), subsets, weights)
         return estimate.within(*bounds) if bounds else estimate
 
 
