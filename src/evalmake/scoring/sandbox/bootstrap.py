@@ -5,7 +5,8 @@ import marshal
 import sys
 
 if __name__ == "__main__":
-    modules, job = marshal.loads(sys.stdin.buffer.read())
+    compiled, job = marshal.loads(sys.stdin.buffer.read())
+    modules = marshal.loads(compiled)
     for name, code in modules.items():
         module = sys.modules[name] = type(sys)(name)
         # A copy, so that a program which replaces a builtin does not change how it is judged.

@@ -9,7 +9,6 @@ import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
-from types import CodeType
 
 from evalmake.errors import UserError
 from evalmake.scoring.extract.blocks import PARSER_LOCK
@@ -18,6 +17,8 @@ from evalmake.scoring.sandbox.instrument import compile_tests
 from evalmake.scoring.sandbox.runner import LINE
 
 SCRATCH_BYTES = 64 << 20
+
+_STDLIB = os.path.realpath(sysconfig.get_path("stdlib"))
 
 # Not the whole of /usr, since projects are often put in /usr/src.
 _SYSTEM_PATHS = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/lib"]
@@ -55,20 +56,19 @@ def require() -> None:
 
 def import_path() -> list[str]:
     """The standard library and installed packages, without the user's own folders and editable installs."""
-    library = os.path.realpath(sysconfig.get_path("stdlib"))
     packages = [os.path.realpath(path) for path in sys.path if path.endswith(("/site-packages", "/dist-packages"))]
-    return [library, f"{library}/lib-dynload", *packages]
+    return [_STDLIB, f"{_STDLIB}/lib-dynload", *packages]
 
 
 @cache
-def _compiled_modules() -> dict[str, CodeType]:
+def _compiled_modules() -> bytes:
     """The modules that run inside the sandbox, each after those that it imports."""
     modules = {}
     for name in ("guards", "observer", "runner", "supervisor"):
         source = Path(__file__).with_name(f"{name}.py").read_bytes()
         with PARSER_LOCK:
             modules[f"{__package__}.{name}"] = compile(source, SANDBOX_FILE, "exec")
-    return modules
+    return marshal.dumps(modules)
 
 
 def _run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = "") -> str:

@@ -22,7 +22,7 @@ from evalmake.scoring.extract.program import FUNCTIONS, IMPORTS, assigned_names,
 from evalmake.scoring.sandbox import bubblewrap
 from evalmake.scoring.sandbox.instrument import compile_tests
 from evalmake.scoring.sandbox.runner import NO_ASSERTIONS
-from evalmake.scoring.sandbox.syntax import can_vary, last_name, names_of
+from evalmake.scoring.sandbox.syntax import BUILTINS, can_vary, last_name, names_of
 
 _CORES = machine.cores()
 # One pool for all datasets, so that together they run a program for each core.
@@ -85,7 +85,7 @@ class Code(Scorer, frozen=True, kw_only=True):
         if not has_assertions:
             raise UserError("the scorer's `tests` assert nothing, so any program would pass. Use `assert`.")
         # A trial costs as much as scoring a program, so rows whose tests have the same outline share one.
-        outline = frozenset(_outline(statements))
+        outline = frozenset([self.tests, *_outline(statements)])
         if outline not in _tried_outlines:
             self._refuse_if_cannot_fail(tests, stub)
             _tried_outlines.add(outline)
@@ -168,6 +168,8 @@ def _outline(statements: list[ast.stmt], path: str = "") -> Iterator[str]:
         kind = f"{path}/{type(node).__name__}"
         if isinstance(node, ast.Expr):
             kind += f":{last_name(node.value)}"
+        if isinstance(node, ast.Assert) and last_name(node.test) in BUILTINS:
+            kind += f":{last_name(node.test)}"
         if isinstance(node, ast.If | ast.While):
             kind += f":{can_vary(node.test)}"
         yield " ".join([kind, *map(last_name, getattr(node, "decorator_list", []))])
