@@ -110,6 +110,15 @@ def test_a_server_that_echoes_is_asked_as_before_and_its_stored_replies_serve(pr
     assert all(call.body["echo"] for call in provider.calls)
 
 
+@pytest.mark.parametrize(("status", "complete"), [(500, True), (503, False)])
+def test_a_server_that_is_still_loading_is_not_taken_to_have_no_echo(project, provider, status, complete):
+    quiz(project)
+    project.api(provider, retries=1)
+    provider.script = lambda call: error(status) if "echo" in call.body else first_token({"B": 0.9})(call)
+    assert project.evaluate() == complete
+    assert len(provider.calls) == (2 + 4 if complete else 2)
+
+
 def test_a_server_may_want_fewer_top_logprobs_and_another_length_field(project, provider):
     quiz(project)
     project.api(provider, max_workers=1)

@@ -85,6 +85,10 @@ class Verdict(Exception):
         self.outcome: Outcome = outcome
 
 
+class InternalError(Passing):
+    """A 500 or 501: the server is there, and could not handle the request."""
+
+
 class NotFound(Stop):
     """The server has no such model or route."""
 
@@ -203,7 +207,8 @@ def _other_error(error: _Error, message: str, headers: Mapping[str, str], answer
     lost_route = status == 404 and answered_before and not error.has_fields
     retryable = status in (200, 408, 409, 424, 425, 499) or status >= 500 or lost_route
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retryable):
-        return Passing(message, _retry_after(headers))
+        kind = InternalError if status in (500, 501) else Passing
+        return kind(message, _retry_after(headers))
     if status == 413:
         return Failed(f"the request has more bytes than the server or its proxy takes: raise that limit. {message}")
     if status in (404, 405) or status // 100 == 3 or error.says(_NO_MODEL):

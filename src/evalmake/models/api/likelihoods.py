@@ -4,16 +4,20 @@ import asyncio
 
 from evalmake.models.api.client import Client
 from evalmake.models.api.echo import PROBE, NoEcho, Weigher
+from evalmake.models.api.faults import InternalError
 from evalmake.models.api.letters import LetterReader
 from evalmake.models.api.settings import ApiSettings, is_openai
-from evalmake.models.base import WEIGHING, Failed, Seat
+from evalmake.models.base import WEIGHING, Failed, Seat, Stop
 from evalmake.models.retry import RetryLoop
 from evalmake.records import Reply, Request
+
+_PROBE_RETRIES = 4
 
 
 class Likelihoods:
     def __init__(self, api: ApiSettings, seat: Seat, client: Client, retrying: RetryLoop) -> None:
-        self._api, self._client, self._retrying = api, client, retrying
+        self._api, self._seat, self._client, self._retrying = api, seat, client, retrying
+        self._internal_errors = 0
         self._method = next((method for method in WEIGHING if method in seat.methods), "")
         self._weigher = Weigher(api, client, self._method)
         self._probing = asyncio.Lock()
@@ -38,8 +42,10 @@ class Likelihoods:
             if self._echoes is None:
                 try:
                     self._echoes = await self._retrying.run(self._probe)
-                except Failed:
-                    self._echoes = False
+                except Failed as error:
+                    # Guessing could put scores of two kinds into one result.
+                    self._seat.activity.stopped = f"cannot find out whether the server echoes the prompt: {error}"
+                    raise Stop(self._seat.activity.stopped) from None
         return self._echoes
 
     async def _probe(self) -> bool:
@@ -47,3 +53,9 @@ class Likelihoods:
             return (await self._weigher(PROBE)).loglikelihood is not None
         except NoEcho:
             return False
+        except InternalError:
+            # Some gateways answer so to a route or a parameter that they do not know.
+            self._internal_errors += 1
+            if self._internal_errors > min(self._api.retries, _PROBE_RETRIES):
+                return False
+            raise
