@@ -17,7 +17,7 @@ from evalmake.models.api.servers import parse
 from evalmake.models.api.settings import BATCH_REQUESTS
 from evalmake.models.api.transport import RawResponse
 from evalmake.models.base import Activity, Failed, Passing, Stop
-from evalmake.models.retry import Retrying
+from evalmake.models.retry import RetryLoop
 
 T = TypeVar("T")
 
@@ -98,7 +98,7 @@ class Batches:
         self._folder = folder
         self._activity = activity
         # With an Activity of its own, a batch that is paid for is still collected once the model has been stopped.
-        self._retrying = Retrying(_CONCURRENT_CALLS, retries, Activity())
+        self._retrying = RetryLoop(_CONCURRENT_CALLS, retries, Activity())
         # Oldest first: a request that one batch left unanswered is at home in the next.
         self._records = {path: record for path in sorted(folder.glob("*.json")) if (record := read_json(path, Record))}
         self._homes = {name: path for path, record in self._records.items() for name in record.ids}

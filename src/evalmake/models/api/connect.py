@@ -5,16 +5,18 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from evalmake.files import digest
+from evalmake.models.api.anthropic_format import MESSAGES
 from evalmake.models.api.batch import BatchApi, Batches
 from evalmake.models.api.client import Client, Post
 from evalmake.models.api.formats import FORMATS
 from evalmake.models.api.likelihoods import Likelihoods
+from evalmake.models.api.prompt_cache import CachingPost, PromptCache
 from evalmake.models.api.servers import Servers
 from evalmake.models.api.settings import ApiSettings
 from evalmake.models.api.stream_policy import StreamPolicy
 from evalmake.models.base import Failed, Model, Seat, Stop
 from evalmake.models.pacing import Pacer, Sharers
-from evalmake.models.retry import Retrying
+from evalmake.models.retry import RetryLoop
 from evalmake.models.served import SelfDescription
 from evalmake.records import Reply, Request
 
@@ -27,7 +29,11 @@ async def _weights_path(servers: Servers, model: str) -> str:
     return ""
 
 
-def _batch_api(servers: Servers) -> BatchApi:
+def _batch_api(api: ApiSettings, servers: Servers) -> BatchApi:
+    if api.api == "anthropic":
+        from evalmake.models.api.anthropic_batch import AnthropicBatchApi
+
+        return AnthropicBatchApi(servers, PromptCache() if api.prompt_cache else None)
     from evalmake.models.api.openai_batch import OpenAIBatchApi
 
     return OpenAIBatchApi(servers)
@@ -38,8 +44,10 @@ async def connect(api: ApiSettings, seat: Seat) -> AsyncIterator[Model]:
     async with AsyncExitStack() as stack:
         servers = await stack.enter_async_context(Servers(api))
         post: Post = StreamPolicy(api, servers).post
+        if api.api == "anthropic" and api.prompt_cache:
+            post = CachingPost(post)
         if api.batch:
-            batches = Batches(_batch_api(servers), seat.folder / "batches", api.retries, seat.activity)
+            batches = Batches(_batch_api(api, servers), seat.folder / "batches", api.retries, seat.activity)
             stack.push(lambda kind, error, traceback: batches.close(journaled=not error))
             post = batches.post
         sharers = None
@@ -47,13 +55,14 @@ async def connect(api: ApiSettings, seat: Seat) -> AsyncIterator[Model]:
             account = digest(api.account or seat.folder.name)
             sharers = Sharers(seat.store / "accounts" / account)
             stack.callback(sharers.leave)
-        client = Client(api, seat, post, Pacer(api.rpm, api.tpm, sharers, seat.activity), FORMATS[api.api])
+        format = MESSAGES if api.api == "anthropic" else FORMATS[api.api]
+        client = Client(api, seat, post, Pacer(api.rpm, api.tpm, sharers, seat.activity), format)
         if not api.revision:
             weights = await _weights_path(servers, api.model)
             if complaint := SelfDescription(seat.folder).differs("weights", weights):
                 raise Stop(complaint)
 
-        retrying = Retrying(api.workers(seat), api.retries, seat.activity, client.is_up)
+        retrying = RetryLoop(api.workers(seat), api.retries, seat.activity, client.is_up)
         likelihoods = Likelihoods(api, seat, client, retrying)
 
         async def model(request: Request) -> Reply:

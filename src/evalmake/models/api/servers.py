@@ -48,6 +48,10 @@ class _Replica:
 def _transport(api: ApiSettings, address: str) -> Transport:
     """An SDK takes most of a second to import, so only the one that is needed is imported."""
     endpoint = Endpoint(api, address)
+    if api.sdk(address) == "anthropic":
+        from evalmake.models.api.anthropic_sdk import AnthropicTransport
+
+        return AnthropicTransport(api, endpoint)
     if api.sdk(address) == "openai":
         from evalmake.models.api.openai_sdk import OpenAITransport
 
@@ -59,6 +63,7 @@ class Servers:
     """Sends each request to the least busy replica that is up. Use it with `async with`."""
 
     def __init__(self, api: ApiSettings) -> None:
+        api.check_installed()
         self._timeout = api.timeout
         self._replicas = [_Replica(host_of(address), _transport(api, address)) for address in api.addresses()]
         self._answered = False

@@ -79,6 +79,12 @@ class Endpoint:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
+    def extra_headers(self, body: dict[str, Any] | None) -> dict[str, str]:
+        """llama.cpp closes a connection after a stream and does not say so. Without TLS, a new one costs little."""
+        if body and body.get("stream") and self.url.scheme == "http":
+            return {"connection": "close"}
+        return {}
+
 
 class PlainTransport:
     """aiohttp alone, which costs a fraction of an SDK's CPU time and import time."""
@@ -99,7 +105,7 @@ class PlainTransport:
             "GET" if body is None else "POST",
             self._urls[path],
             data=None if body is None else msgspec.json.encode(body),
-            headers=self._headers,
+            headers=self._headers | self._endpoint.extra_headers(body),
             allow_redirects=False,
         )
 

@@ -1,8 +1,7 @@
-"""Any OpenAI-compatible server."""
+"""Any OpenAI-compatible server, and Anthropic's API."""
 
 import re
 from contextlib import AbstractAsyncContextManager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
@@ -12,8 +11,8 @@ from msgspec.structs import replace
 from evalmake.config.settings import existing_file
 from evalmake.errors import UserError
 from evalmake.files import digest
-from evalmake.models.api.settings import ApiSettings, host_of
-from evalmake.models.base import BEYOND_TEXT, LIKELIHOODS, Model, Seat
+from evalmake.models.api.settings import ApiSettings, host_of, is_openai
+from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Model, Seat
 from evalmake.models.money import LENGTH_LIMITS
 from evalmake.secrets import SECRET_NAME, expand, stash, variable
 
@@ -21,7 +20,7 @@ _OURS = {"n": "use the dataset's `repeats`", "stream": "use the model's `stream`
 
 
 class Api(ApiSettings, frozen=True, kw_only=True):
-    """A model behind an OpenAI-compatible server. Addresses and headers may hold `${VARIABLE}`."""
+    """A model behind an OpenAI-compatible server, or Anthropic's API. Addresses and headers may hold `${VARIABLE}`."""
 
     def checked(self, folder: Path, where: str) -> Self:
         try:
@@ -36,6 +35,8 @@ class Api(ApiSettings, frozen=True, kw_only=True):
             raise UserError(f"{where}.base_url: {error}") from None
         if any(address.path.rstrip("/").endswith(("/completions", "/responses")) for address in addresses):
             raise UserError(f"{where}.base_url: end the address before /chat/completions, usually at /v1.")
+        if self.api == "anthropic" and any(address.path.rstrip("/").endswith("/messages") for address in addresses):
+            raise UserError(f"{where}.base_url: end the address before /v1/messages.")
         if self.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise UserError(f"{where}.api_key_env: give the name of an environment variable, never the key itself.")
         for params in (self.params, *(override.params for override in self.overrides.values())):
@@ -47,8 +48,7 @@ class Api(ApiSettings, frozen=True, kw_only=True):
             raise UserError(f"{where}: `batch` takes one address and one shard.")
         if self.batch and self.stream:
             raise UserError(f"{where}: a batch cannot be streamed. Remove `stream` or `batch`.")
-        if self.entra_id and self.api_key_env:
-            raise UserError(f"{where}: `entra_id` takes the place of a key. Remove it or `api_key_env`.")
+        self._check_cloud(where)
         if self.batch and self.budget and self.params.keys().isdisjoint(LENGTH_LIMITS):
             raise UserError(
                 f"{where}: a batch is paid before any reply is seen, so `budget` needs `params.max_tokens`."
@@ -66,6 +66,20 @@ class Api(ApiSettings, frozen=True, kw_only=True):
             **{key: str(existing_file(name, folder, f"{where}.{key}")) for key, name in files.items() if name},
         )
 
+    def _check_cloud(self, where: str) -> None:
+        if self.entra_id and self.api_key_env:
+            raise UserError(f"{where}: `entra_id` takes the place of a key. Remove it or `api_key_env`.")
+        if self.entra_id and self.api == "anthropic":
+            raise UserError(f"{where}: `entra_id` is for Azure OpenAI. With `api: anthropic`, use `api_key_env`.")
+        if self.cloud and self.api != "anthropic":
+            raise UserError(f"{where}: `cloud` needs `api: anthropic`.")
+        if bool(self.cloud) != bool(self.region):
+            raise UserError(f"{where}: `cloud` and `region` go together.")
+        if (self.cloud == "vertex") != bool(self.project):
+            raise UserError(f"{where}: `cloud: vertex` and `project` go together.")
+        if self.cloud and self.batch:
+            raise UserError(f"{where}: `cloud: {self.cloud}` has no Message Batches. Remove `batch`.")
+
     def identity(self) -> dict[str, Any]:
         identity: dict[str, Any] = {"model": self.model}
         if self.revision:
@@ -82,9 +96,8 @@ class Api(ApiSettings, frozen=True, kw_only=True):
         return None if self.revision else replace(self, revision=name)
 
     def lacking(self) -> str:
-        if self.entra_id and not (find_spec("azure") and find_spec("azure.identity")):
-            return "`entra_id` needs the `azure` extra: pip install 'evalmake[azure]'."
         try:
+            self.check_installed()
             for value in self.headers.values():
                 expand(value)
             if name := self.key_variable(self.addresses()[0]):
@@ -95,8 +108,11 @@ class Api(ApiSettings, frozen=True, kw_only=True):
 
     def cannot(self) -> dict[str, str]:
         unable = dict.fromkeys(BEYOND_TEXT if self.api == "completions" else (), "`api: completions` takes text alone")
-        if self.batch or self.api == "responses" or host_of(self.addresses()[0]) == "api.openai.com":
+        if self.batch or self.api in ("responses", "anthropic"):
             unable |= dict.fromkeys(LIKELIHOODS, "its API gives no log-probabilities for a prompt")
+        elif is_openai(self.addresses()[0]):
+            needing_echo = [feature for feature in LIKELIHOODS if feature != LETTERS]
+            unable |= dict.fromkeys(needing_echo, "its API gives no log-probabilities for a prompt")
         return unable
 
     def may_run_on(self) -> bool:
