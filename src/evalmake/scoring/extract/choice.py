@@ -9,20 +9,10 @@ from evalmake.records import letter
 from evalmake.scoring.extract.languages import CORRECT, IS, OR
 from evalmake.scoring.extract.mentions import Choices, asserted, mentions, plain, with_latin_letters
 from evalmake.scoring.extract.multiple import hedges, with_lists_joined
-from evalmake.scoring.extract.statements import (
-    REACH,
-    RIVAL,
-    THEREFORE,
-    TRIES,
-    Answer,
-    alternative,
-    answer_part,
-    is_counterfactual,
-    other_box,
-    statements,
-    withdrawal,
-)
+from evalmake.scoring.extract.sentences import REACH, THEREFORE
+from evalmake.scoring.extract.statements import TRIES, Answer, answer_part, other_box, statements
 from evalmake.scoring.extract.structure import fold_signs
+from evalmake.scoring.extract.unasserted import RIVAL, alternative, is_counterfactual, withdrawal
 
 _LOWER_LABEL = re.compile(
     rf"\W{{0,3}}(?:[Oo]ption |[Cc]hoice )?\(?([a-z])(?:\)?(?:,| {OR}) \(?(?!i )([a-z])\b"
@@ -31,34 +21,43 @@ _LOWER_LABEL = re.compile(
 _FILLER = re.compile(
     r"(?:[\W_]|选项|ข้อ|विकल्प|الخيار"
     r"|\b(?:[a-z]+ly|options?|choices?|letter|вариант|la|(?-i:a(?= |\Z))|letra|opci[oó]n"
-    r"|therefore|thus|then|indeed|most|still|either|the"
-    r"|i think|it is|it's)\b)*",
+    r"|therefore|thus|then|indeed|most|still|either|the|i think|it is|it's)\b)*",
     re.I,
 )
+"""What may stand between a cue and its choice."""
 _FILLER_WORD = re.compile(r"\A(?:option|choice) ", re.I)
 _CUE = re.compile(
     r"\b(?:(?:correct|right|best|final|my|appropriate|likely|closest) (?:option|choice|one|statement|response|pick)"
     r"(?: (?:is|would be|must be)|\**:)|(?:i|we)(?:'ll|'d| will| would)? (?:choose|pick|select|go with|say)|going with"
-    r"|(?:corresponds to|matches) (?=\W{0,3}(?:option|choice|\()))|(?<!不)(?<!不[能应可])选择?(?!项)"
+    r"|(?:corresponds to|matches) (?=\W{0,3}(?:option|choice|\()))|(?<!不)(?<!不[能应可])选择?(?![项；。，])"
     r"|(?<!不)(?:正确|符合题意)的?(?:选项|一项|说法)?[是为:]"
     r"|^\**(?:choice|selection|selected option)\**:|^\**ans\**[.:]",
     re.I | re.M,
 )
+"""Words that announce a choice, other than "answer"."""
 _CUE_ABROAD = re.compile(rf"{CORRECT}(?: \w+)?(?: {IS}| ?[:は])", re.I)
 _PRAISE = re.compile(
     r" (?:is|are|as|seems|must be|would be) (?:\w+ly )?(?:(?:the|my|our) (?:only |most |\w+st )?)?\**"
     r"(?:correct|right(?! to| of)|best|answer|final answer|appropriate"
     r"|(?:more|most) (?:plausible|likely|accurate)(?! \w))\b| fits be(?:st|tter)"
     r"|(?P<tick>(?: [-–—(]|:\**|(?<=\b[A-Z])[).]) ?\**(?i:correct|right)\b(?! \w|\?)| ?[✓✔✅]"
-    r"|(?:选?项)?(?:的?(?:说法|表述))?[:：，]?才?是?(?:正确|对的|对(?!\w)|最合适|最佳))|が正"
+    r"|(?:选?项)?(?:的?(?:说法|表述))?[:：，]?才?是?(?:正[确確]|对的|对(?!\w)|最合适|最佳))|が正"
 )
+"""Words that approve the choice before them. A `tick` is a verdict in a list, which may approve several."""
 _FITS_QUESTION = re.compile(r"(?<![不太])(?:符合题意|符合题干|当选)(?!的)")
 """Where the false statement is asked for, a Chinese reply calls the others correct and says that this one fits."""
 _ENDS_IN_CORRECT = re.compile(r"[，。.] ?正确(?=[。；]|$)", re.M)
 _BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\}){1,400})\}")
 _BOXED_LABEL = re.compile(
-    r"\W*(?:\(?[A-Za-z]{1,2}(?:[).:]|\W*\Z| +-?\d| ?[,、/] ?[A-Z]\b(?![_^])| [A-Za-z]{2})|[^\W\d]{3})"
+    r"""[^\w\\]*(?:
+        [A-Za-z]{1,2}(?:[).:~]|\W*\Z|\ +-?\d|\ ?[,、/]\ ?[A-Z]\b(?![_^])|\ +(?:[-(]\ ?)?(?:[A-Za-z]{3}|or\b)
+          |\ *\\(?:q?quad|d?frac))
+      | (?i:option|choice|letter|(?:the\ )?answer|[^\x00-\x7f]{2}))
+    | .*(?:\ \(|arrow\ ?\(?)[A-Z]\)?\Z""",
+    re.X,
 )
+"""What a box holds if it names a choice by its label."""
+_UNIT = re.compile(r"[ ^\\]*[A-Za-z°%][A-Za-z/ ]*(?:\^\d)?")
 _SENTENCES = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.) +|(?<=[a-z] [A-Z]\.) +(?=[A-Z][a-z]* )|\n+|(?<=。)")
 _WORKING = re.compile(r"\w{3,}(?: \w+)? (?:is|was|has) (?!correct|right|the (?:correct|right|best))[^.]*\. \w")
 _LISTED = re.compile(r"^[ -]{0,4}(?:Option )?\(?([A-Z]{1,2})(?:[).:](?=\s|$)| -| *$)", re.M)
@@ -91,9 +90,12 @@ def find_choice(reply: str, texts: list[str], multiple: bool = False) -> Answer[
 
 
 def _holds_choice(box: str, choices: Choices) -> bool:
-    """Whether a box holds a label, words or a choice's text, and not some other formula."""
+    """Whether a box holds a label or a choice's text, and not some other formula."""
+    if "\\mathcal" in box or "\\mathbb" in box:
+        return False
     text = plain(box).strip()
-    return bool(_BOXED_LABEL.match(text)) or _is_mention(text.rpartition("=")[2].strip(), choices, opens=True)
+    result = re.split(r"=|≈|\\approx", text)[-1].strip()
+    return bool(_BOXED_LABEL.match(text)) or _is_mention(result, choices, opens=True)
 
 
 def _stands_alone(reply: str, choices: Choices) -> bool:
@@ -114,8 +116,9 @@ def _stated(reply: str, choices: Choices, multiple: bool) -> Iterator[tuple[int,
         if not labels and statement.kind != "label":
             labels = asserted(_SENTENCES.split(text)[0].rpartition("=")[2], choices)
         if not labels and text.startswith("A ") and reply.endswith(" is ", 0, statement.end):
-            labels = {"A"}  # Within a sentence, a capital A is no article.
-        if labels and statement.kind == "box" and not _BOXED_LABEL.match(text):
+            # Within a sentence, a capital A is no article.
+            labels = asserted("(A)" + _SENTENCES.split(text)[0][1:], choices)
+        if labels and statement.kind == "box" and not _BOXED_LABEL.match(plain(statement.text)):
             boxed_values.append((statement.end, labels))  # It may be a step of the working, so a letter comes first.
         elif labels:
             yield statement.end, labels
@@ -160,9 +163,9 @@ def _opening(text: str, choices: Choices) -> set[str]:
         return set()
     line, _, rest = text.partition("\n")
     goes_through = len(line) > 4 and _LISTED.match(line) and len({*_LISTED.findall(text)} & choices.keys()) > 2
-    if (goes_through and (first.end < len(line) or rest[:1] != "\n")) or (
-        line[first.end :][:1] == " " and first.denied(line)
-    ):
+    if goes_through and (first.end < len(line) or not rest.startswith("\n")):
+        return set()
+    if line.startswith(" ", first.end) and first.denied(line):
         return set()
     return first.labels
 
@@ -199,7 +202,7 @@ def _concluded(reply: str, choices: Choices, last_word: bool = False) -> set[str
 def _is_mention(text: str, choices: Choices, opens: bool = False) -> bool:
     """Whether the text is one mention and no more. If `opens`, a unit may follow it."""
     for first in mentions(text, choices)[:1]:
-        return first.start <= 1 and (first.end >= len(text) - 1 or (opens and text[first.end :].strip().isalpha()))
+        return first.start <= 1 and (first.end >= len(text) - 1 or (opens and bool(_UNIT.fullmatch(text, first.end))))
     return False
 
 
@@ -210,5 +213,6 @@ def _ending(sentence: str, choices: Choices, working: bool) -> set[str]:
         return set()
     ends_in_choice = any(last.end >= len(result.rstrip(".。!)")) for last in mentions(result, choices))
     finished = sentence.endswith((".", "。", "!"))
-    signs = ends_in_choice + finished + bool(THEREFORE.search(sentence) and (finished or result == sentence))
+    concludes = bool(THEREFORE.search(sentence)) and (finished or result == sentence)
+    signs = sum([ends_in_choice, finished, concludes])
     return asserted(result, choices) if signs >= 2 or not working else set()

@@ -6,21 +6,19 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from evalmake.scoring.extract.latex import as_latex
-from evalmake.scoring.extract.number import OPENS_WITH_NUMBER, find_number, gives_up, is_vague
+from evalmake.scoring.extract.number import OPENS_WITH_NUMBER, find_number
 from evalmake.scoring.extract.numerals import NUMBER, Value, plain, readings, spell
-from evalmake.scoring.extract.statements import (
-    REACH,
-    Answer,
-    Statement,
+from evalmake.scoring.extract.sentences import REACH, first_sentence
+from evalmake.scoring.extract.statements import Answer, Statement, answer_part, statements
+from evalmake.scoring.extract.structure import fold_signs
+from evalmake.scoring.extract.unasserted import (
     alternative,
-    answer_part,
-    first_sentence,
+    gives_up,
     is_alternative,
     is_counterfactual,
-    statements,
+    is_vague,
     withdrawal,
 )
-from evalmake.scoring.extract.structure import fold_signs
 
 _MATH = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])+)\$\$?|\\\((.+?)\\\)|\\\[(.+?)\\\]", re.S)
 _JOINED = re.compile(r"(?:[\s$,;]|\\[()\[\], ]|\\q?quad|\\text\{|\}|\band\b|\bor\b|\b[a-z](?:_\{?\d)? ?=)*")
@@ -118,7 +116,7 @@ def find_expression(reply: str, question: str = "") -> Answer[str | None]:
 def _conclusion(reply: str, question: str) -> str | None:
     tail = re.sub(r"(?<=\\\[)\s+|\s+(?=\\\])|(?<=\$\$)\n|\n(?=\$\$)", "", reply[-REACH:]).replace(".\\]", "\\]")
     sentences = [sentence for sentence in re.split(r"(?<=\.)\s|[\n。]", tail) if sentence.strip(" *`")]
-    while sentences and is_counterfactual(sentences[-1], question):
+    while sentences and is_counterfactual(sentences[-1], question, alone=len(sentences) == 1):
         sentences.pop()
     if not sentences or gives_up(reply) or is_vague(sentences[-1]) or is_alternative(sentences[-1]):
         return None
@@ -172,7 +170,10 @@ def quantity(expression: str) -> Quantity:
     text = " ".join(text.split())
     unit = "".join(_UNIT.findall(text))
     amount = _spelling(_SPACE.sub(lambda space: space[1] or "", text.removesuffix(unit)))
-    unit += " dollars" * expression.startswith("\\$") + " degrees" * amount.endswith("^\\circ")
+    if expression.startswith("\\$"):
+        unit += " dollars"
+    if amount.endswith("^\\circ"):
+        unit += " degrees"
     return Quantity(amount, " ".join(re.sub(r"\\\w+|[{}]", " ", unit).split()))
 
 

@@ -47,7 +47,7 @@ WRONG = _any_of(
 MISTAKE = _any_of(
     """korrektur|mein fehler|ich habe mich (?:geirrt|verrechnet)|corrección|me equivoqué|perdón|je me suis trompée?
     |pardon|correção|me enganei|correzione|ho sbagliato|исправление|я ошиб\\w+|поправка""",
-    "不对|更正|算错|訂正|間違えました|정정|تصحيح",
+    "(?<!\\w)不对|更正(?!确)|算错|訂正|間違えました|정정|تصحيح",
 )
 CANNOT_TELL = _any_of(
     """(?:kann|lässt|weiß|weiss) (?:\\w+ ){0,7}nicht(?: \\w+)? (?:bestimm|beantwort|berechn|sag|lös|helf)\\w+

@@ -8,10 +8,15 @@ _COMMANDS |= {"∪": "cup", "∩": "cap", "∈": "in", "∅": "emptyset", "≤":
 _COMMANDS |= {"α": "alpha", "β": "beta", "θ": "theta"}
 _SIGNS = str.maketrans({sign: rf"\{name} " for sign, name in _COMMANDS.items()} | {"°": r"^\circ ", "，": ","})
 _START = r"(?<![\\A-Za-z])(?<!name\{)(?<!mathrm\{)(?<!text\{)"
+_FUNCTION = r"(?:arc)?(?:sin|cos|tan)h?|cot|sec|csc|ln|log"
 _BRACKETED = r"\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)"
 _RULES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
+        (r"\\(?:left|right)(?=[()])", ""),
+        (rf"\\(?:text|mathrm|operatorname)\{{(exp|{_FUNCTION})\}}(?=\()", r" \1"),
+        (rf"(?<![\\A-Za-z])([xyz])(?=(?:exp|sqrt|{_FUNCTION})\()", r"\1 "),
+        (rf"{_START}factorial{_BRACKETED}", r"(\1)!"),
         (rf"(?:√|\\?sqrt) ?{_BRACKETED}|(?:√|(?<!\\)sqrt) ?(\d+(?:\.\d+)?|[a-z])", r"\\sqrt{\1\2}"),
         (r"(?:√|(?<!\\)sqrt)(?=\{)", r"\\sqrt"),
         (rf"(?:∛|{_START}cbrt) ?(?:{_BRACKETED}|(\d+|[a-z]))", r"\\sqrt[3]{\1\2}"),
@@ -21,9 +26,11 @@ _RULES = [
         (rf"{_START}log_?(\d+)(?=\()", r"\\log_{\1}"),
         (rf"{_START}a(sin|cos|tan)(?=\()", r"\\arc\1"),
         (
-            rf"{_START}((?:arc)?(?:sin|cos|tan)h?|cot|sec|csc|ln|log)(?=[(^_\d]| [a-z\d\\(](?![a-z]{{2}})| \\| pi)",
+            rf"{_START}({_FUNCTION})(?=[(^_\d]|[xy]\b| [a-z\d\\(](?![a-z]{{2}})| \\| pi)",
             r"\\\1",
         ),
+        (rf"\\({_FUNCTION})(?=[xy]\b)", r"\\\1 "),
+        (rf"{_START}(?:Pi|PI)\b", r"\\pi"),
         (rf"{_START}(pi|theta|alpha|beta)\b", r"\\\1"),
         (rf"{_START}(?:[Ii]nf(?:inity|ty)?|oo)\b", r"\\infty"),
         (r"<=", r"\\le "),

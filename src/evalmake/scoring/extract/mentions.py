@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from evalmake.records import letter
 from evalmake.scoring.extract.languages import ALPHABETS, ALSO_WORDS, LOOK_ALIKES, NOT_AFTER, OR, WRONG
-from evalmake.scoring.extract.statements import THEREFORE
+from evalmake.scoring.extract.sentences import THEREFORE
 
 Choices = dict[str, str]
 """Each label's text, plain and in lower case."""
 
 _MARKUP = re.compile(
-    r"(?=[\\<*`${}\"_])(?:\\(?:text\w*|math\w+|boxed)|\\[ ,;!()\[\]]|</?\w{1,8}>|[*`${}\"]|(?<!\w)_+|_(?!\w))"
+    r"(?=[\\<*`${}\"_])(?:\\(?:text\w*|math\w+|boxed|bf\b|rm\b|displaystyle)|\\[ ,;!()\[\]]|</?\w{1,8}>|[*`${}\"]|(?<!\w)_+|_(?!\w))"
 )
 _NARROW = str.maketrans("，；！？İ", ",;!?I")
 _LETTERS = {sign: letter(index) for alphabet in ALPHABETS for index, sign in enumerate(alphabet)}
@@ -24,8 +24,10 @@ _OTHER_LETTER = (
     r"(?P<closed>(?=[*$}]*(?:[.,:)\]。，、]|[ \t]*(?:\n|\Z)|です|입니다| (?:или|либо|أو) )))?"
 )
 """Not compiled here, since most runs never need it."""
-_FORMULA_BEFORE = re.compile(r"(?:\\(?!q?quad|Rightarrow|rightarrow|implies|therefore|to\b)[A-Za-z]+|[+×]) ?\Z")
-_FORMULA_AFTER = re.compile(r" ?(?:\\(?!q?quad|checkmark)[A-Za-z]|[+×<≤≥∝]|- ?\d+[A-Za-z]\b)")
+_FORMULA_BEFORE = re.compile(r"(?:\\(?!q?quad|\w*arrow|implies|therefore|to\b)[A-Za-z]+|[+×]) ?\Z")
+_FORMULA_AFTER = re.compile(
+    r" ?(?:\\(?:cap|cup|times|cdot|ll|gg|propto|[lgn]eq?|approx|sim|in|subset|pm)\b|[+×∝] |- ?\d+[A-Za-z]\b)"
+)
 _LABEL = re.compile(
     r"(?<![A-Za-z\d°\\^_-])(?<!\w')(?<![\d=] )(?<![a-zN\d]/)"  # Not part of a word, a unit or a formula.
     r"(?:[(\[]([A-Z]{1,2})[)\]]|([A-Z]{1,2})(?![A-Za-zÀ-ɏ\d(^_+]|['-](?!d[ıiu]r)[a-z\d]|\.[A-Za-z]| ?=))"
@@ -55,7 +57,7 @@ _DENIED_BEFORE = re.compile(
 )
 _DENIED_AFTER = re.compile(
     r"[ ,:-]{0,3}(?:(?:is|are|was|does|can|would) ?(?:not|n't)\b|can't"
-    r"|(?:选?项)?(?:的?说法)?[均都也是]?(?:不|错|有误|排除)"
+    r"|(?:选?项)?(?:的?说法)?[均都也是]?(?:不|[错錯]|有误|排除)"
     rf"|{NOT_AFTER}|(?:[は은는]|ist|sind|es|est|é|è)? ?{WRONG}"
     r"|(?:is |are )?(?:an? |the )?(?:more |most )?(?:\w+ly (?:to be )?|all |both )?"
     r"(?:wrong|incorrect|false|out|ruled out|eliminated|too|distractor)\b)",

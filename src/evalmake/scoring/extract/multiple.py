@@ -4,7 +4,7 @@ import re
 
 from evalmake.scoring.extract.languages import OR
 from evalmake.scoring.extract.mentions import Choices, mentions, plain
-from evalmake.scoring.extract.statements import REACH
+from evalmake.scoring.extract.sentences import REACH
 
 _RUN = re.compile(r"(?<![A-Za-z\d\\])[A-Z](?:(?: |; ?)?[A-Z]){1,25}(?![A-Za-z\d])")
 _BETWEEN_BOXES = re.compile(r"\}[ $]{0,3}(?:,|,? ?and)[ $]{0,3}\\boxed\{")

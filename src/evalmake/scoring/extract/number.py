@@ -4,26 +4,22 @@ import re
 from collections.abc import Callable
 from itertools import pairwise
 
-from evalmake.scoring.extract.languages import CANNOT_TELL, NOT_AFTER, OR
+from evalmake.scoring.extract.languages import NOT_AFTER, OR
 from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain, readings, with_digits
-from evalmake.scoring.extract.statements import (
-    REACH,
+from evalmake.scoring.extract.sentences import REACH, SENTENCE_END, THEREFORE, first_sentence
+from evalmake.scoring.extract.statements import Answer, Statement, answer_part, other_box, statements
+from evalmake.scoring.extract.unasserted import (
     RIVAL,
-    SENTENCE_END,
-    THEREFORE,
-    Answer,
-    Statement,
     alternative,
-    answer_part,
-    first_sentence,
+    gives_up,
     is_alternative,
     is_counterfactual,
-    other_box,
-    statements,
+    is_vague,
     withdrawal,
 )
 
 _DIGIT = re.compile(r"\d")
+_WORD = re.compile(r"[一-鿿]{1,2}|[^\s一-鿿。]+")
 _DIGITS = re.compile(r"\d\d*(?:[,.]\d+)*")
 _TO_LAST_DIGIT = re.compile(r".*\d", re.S)
 _TO_LAST_SENTENCE = re.compile(r".*(?:[.!?]\**\s|[\n。！？।])", re.S)
@@ -39,39 +35,6 @@ OPENS_WITH_NUMBER = re.compile(
 _BOLD = re.compile(r"\*\*\\?\$?-?\d[^*:\n]{0,30}(?<!\.\s)\*\*")
 _GOES_ON = re.compile(rf"{THEREFORE.pattern}|total|together|=|\*\*", re.I)
 _JUST_A_NUMBER = re.compile(r"[\s*_`$\\(\[]*(?:[a-z] ?= ?)?[-+$€£¥₹]{0,2}[\d.][^\s=]*(?: [^\s=]+)?[ .*]*(?:\n\n|\s*\Z)")
-_PLAN = re.compile(
-    r"""\W*(?:(?:Now|First|Next|Then|OK|Okay|Well|Hmm+),?\ )?
-    (?:[Ll]et(?:\ me|'s|\ us)(?!\ see,)|I(?:\ have|'ve)\ (?:seen|heard)
-      | (?:I|[Ww]e|[Yy]ou)(?:\ (?:still|first|would|will)|'ll|'d)?\ (?:need|have)\ to
-      | (?:[Tt]h(?:e|is)|[Yy]our)\ (?:problem|question)\ (?:mentions|says|states|involves|gives|asks|is\ about)
-      | [Ww]e(?:\ are|'re)\ (?:given|told))\b""",
-    re.X,
-)
-_MUSING = re.compile(
-    r" (?:depends on|to do with|reminds me|comes to mind|for (?:example|instance)|appears (?:somewhere|in)"
-    r"|hard to (?:say|tell)|not sure (?:how|what|whether|if)"
-    r"|(?:interesting|tricky|good|hard) (?:question|problem|number))\b"
-)
-_AFTER_ALL = re.compile(
-    rf"{THEREFORE.pattern}|\*\*|\b(?:but|which|get|gives?|giving|say|go with|buy|pay|make|use|spend|wait|take)\b"
-    r"|: \W?\d|\d[^.]{0,40} (?:is|are|makes|equals) \W?\d"
-)
-_CANNOT = ("not ", "'t ", "ble to ", "nsufficient ")
-_ENGLISH = re.compile(r" (?:the|is|of|and|to) ")
-_GIVES_UP = re.compile(
-    r"""(?:can't|cannot|unable\ to)\ (?:determine|be\ determined|be\ solved)
-    | (?:im|t\ )possible\ to\ (?:determine|tell|say)
-    | \b(?:I|[Ww]e)(?:\ can't|\ cannot|\W\w+\ unable\ to)\ (?:solve|finish|tell|say)
-    | (?:n['o]t\ (?:\w+\ )?enough|nsufficient)\ info | n['o]t\ know\D*\Z
-    | \A\D*\bI(?:\ can't|\ cannot|\ do(?:n'|\ no)t|(?:'m|\ am)\ (?:un|not\ )able\ to)
-      \ (?:know|answer|have|access|open|provide|find|look|help|assist|calculate|give|browse)""",
-    re.X,
-)
-_TRIES_ANYWAY = re.compile(
-    rf"(?:{THEREFORE.pattern}|[.,:]\s[^=]*=|\*\*|:(?= \W?\d)"
-    r"|\b(?:but|however|aber|pero|mais|mas|но|lakini|about|around|probably|likely|maybe|guess|estimate|think|assum\w+)\b|但)[^.]{0,200}?\d",
-    re.I,
-)
 _FILLER = re.compile(
     r"""(?:[\s*_`"'($:≈~]|(?:about|approximately|roughly|around|exactly|just|simply|clearly|indeed|therefore|thus|"""
     r"actually|still|definitely|probably|likely|either|between|equal to)\b)*",
@@ -82,6 +45,7 @@ _PLAIN_RESULT = re.compile(r"(?!.*(?:because|since|, ))[^(]*=(?:[^>]*>>)?([^\d=]
 _NUMBERING = re.compile(r"Step \d+|Problem \d+|Question \d+|\[(?<=\w \[)\d\]")
 _CLOSING_LIST = re.compile(r"(?:\d\w*(?:, \d\w*)+,?(?: and)?|(?:positions|indices|:) \d\w* and) \d\w*(?=\D*\Z)")
 _BOUND = re.compile(r"\W*(?:at (?:least|most)|(?:more|less|greater|fewer) than|[<>≤≥]) ")
+_UNSOLVED = re.compile(r"(?<![A-Za-z])[xyz](?:\^\d)? ?[-+][^=]{1,40}= ?0\W*\Z")
 _OPERATOR = re.compile(r" ?[+×*÷] ?\$?\d| [-x] \$?\d| [-+×*÷/=] *\Z")
 _OPERAND = re.compile(r"(?:[\d)] ?[+×÷] ?|√)\Z")
 _REMARK = re.compile(r"\((?!or\b|maybe)[^()]*\)|<<[^<>]*>>|[:—] ?\$?\d[^=:]* and \$?\d[\d.,]*\D*\Z")
@@ -118,7 +82,7 @@ def find_number(reply: str, question: str = "") -> Answer[list[Value]]:
             return Answer([int(alone)])  # The reply ends with it, so nothing qualifies it or takes it back.
         text = other_box(reply, statement) + statement.text
         sentence = plain(text if statement.kind == "box" else first_sentence(text))
-        if _BOUND.match(sentence) or is_alternative(sentence):
+        if _BOUND.match(sentence) or _UNSOLVED.search(sentence) or is_alternative(sentence):
             return Answer([])
         if not _DIGIT.search(sentence):
             sentence = plain(with_digits(sentence))
@@ -149,9 +113,8 @@ def _heads_working(reply: str, label: Statement, sentence: str) -> bool:
     start = label.start
     if start > REACH or _DIGIT.search(reply, 0, start):
         return "=" in sentence and "=" in label.text.partition("\n")[2]
-    return "=" in sentence or (
-        len(_REASON.split(sentence)[0].split()) > 3 and "\n\n" not in reply[start:][:150].strip()
-    )
+    is_prose = len(_WORD.findall(_REASON.split(sentence)[0])) > 3
+    return "=" in sentence or (is_prose and "\n\n" not in reply[start:][:150].strip())
 
 
 def _conclusion(reply: str, question: str, stated: bool = False) -> list[Value]:
@@ -179,29 +142,15 @@ def _conclusion(reply: str, question: str, stated: bool = False) -> list[Value]:
         if "=" not in sentence:
             sentence = _CLOSING_LIST.sub("", RIVAL.sub("", sentence) if start else sentence)
         numbers_item = sentence.isdigit() and reply.startswith(". ", end) and reply.endswith("\n", 0, start)
-        asserts = not numbers_item and not (stop and stop[0] in "?？") and not is_counterfactual(sentence, question)
+        asks = stop is not None and stop[0] in "?？"
+        supposes = is_counterfactual(sentence, question, alone=not _DIGIT.search(reply, 0, start))
+        asserts = not (numbers_item or asks or supposes)
         if asserts and (found := _in_sentence(plain(sentence), reply, question, stated)) is not None:
             return found
         if not (digits := _TO_LAST_DIGIT.match(reply, 0, start)):
             break
         end = digits.end()
     return []
-
-
-def is_vague(sentence: str) -> bool:
-    """Whether it only plans, restates the problem or muses, so that any number in it is only mentioned."""
-    vague = "=" not in sentence and (_PLAN.match(sentence) or _MUSING.search(sentence))
-    return bool(vague and not _AFTER_ALL.search(sentence, vague.end()))
-
-
-def gives_up(reply: str) -> bool:
-    """Whether the reply ends by refusing or finding no way, so that any number in it is only mentioned."""
-    may = any(sign in reply for sign in _CANNOT)  # Much quicker than the pattern.
-    start = max(0, len(reply) - REACH)
-    found = may and _GIVES_UP.search(reply, start)
-    if not found and not _ENGLISH.search(reply, start):
-        found = re.compile(CANNOT_TELL, re.I).search(reply, start)  # Compiled only when needed.
-    return bool(found and not _TRIES_ANYWAY.search(reply, found.end()))
 
 
 def _without_asides(reply: str) -> str:

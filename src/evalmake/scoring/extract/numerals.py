@@ -73,7 +73,7 @@ def plain(text: str) -> str:
     """Text with LaTeX, superscripts and fractions such as ½ turned into what `NUMBER` reads."""
     if not text.isascii():
         text = re.sub(r"(?<=\d)，(?=\d{3})", ",", text)
-        text = re.sub(r"(\d)[万萬](\d{1,4})(千?)", lambda m: m[1] + (m[2] + "000" * len(m[3])).zfill(4), text)
+        text = re.sub(r"(\d)[万萬](\d{1,4})(千?)", lambda m: m[1] + (m[2] + ("000" if m[3] else "")).zfill(4), text)
         text = re.sub(r"(?<=\d) ?(?=[¼-¾⅐-⅞])", " ", text)
         text = re.sub(r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>", text)
         text = re.sub(r"[¼-¾⅐-⅞⁻⁰¹²³⁴-⁹]", lambda sign: unicodedata.normalize("NFKC", sign[0]), text)
@@ -119,8 +119,10 @@ def readings(number: re.Match[str], context: str = "") -> list[Value]:
     if digits == number[0].lstrip("$") and digits.isdecimal():
         return [int(digits)]
     exponent = int(number["tens"] or number["power"] or 0)
-    value, under = _decimal(digits, context), Fraction(number["under"] or 1)
-    if number["other"] or not under or abs(exponent) > (400 if number["tens"] else 20 * bool(value)):
+    value = _decimal(digits, context)
+    under = Fraction(number["under"] or 1)
+    largest_exponent = 400 if number["tens"] else 20 if value else 0
+    if number["other"] or not under or abs(exponent) > largest_exponent:
         return []
     if number["part"]:
         value += int(number["part"]) / under

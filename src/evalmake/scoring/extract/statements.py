@@ -9,35 +9,16 @@ from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
 from evalmake.records import Sample
-from evalmake.scoring.extract.languages import ANSWER, CORRECT, IS, MISTAKE, NOT, NOT_AFTER, OR, WRONG
+from evalmake.scoring.extract.languages import ANSWER, CORRECT, IS, NOT, NOT_AFTER, OR, WRONG
+from evalmake.scoring.extract.sentences import REACH
 from evalmake.scoring.extract.structure import marked_answer, standard_form
+from evalmake.scoring.extract.unasserted import (
+    RIVAL,
+    withdrawal,
+)
 
-REACH = 400
-"""Characters of a sentence that are read."""
 TRIES = 100
 """Cues that are read, from the last."""
-
-THEREFORE = re.compile(
-    r"\b(?:[Ss]o|[Tt]h(?:us|erefore|at means)|[Hh]ence|[Ll]eav(?:es|ing)|[Ii]n (?:total|conclusion)|[Aa]ltogether"
-    r"|[Oo]verall|[Aa]lso ist|[Dd]aher|[Ss]omit|[Dd]onc|[Pp]or lo tanto|[Aa]sí que|[Ии]так|[Зз]начит|[Hh]ivyo)\b"
-    r"|所以|因此|したがって|よって|ดังนั้น"
-)
-"""Not by `re.I`, which here takes three times as long."""
-SENTENCE_END = re.compile(r"(?<!\\)[.!?](?=[\s*]|$)|[\n。！？।۔]")
-RIVAL = re.compile(
-    r"""\b(?=\w)(?:
-        (?<!(?:ore|hus|wer|.so)[,:]\ the\ )(?<!so\ the\ )  # "So the worst option is D" answers what was asked.
-        (?:intuitive|na[iï]ve|instinctive|tempting|trap|common|popular|worst|least|runner-up
-          |(?:second|next)[-\ ](?:best|most)|(?:obvious|quick)(?=[^\n]{0,40},\ but))
-        \ (?:\w+\ )?(?:answer|guess|choice|option)
-      | (?:(?:many|most|some|lots?\ of)\ (?:people|students|sources)|(?<!how\ )many|some|others|tempting\ to
-          |\w+(?=\ often)
-          |(?:you|one|someone)(?=\ might|\ may))(?:\ (?:[cw]ould|might|may|will|often|\w+ly|tend\ to|be\ tempted\ to))*
-        \ (?:think|believe|say|assume|guess|claim|argue|expect|answer|choose|pick)
-    )\b(?:(?!,?\ (?:but|yet|however|so)\b|[;\n]|[.!?]\**\s).)*""",
-    re.X | re.I,
-)
-"""A clause about an answer that is not the model's own."""
 
 _CUES = ("\\boxed", "####", "\na:", *ANSWER)
 _ASCII_CUES = tuple(cue for cue in _CUES if cue.isascii())
@@ -65,20 +46,6 @@ _SUPPOSED = re.compile(
     r"|(?:would|might|may) (?:say|think|argue)|n[o']t (?:think|mean))(?: (?:that|the|my|our|this))* \Z"
     rf"|(?:{WRONG} ?|오|不)\Z"
 )
-_CONDITION = re.compile(
-    r"\A\W*(?:But |However, )?(?:Had|Were|Otherwise|Without)\b[^,]*|\b[Ii]f\b[^,]*?"
-    r"(?:\b(?:had|were|was|\w\w+ed|did|\w+n't|took|gave|bought|sold|ate|held|got|paid|made|kept|lost)\b)[^,]*"
-    r"|\binstead\b(?! of)"
-)
-_CONTENT = re.compile(r"\d+|\b(?!the|th[ia][st]|(?:have|had|were|was|did|she|her|his|and|all)\b)[a-z]{3,4}")
-"""A number, or the stem of a word."""
-_ALSO_POSSIBLE = re.compile(r"\b(?:also possible|possible too)\b")
-_ALTERNATIVE = re.compile(
-    r"[ *]*(?:(?:Or|Alternatively|But|Though|However)\b,? )?"
-    r"(?:(?:[Mm]aybe|[Pp]erhaps|[Pp]ossibly|(?:[Ii]t|[Tt]he answer) (?:could|might|may) (?:also |well )?be) "
-    r"|(?<=Or )|(?<=Or, ))"
-    r"(?=\S{1,12}(?: \w+)?[.?!]?(?:\n|\Z))"
-)
 _FOLLOW_UP = re.compile(
     r"""\n[\ \#*]{0,6}(?:
         (?:Q|(?:New\ |Next\ |(?:Here(?:'s|\ is)\ a|A)nother\ )?(?:[Qq]uestion|QUESTION|[Pp]roblem|Example|Exercise)
@@ -93,15 +60,6 @@ _PREFACE = re.compile(
     r"|.*:\**",
     re.I | re.S,
 )
-_MISTAKE = re.compile(
-    r"\b(?:(?:my|i made an?) (?:\w+ )?(?:mistake|error)|i (?:mis\w+|forgot|left out|dropped|overlooked|was wrong|meant)"
-    r"|(?:that|this)(?:(?:'s| is| was) (?:wrong|incorrect)|[\w' ]{0,9}(?:not|n't) (?:be )?(?:right|correct))"
-    r"|correction|edit(?=:)|oops|scratch that|second thought|reconsider|rethink|(?:it's|is) actually)"
-    rf"|{MISTAKE}",
-    re.I,
-)
-_PAUSE = re.compile(r"[.!?\n…—,][ *]{0,4}(?:(?:but |hmm,? |oh,? |no )?wait|actually|sorry|no[,:—])", re.I)
-_CHECK = re.compile(r"check|verif|confirm|\byes\b", re.I)
 _BRACE = re.compile(r"\\.|[{}]")
 _OTHER_BOX = re.compile(rf"\\boxed\{{[^{{}}]+\}}\W*{OR}\W*\Z")
 _BARE_BOX = re.compile(r"(?: +|(?=\d))([^\s$]+)")
@@ -132,10 +90,11 @@ def statements(reply: str) -> Iterator[Statement]:
     found = []
     for cue in _ASCII_CUES if reply.isascii() else _CUES:
         if cue in lower:
-            at, left = len(lower), TRIES
-            while left and (at := lower.rfind(cue, 0, at)) >= 0:
+            at = len(lower)
+            for _ in range(TRIES):
+                if (at := lower.rfind(cue, 0, at)) < 0:
+                    break
                 found.append((at, cue))
-                left -= 1
     for start, cue in sorted(found, reverse=True)[:TRIES]:
         end = start + len(cue)
         if cue[0] == "\\":
@@ -215,51 +174,7 @@ def own_part(reply: str) -> str:
     return reply
 
 
-def withdrawal(reply: str, end: int) -> str | None:
-    """The rest of the reply, if it takes back the statement that ends here."""
-    if len(reply) - end < 9:
-        return None
-    found = _MISTAKE.search(reply, end, end + REACH)
-    if not found and not _CHECK.search(reply, end):
-        found = _PAUSE.search(reply, end, end + REACH)
-    # After "Many say 10", "that is wrong" takes back nothing of the model's own.
-    return reply[found.end() :] if found and not RIVAL.search(reply, end, found.start()) else None
-
-
-def alternative(reply: str, end: int) -> str:
-    """The other answer that follows a statement's sentence, as in "The answer is 14. Or maybe 15."."""
-    stop = SENTENCE_END.search(reply, end, end + REACH)
-    hedge = stop and _ALTERNATIVE.match(reply, stop.end(), stop.end() + REACH)
-    return first_sentence(reply[hedge.end() : hedge.end() + REACH]) if hedge else ""
-
-
-def is_alternative(sentence: str) -> bool:
-    """Whether it offers another answer beside an earlier one."""
-    if sentence.startswith(("Or ", "Or,", "Alternatively, it ", "It could also be", "It might also be")):
-        return True
-    return "possible" in sentence and bool(_ALSO_POSSIBLE.search(sentence))
-
-
-def is_counterfactual(sentence: str, question: str) -> bool:
-    """Whether it says what would be so in another case than the one that the question asks about."""
-    condition = (
-        (" would" in sentence or "'d " in sentence)
-        and not THEREFORE.match(sentence.lstrip())
-        and _CONDITION.search(sentence)
-    )
-    if not condition or "=" in condition[0] or "would" in question:
-        return False
-    supposed = condition[0].lower().partition(" would ")[0]
-    return not set(_CONTENT.findall(supposed)) <= set(_CONTENT.findall(question.lower()))
-
-
 def other_box(reply: str, box: Statement) -> str:
     """The text from the box before this one, if only "or" stands between them."""
     found = _OTHER_BOX.search(reply, max(0, box.start - 60), box.start) if box.kind == "box" else None
     return found[0] if found else ""
-
-
-def first_sentence(text: str) -> str:
-    text = text.lstrip(" \n*_:#>`").removeprefix("\\[").removeprefix("$$").lstrip()
-    end = SENTENCE_END.search(text)
-    return text[: end.end()] if end else text

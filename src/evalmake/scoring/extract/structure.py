@@ -30,7 +30,7 @@ _OUTER_TAGS = re.compile(r"\s*<(answer|solution)>((?:(?!</?\1>).)*)</\1>\s*", re
 _BETWEEN_TAGS = re.compile(r" ?(?:,|,? ?or|,? ?and|或|和|、) ?")
 
 _STRING = r""""(?:[^"\\]|\\.){0,5000}+"|'(?:[^'\\\n]|\\.){0,5000}+'"""
-_JSON_START = re.compile(r"""\{\s*["'][^"'\n]{1,40}["']\s?:""")
+_JSON_START = re.compile(r"""\{(?<!= \{)(?<![=(]\{)\s*["'][^"'\n]{1,40}["']\s?:""")  # Not a dict in a program.
 _JSON_PART = re.compile(
     rf"""["'](?P<key>[^"'\n]{{1,40}})["']\s?:\s*(?P<value>{_STRING}|\[[^\[\]{{}}]*\]|[^,{{}}\["'\n]*)|{_STRING}|[{{}}]"""
 )

@@ -8,8 +8,10 @@ from typing import Literal
 
 import regex
 
-from evalmake.scoring.extract.statements import REACH, first_sentence, own_part, statements, withdrawal
+from evalmake.scoring.extract.sentences import REACH, first_sentence
+from evalmake.scoring.extract.statements import own_part, statements
 from evalmake.scoring.extract.structure import fold_signs, marked_answer, standard_form, without_tags, without_tokens
+from evalmake.scoring.extract.unasserted import withdrawal
 
 Normalization = Literal["none", "basic", "squad"]
 

@@ -4,7 +4,7 @@ import regex
 
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import targets, verdict
-from evalmake.scoring.extract.statements import REACH, first_sentence
+from evalmake.scoring.extract.sentences import REACH, first_sentence
 from evalmake.scoring.extract.text import UNSPACED, literal, normal, stated_parts
 from evalmake.scoring.scorers.exact import Exact
 

@@ -87,7 +87,8 @@ def _is_unsolved(answer: str, question: str) -> bool:
         return False
     left, right = answer.split("=")
     terms = _NAME_PARTS.sub("", left)
-    if not re.search(r"[A-Za-z]", terms) or not (re.search(r"[-+^\d]", terms) or _FUNCTION.match(left)):
+    is_compound = re.search(r"[-+^\d]|\A[x-z]{2}\Z", terms) or _FUNCTION.match(left)
+    if not re.search(r"[A-Za-z]", terms) or not is_compound:
         return False  # Arithmetic, or a name such as x, AB or f(3).
     if re.search(re.escape(left) + r"(?![=\w^+-])", question.replace(" ", "")):
         return False  # The question asks for its value.
