@@ -13,7 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from evalmake.models.base import Activity, Failed, GatewayTimeout, Passing, Stop, Throttled, Unreachable
+from evalmake.models.base import Activity, Failed, GatewayTimeout, Model, Passing, Stop, Throttled, Unreachable
+from evalmake.records import Reply, Request
 
 T = TypeVar("T")
 
@@ -184,4 +185,16 @@ async def _wait(event: asyncio.Event, seconds: float) -> None:
         await asyncio.wait_for(event.wait(), seconds)
 
 
-Retrying = RetryLoop
+class Retrying:
+    """A model with a limit on its workers, and with retries. Only `Unreachable` counts as an outage."""
+
+    def __init__(self, model: Model, workers: int, retries: int, activity: Activity) -> None:
+        self._model = model
+        self._loop = RetryLoop(workers, retries, activity, _assume_up)
+
+    async def __call__(self, request: Request) -> Reply:
+        return await self._loop.run(lambda: self._model(request))
+
+
+async def _assume_up() -> bool:
+    return True
