@@ -12,7 +12,8 @@ Choices = dict[str, str]
 """Each label's text, plain and in lower case."""
 
 _MARKUP = re.compile(
-    r"(?=[\\<*`${}\"_])(?:\\(?:text\w*|math\w+|boxed|bf\b|rm\b|displaystyle)|\\[ ,;!()\[\]]|</?\w{1,8}>|[*`${}\"]|(?<!\w)_+|_(?!\w))"
+    r"(?=[\\<*`${}\"_])(?:\\(?:text\w*|math\w+|boxed|bf\b|rm\b|displaystyle)"
+    r"|\\[ ,;!()\[\]]|</?\w{1,8}>|[*`${}\"]|(?<!\w)_+|_(?!\w))"
 )
 _NARROW = str.maketrans("，；！？İ", ",;!?I")
 _LETTERS = {sign: letter(index) for alphabet in ALPHABETS for index, sign in enumerate(alphabet)}
