@@ -168,7 +168,7 @@ def test_breakpoints_never_change_a_prompts_text_or_pass_the_apis_limits(seed):
 @pytest.mark.parametrize("mishap", ["none", "expiry", "lost response"])
 def test_a_message_batch_bills_each_reply_once_at_half_price(project, server, mishap):
     project.sums()
-    claude(project, server, batch=True, price={"input": 0, "output": 1e6})
+    claude(project, server, batch=True, params={"max_tokens": 50}, price={"input": 0, "output": 1e6})
     too_long = failure(400, "invalid_request_error", "prompt is too long: 201000 tokens > 200000 maximum")
     server.script = lambda body: too_long if "+ 0?" in prompt_of(body) else None
 
