@@ -153,6 +153,8 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How the reply was really made: the parameters sent, or a local model's device and precision."""
     dropped: list[str] = []
     """Those of the request's defaults that it was made without, as when a server would not take them."""
+    time: int = 0
+    """When it was stored, in seconds since 1970. The store fills it in on reading."""
 
 
 class Prediction(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -2,8 +2,9 @@ import asyncio
 import os
 
 from evalmake.files import write_json
+from evalmake.liveness import Process
 from evalmake.models.base import Seat
-from evalmake.run.lease import Claim, Process, lease
+from evalmake.run.lease import Claim, lease
 
 
 def test_a_job_on_another_node_is_waited_for_while_it_beats_whatever_its_clock_says(tmp_path):

@@ -4,7 +4,8 @@ requests that are stored and those that are new, and estimate the cost. Nothing 
 import asyncio
 import json
 from argparse import ArgumentParser
-from contextlib import ExitStack, closing
+from collections import defaultdict
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,13 +13,17 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from evalmake.files import read_lines
+from evalmake.models.money import planned_usage
 from evalmake.records import Sample, words_of
 from evalmake.report.text import aligned, printable
 from evalmake.run.config import load_config
+from evalmake.run.folders import find_folder
+from evalmake.run.moves import contested_folders, reuse_offers
 from evalmake.run.plan import Plan, make_plan, request_maker
 from evalmake.run.prepare import prepare
-from evalmake.run.store import Journals, model_folder
-from evalmake.run.survey import USUAL_REPLY_TOKENS, survey
+from evalmake.run.spending import ledgers
+from evalmake.run.store import Journals, check_format
+from evalmake.run.survey import USUAL_REPLY_TOKENS, mean_reply_lengths, survey
 
 _CHARACTERS_SHOWN = 3000
 
@@ -29,13 +34,20 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     options = parser.parse_args(words)
     with TemporaryDirectory() as scratch:
         plan = make_plan(replace(load_config(options.config), results=Path(scratch)))
+        check_format(plan.config.store)
+        for backend in plan.config.models.values():
+            backend.check_files()
         pairs = plan.config.pairs()
         for dataset in dict.fromkeys(dataset for _, dataset in pairs):
             _show_first(plan, next(model for model, its in pairs if its == dataset), dataset, options.full)
         if any(plan.config.models[model].stored for model, _ in pairs):
             asyncio.run(_show_costs(plan))
         else:
-            print("Replayed replies cost nothing." + " Judges' calls are not estimated." * bool(plan.config.judges))
+            print("Replayed replies cost nothing.")
+        if plan.config.judges:
+            print("Judges' calls are not estimated.")
+        for offer in reuse_offers(plan.config, plan.config.models | plan.config.judges):
+            print(printable(offer))
     lacking = [
         f"{name}: {why}"
         for name, model in (plan.config.models | plan.config.judges).items()
@@ -69,32 +81,32 @@ def _show_first(plan: Plan, model: str, dataset: str, full: bool) -> None:
 
 
 async def _show_costs(plan: Plan) -> None:
-    rows, total = [["model", "dataset", "stored", "new", "input tokens", "output tokens", "cost"]], 0.0
-    with ExitStack() as stack:
-        journals: dict[str, Journals] = {}
-        counted: dict[Path, set[str]] = {}
-        for model, dataset in plan.config.pairs():
-            backend = plan.config.models[model]
-            if not backend.stored:
-                continue
-            folder = model_folder(plan.config.store, backend.identity())
-            if model not in journals:
-                stack.close()
-                journals[model] = stack.enter_context(closing(Journals(folder)))
-            samples = read_lines(plan.results.samples(dataset), Sample)
-            found = await survey(plan, model, dataset, samples, journals[model], counted.setdefault(folder, set()))
-            usage = found.expected()
-            cost = backend.price and backend.price.of(usage) / (2 if getattr(backend, "batch", False) else 1)
-            total += cost or 0
-            counts = (len(found.stored), len(found.new), usage.input_tokens, usage.output_tokens)
-            rows.append([model, dataset, *map("{:,}".format, counts), "" if cost is None else f"{cost:.4f}"])
-    print("\n".join(aligned(rows)))
-    print(
-        f"\nEstimated cost: {total:.4f}."
-        if any(row[-1] for row in rows[1:])
-        else "\nGive a model's `price` to see costs."
-    )
-    print(
-        f"Replies are taken to be as long as stored ones, else max_tokens, else {USUAL_REPLY_TOKENS} tokens."
-        + " Judges' calls come on top." * bool(plan.config.judges)
-    )
+    config = plan.config
+    rows = [["model", "dataset", "stored", "new", "input tokens", "output tokens", "cost"]]
+    costs = []
+    counted: dict[Path, set[str]] = defaultdict(set)
+    contested = contested_folders(config)
+    for model, backend in config.models.items():
+        if not backend.stored:
+            continue
+        folder = find_folder(config.store, backend.identity())
+        if folder in contested:
+            folder = plan.results.root / model  # A run would give it none of those replies, so look where none are.
+        with closing(Journals(folder)) as journals:
+            lengths = mean_reply_lengths(journals)
+            for dataset in (dataset for name, dataset in config.pairs() if name == model):
+                samples = read_lines(plan.results.samples(dataset), Sample)
+                found = await survey(plan, model, dataset, samples, journals, counted[folder], lengths.get(dataset))
+                usage = planned_usage(found.input_tokens, round(found.output_tokens), backend.in_batches())
+                counts = (len(found.stored), len(found.new), usage.input_tokens, usage.output_tokens)
+                cost = ""
+                if backend.price:
+                    costs.append(backend.price.of(usage))
+                    cost = f"{costs[-1]:.4f}"
+                rows.append([model, dataset, *map("{:,}".format, counts), cost])
+    print("\n".join(aligned(rows)), end="\n\n")
+    print(f"Estimated cost: {sum(costs):.4f}." if costs else "Give a model's `price` to see costs.")
+    print(f"Replies are taken to be as long as stored ones, else max_tokens, else {USUAL_REPLY_TOKENS} tokens.")
+    if config.budget:
+        spent = sum(it.spent() for it in ledgers(config.store, (config.models | config.judges).values()).values())
+        print(f"Of the top-level budget of {config.budget:g}, {max(0, config.budget - spent):.4g} is left.")

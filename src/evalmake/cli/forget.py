@@ -15,12 +15,15 @@ from pathlib import Path
 
 from evalmake.errors import UserError, suggest
 from evalmake.files import replacing
-from evalmake.run.begin import locked
+from evalmake.models.thinking import Markers, parse_reply
+from evalmake.records import Request
 from evalmake.run.config import load_config
-from evalmake.run.lease import in_use
+from evalmake.run.folders import find_folder
+from evalmake.run.lease import live_leases
+from evalmake.run.lock import locked
 from evalmake.run.plan import Plan, make_plan
 from evalmake.run.prepare import Prepared, checked_samples
-from evalmake.run.store import Entry, Journals, decode, model_folder
+from evalmake.run.store import Entry, Journals, decode
 from evalmake.run.survey import survey
 
 
@@ -31,6 +34,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     parser.add_argument(
         "--outcome", nargs="+", choices=["ok", "truncated", "refused", "too_long", "empty"], help="only these"
     )
+    parser.add_argument("--fingerprint", nargs="+", help="only replies with such a `system_fingerprint`")
     parser.add_argument("--yes", action="store_true", help="do it")
     options = parser.parse_args(words)
     plan = make_plan(config := load_config(options.config))
@@ -38,10 +42,12 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     for name, known in [(options.model, [*everyone]), *((dataset, [*config.datasets]) for dataset in options.dataset)]:
         if name not in known:
             raise UserError(f"'{name}' is not in this config. {suggest(name, known)}")
-    folder = model_folder(config.store, everyone[options.model].identity())
+    folder = find_folder(config.store, everyone[options.model].identity())
+
+    markers = everyone[options.model].reasoning_markers
 
     with locked(plan.results):
-        if in_use(folder / "leases"):
+        if live_leases(folder / "leases"):
             raise UserError(f"A job is still asking {options.model}. Wait for it to end.")
         keys = _keys(plan, options.model, options.dataset, folder)
 
@@ -49,13 +55,14 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
             return bool(
                 entry
                 and (not options.dataset or entry.dataset in options.dataset or entry.key in keys)
-                and (not options.outcome or _kind(entry) in options.outcome)
+                and (not options.outcome or _kind(entry, markers) in options.outcome)
+                and (not options.fingerprint or entry.reply.settings.get("system_fingerprint") in options.fingerprint)
             )
 
         counts = Counter[tuple[str, str]]()
         for journal in sorted(folder.glob("replies/*.jsonl")):
             with journal.open("rb") as file:
-                here = Counter((e.dataset, _kind(e)) for e in map(decode, file) if e and doomed(e))
+                here = Counter((e.dataset, _kind(e, markers)) for e in map(decode, file) if e and doomed(e))
             if here and options.yes:
                 _expire(plan, options.model)
                 aside = folder / f"forgotten/{time.time_ns()}.jsonl"
@@ -72,8 +79,9 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     )
 
 
-def _kind(entry: Entry) -> str:
-    reply = entry.reply
+def _kind(entry: Entry, markers: Markers) -> str:
+    """The outcome as scoring sees it, but before any stop string, since the store does not keep the request."""
+    reply = parse_reply(entry.reply, Request(), markers)
     empty = reply.outcome == "ok" and not (reply.text.strip() or reply.tool_calls) and reply.loglikelihood is None
     return "empty" if empty else reply.outcome
 

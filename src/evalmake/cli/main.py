@@ -18,6 +18,7 @@ COMMANDS = {
     "tasks": "list the built-in tasks",
     "fetch": "download data and weights beforehand, for nodes with no internet",
     "forget": "set stored replies aside, so that the next run asks for them again",
+    "reuse": "keep stored replies when a model has a new address, revision or folder",
     "export": "send a run's scores to MLflow or Weights & Biases",
     "schema": "print the JSON Schema of a config, for editors",
 }

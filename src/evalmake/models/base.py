@@ -12,6 +12,7 @@ from evalmake.config.settings import Count, Positive, Settings, Whole
 from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.models.money import Price
+from evalmake.models.served import Description
 from evalmake.models.thinking import Markers, parse_reply
 from evalmake.records import Reply, Request, Usage
 
@@ -134,6 +135,8 @@ class Backend(Settings, frozen=True, kw_only=True):
 
     stored: ClassVar[bool] = True
     """Whether replies cost anything, and so are kept."""
+    remote: ClassVar[bool] = False
+    """Whether a server gives the replies. A server may break, or get other weights, while the config stays the same."""
 
     max_workers: Count = 32
     """Requests in flight, over all datasets and shards."""
@@ -150,7 +153,7 @@ class Backend(Settings, frozen=True, kw_only=True):
     price: Price | None = None
     """With it, results show what they cost."""
     budget: Positive | None = None
-    """The most that this model may cost, over all runs that use this store. Needs `price`."""
+    """The most that this model may cost, over all its entries, shards and runs in this store. Needs `price`."""
     gpus: Whole | None = None
     """GPUs for each of its jobs."""
     cores: Count | None = None
@@ -179,8 +182,16 @@ class Backend(Settings, frozen=True, kw_only=True):
         """What makes this model the same model tomorrow. Replies are stored under it, so it holds no secret."""
 
     def under_revision(self, name: str) -> Self | None:
-        """These settings with that `revision`, if a server that changes its name should stop this model."""
+        """These settings with that `revision`, if this kind of model has one."""
         return None
+
+    async def describe_servers(self) -> list[Description]:
+        """What each of its servers says of the weights that it holds. It must be quick, and never fail."""
+        return []
+
+    def in_batches(self) -> bool:
+        """Whether requests go through a Batch API."""
+        return False
 
     def fingerprint(self) -> object:
         """Changes when predictions would. It is taken at every start, so it must be quick and work offline."""

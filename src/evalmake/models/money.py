@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from evalmake.config.settings import Settings
 from evalmake.records import Request, Usage
@@ -10,6 +11,7 @@ from evalmake.records import Request, Usage
 Amount = Annotated[float, Meta(ge=0)]
 LENGTH_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _IMAGE_TOKENS = 1000
+_BATCH_DISCOUNT = 0.5
 
 
 class Price(Settings, frozen=True, kw_only=True):
@@ -21,11 +23,29 @@ class Price(Settings, frozen=True, kw_only=True):
     """Reply tokens, reasoning included."""
     cached: Amount | None = None
     """Prompt tokens that the provider had cached. By default, as `input`."""
+    cache_write: Amount | None = None
+    """Prompt tokens written to the provider's cache. By default 1.25 times `input`, as Anthropic charges."""
 
     def of(self, usage: Usage) -> float:
-        saved = usage.cached_tokens * (0 if self.cached is None else self.input - self.cached)
-        inputs = usage.input_tokens - usage.batch_input_tokens / 2
-        return (inputs * self.input + (usage.output_tokens - usage.batch_output_tokens / 2) * self.output - saved) / 1e6
+        cached = min(usage.cached_tokens, usage.input_tokens)
+        written = min(usage.cache_write_tokens, usage.input_tokens - cached)
+        inputs = (usage.input_tokens - cached - written) * self.input
+        inputs += cached * (self.input if self.cached is None else self.cached)
+        inputs += written * (1.25 * self.input if self.cache_write is None else self.cache_write)
+        outputs = usage.output_tokens * self.output
+        inputs *= _share_to_pay(usage.batch_input_tokens, usage.input_tokens)
+        outputs *= _share_to_pay(usage.batch_output_tokens, usage.output_tokens)
+        return (inputs + outputs) / 1e6
+
+
+def _share_to_pay(batch_tokens: int, tokens: int) -> float:
+    return 1 - _BATCH_DISCOUNT * batch_tokens / tokens if tokens else 1
+
+
+def planned_usage(input_tokens: int, output_tokens: int, batch: bool) -> Usage:
+    """The usage of requests that are still to be sent."""
+    usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
+    return replace(usage, batch_input_tokens=input_tokens, batch_output_tokens=output_tokens) if batch else usage
 
 
 def prompt_tokens(request: Request) -> int:

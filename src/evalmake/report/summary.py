@@ -11,10 +11,12 @@ from evalmake.data.downloads import is_private
 from evalmake.errors import UserError
 from evalmake.files import read_json
 from evalmake.records import UNSCORED, Metric
+from evalmake.report.origin import server_notes
 from evalmake.run.layout import Results
 from evalmake.run.plan import Plan
 from evalmake.run.prepare import Prepared
 from evalmake.run.result import Result
+from evalmake.run.spending import ledgers
 from evalmake.run.status import Meter, statuses_of
 
 _CALLED_OUT = 0.05
@@ -65,6 +67,7 @@ class Entry(Struct, kw_only=True):
         if total and self.inferred > _OFTEN_INFERRED * total:
             share = self.inferred / total
             notes.append(f"{share:.0%} of answers were inferred and not stated: ask for a last line `Answer: ...`")
+        notes += [note for spent in self.spending for note in server_notes(spent.meter, spent.judge)]
         if metric.bound_low is not None:
             notes.append(f"with the missing ones, {metric.bound_low:.3f} to {metric.bound_high:.3f}")
         if self.rejection and metric.outcomes.get("rejected"):
@@ -92,6 +95,8 @@ class Summary(Struct, frozen=True):
     run: str
     entries: list[Entry]
     groups: list[Group]
+    spent: float = 0
+    """What the store says has been paid for these models and judges, whether or not these scores use it."""
 
     @property
     def complete(self) -> bool:
@@ -121,7 +126,8 @@ def summarize(plan: Plan, results: dict[tuple[str, str], Result | None]) -> Summ
         for name, datasets in plan.config.groups.items()
         for metric in _group({dataset: entries.get((model, dataset)) for dataset in datasets})
     ]
-    return Summary(plan.id, list(entries.values()), groups)
+    paid = ledgers(plan.config.store, (plan.config.models | plan.config.judges).values())
+    return Summary(plan.id, list(entries.values()), groups, sum(ledger.spent() for ledger in paid.values()))
 
 
 def _entry(plan: Plan, model: str, dataset: str, result: Result | None) -> Entry:

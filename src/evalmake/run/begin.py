@@ -8,16 +8,15 @@ from pathlib import Path
 from evalmake.errors import UserError
 from evalmake.files import read_lines, write_json
 from evalmake.records import Sample
-from evalmake.run.lock import locked
+from evalmake.run.moves import adopt_old_folders, reuse_offers
 from evalmake.run.plan import Plan
 from evalmake.run.prepare import check_sample, prepare
 from evalmake.run.select import Selection
 from evalmake.run.store import open_store
 
-__all__ = ["begin", "locked"]
 
-
-def begin(selection: Selection) -> None:
+def begin(selection: Selection) -> list[str]:
+    """Returns what the user should read before anything is spent."""
     plan, results = selection.plan, selection.plan.results
     open_store(plan.config.store)
     shutil.rmtree(plan.folder.root.parent, ignore_errors=True)
@@ -34,6 +33,11 @@ def begin(selection: Selection) -> None:
         # Samples kept from an earlier run say nothing of what a scorer needs today, such as its sandbox.
         check_sample(plan.config.scorers[dataset], next(read_lines(results.samples(dataset), Sample)))
 
+    notices = adopt_old_folders(plan.config)
+    to_ask = {model for model, _, _ in selection.stale_shards}.intersection(job.model for job in plan.jobs.values())
+    to_ask.update(name for dataset in scored for scorer in plan.config.scorers[dataset] for name in scorer.judges())
+    notices += reuse_offers(plan.config, sorted(to_ask))
+
     # Leave no file that could be taken for a result of this config and is not one.
     stale = [*results.summaries, results.summarized] if selection.stale_summary else []
     stale += [path for pair in selection.stale_scores for path in (results.scores(*pair), results.metrics(*pair))]
@@ -43,6 +47,7 @@ def begin(selection: Selection) -> None:
     plan.folder.done.mkdir(parents=True)
     write_json(plan.folder.shards, [(*pair, shard) for pair in plan.config.pairs() for shard in plan.shards(pair[0])])
     plan.freeze()
+    return notices
 
 
 def _spare_shards(plan: Plan) -> Iterator[Path]:

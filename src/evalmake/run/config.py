@@ -57,6 +57,8 @@ class Top(Settings, frozen=True, kw_only=True):
     """Models that grade and are not under test. They take the same keys."""
     groups: dict[str, list[str]] = {}
     """Named lists of datasets, each averaged for every model."""
+    budget: Positive | None = None
+    """The most that these models and judges may cost together, over all runs in this store. Each needs a `price`."""
     watch: bool | Watch = True
     """The watcher's settings, or `false` to score only after inference."""
     results_dir: str = "results"
@@ -77,6 +79,9 @@ class Config(Struct, frozen=True, kw_only=True):
     watch: Watch
     results: Path
     store: Path
+    folder: Path
+    """The config file's."""
+    budget: float | None
 
     def compared(self, model: str, dataset: str) -> list[str]:
         """The model, then any whose predictions are needed to score it."""
@@ -117,8 +122,11 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
         watch=top.watch if isinstance(top.watch, Watch) else Watch(),
         results=output_folder(top.results_dir, "results_dir"),
         store=output_folder(top.store_dir, "store_dir"),
+        folder=folder,
+        budget=top.budget,
     )
     _check_references(config)
+    _check_prices(config)
     _check_abilities(config)
     _check_dataset_params(config)
     return config
@@ -230,6 +238,16 @@ def _check_dataset_params(config: Config) -> None:
             raise UserError(
                 f"{error} models.{name} cannot take it. To remove it for that model, set it to null in its `params`."
             ) from None
+
+
+def _check_prices(config: Config) -> None:
+    for name, model in (config.models | config.judges).items():
+        if config.budget and model.remote and not model.price:
+            section = "models" if name in config.models else "judges"
+            raise UserError(
+                f"{section}.{name}: the top-level `budget` needs its `price`. "
+                "If it costs nothing, write `price: {input: 0, output: 0}`."
+            )
 
 
 def _check_abilities(config: Config) -> None:

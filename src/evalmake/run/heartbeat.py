@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from evalmake.files import read_json, write_json
+from evalmake.liveness import Process
 from evalmake.models.base import Activity
-from evalmake.run.lease import Process
 from evalmake.run.plan import Job, Plan
 from evalmake.run.status import Status
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from evalmake import methods, plugins
 from evalmake.errors import describe
 from evalmake.files import write_json
-from evalmake.models.base import LETTERS, Failed, Model, Rejected, Seat, Stop, parsing
+from evalmake.models.base import LETTERS, Failed, Model, Rejected, Seat, Stop
 from evalmake.records import Prediction, Sample
 from evalmake.run.heartbeat import Heartbeat, Pulse
 from evalmake.run.plan import Job, Plan, kind_of_request, request_maker
@@ -81,15 +81,17 @@ class Inference:
                 status.status, status.error = "fail", reason
 
     async def _ask_all(self) -> None:
-        timeout = self.plan.config.watch.heartbeat_timeout
+        if self.plan.may_ask and (complaint := self.plan.changed_models.get(self.job.model)):
+            self._fail_the_rest(complaint)
+            return
         async with (
-            open_model(self.backend, self.seat, timeout, self.plan.may_ask) as model,
+            open_model(self.backend, self.seat, self.plan.config, self.plan.may_ask) as model,
             asyncio.TaskGroup() as group,
         ):
             for dataset in self.job.datasets:
                 # The next dataset starts as soon as this one has nothing left to send, so the pool never drains.
                 all_sent = asyncio.Event()
-                group.create_task(self._ask_dataset(parsing(model, self.backend.reasoning_markers), dataset, all_sent))
+                group.create_task(self._ask_dataset(model, dataset, all_sent))
                 await all_sent.wait()
 
     async def _ask_dataset(self, model: Model, dataset: str, all_sent: asyncio.Event) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 import threading
 import time
 from collections.abc import AsyncIterator
@@ -10,31 +9,14 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import msgspec
-import psutil
 from msgspec import Struct
 
 from evalmake.files import read_json
+from evalmake.liveness import HeartbeatAge, Process, beating
 from evalmake.models.base import Seat
 
-
-class Process(Struct, frozen=True):
-    host: str
-    pid: int
-    started: float
-
-    @classmethod
-    def this(cls) -> "Process":
-        return cls(socket.gethostname(), os.getpid(), psutil.Process().create_time())
-
-    def known_dead(self) -> bool:
-        """Only a process on this machine can be known to be dead."""
-        if self.host != socket.gethostname():
-            return False
-        try:
-            process = psutil.Process(self.pid)
-            return abs(process.create_time() - self.started) > 2 or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
+_CLOCK_ERROR_SECONDS = 600
+"""How far the clocks of two machines are allowed to differ."""
 
 
 class Claim(Struct, frozen=True):
@@ -45,37 +27,75 @@ class Claim(Struct, frozen=True):
     timeout: float
     """Seconds without a new beat after which the holder counts as gone."""
     beat: int = 0
+    id: str = ""
+    """Tells a ticket from a later one with the same number."""
 
     def overlaps(self, other: "Claim") -> bool:
         return bool(self.asks & other.asks) and (self.shards != other.shards or self.shard == other.shard)
 
 
-@asynccontextmanager
-async def lease(folder: Path, seat: Seat, timeout: float) -> AsyncIterator[None]:
-    """Take a numbered ticket, and wait for every live holder of a lower one whose requests may be ours too."""
-    claim = Claim(Process.this(), seat.shard, seat.shards, seat.asks, timeout)
-    ticket = _take_ticket(folder, claim)
-    released = threading.Event()
-    beating = threading.Thread(target=_keep_alive, args=(ticket, claim, released), daemon=True)
-    beating.start()
-    try:
-        for other in _tickets(folder):
+class Lease:
+    """A numbered ticket that a thread keeps alive. If this process is paused for long, another job removes it."""
+
+    def __init__(self, folder: Path, seat: Seat, timeout: float) -> None:
+        self._folder = folder
+        self._seat = seat
+        self._claim = Claim(Process.this(), seat.shard, seat.shards, seat.asks, timeout, id=os.urandom(8).hex())
+        self._ticket: Path | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def id(self) -> str:
+        return self._claim.id
+
+    async def acquire(self) -> None:
+        """Take a ticket, and wait for every live holder of a lower one whose requests may be ours too."""
+        with self._lock:
+            self._ticket = ticket = _take_ticket(self._folder, self._claim)
+        for other in _tickets(self._folder):
             if other < int(ticket.name):
-                await _wait_for(folder / str(other), claim, seat)
-        yield
+                await _wait_for(self._folder / str(other), self._claim, self._seat)
+
+    def held(self) -> bool:
+        with self._lock:
+            if not self._ticket or not self._ticket.exists():
+                return False
+            claim = read_json(self._ticket, Claim)
+            return not claim or claim.id == self.id
+
+    def beat(self) -> None:
+        with self._lock, suppress(OSError):
+            self._claim = msgspec.structs.replace(self._claim, beat=self._claim.beat + 1)
+            if self._ticket and self.held():
+                with self._ticket.open("r+b") as file:
+                    file.write(msgspec.json.encode(self._claim))
+
+    def release(self) -> None:
+        if self._ticket and self.held():
+            self._ticket.unlink(missing_ok=True)
+
+
+@asynccontextmanager
+async def lease(folder: Path, seat: Seat, timeout: float) -> AsyncIterator[Lease]:
+    ours = Lease(folder, seat, timeout)
+    try:
+        with beating(ours.beat, min(timeout / 5, 5)):
+            await ours.acquire()
+            yield ours
     finally:
-        released.set()
-        beating.join()
-        ticket.unlink(missing_ok=True)
+        ours.release()
 
 
-def in_use(leases: Path) -> bool:
-    """Whether any job may still hold one of a model's leases."""
-    claims = {ticket: read_json(ticket, Claim) for ticket in leases.glob("*")}
-    return any(
-        claim and not claim.process.known_dead() and time.time() - ticket.stat().st_mtime < claim.timeout + 600
-        for ticket, claim in claims.items()
-    )
+def live_leases(folder: Path) -> set[str]:
+    """The ids of the leases on a model that some job may still hold."""
+    live = set()
+    for ticket in folder.glob("*"):
+        with suppress(FileNotFoundError):
+            claim = read_json(ticket, Claim)
+            age = time.time() - ticket.stat().st_mtime
+            if claim and not claim.process.known_dead() and age < claim.timeout + _CLOCK_ERROR_SECONDS:
+                live.add(claim.id)
+    return live
 
 
 def _tickets(folder: Path) -> list[int]:
@@ -95,21 +115,13 @@ def _take_ticket(folder: Path, claim: Claim) -> Path:
             ticket.unlink()  # The holder of a higher one may have looked before ours existed.
 
 
-def _keep_alive(ticket: Path, claim: Claim, released: threading.Event) -> None:
-    while not released.wait(min(claim.timeout / 5, 5)):
-        claim = msgspec.structs.replace(claim, beat=claim.beat + 1)
-        with suppress(OSError), ticket.open("r+b") as file:
-            file.write(msgspec.json.encode(claim))
-
-
 async def _wait_for(ticket: Path, ours: Claim, seat: Seat) -> None:
-    seen, since = None, time.monotonic()
+    age = HeartbeatAge()
     while ticket.exists():
-        if (theirs := read_json(ticket, Claim)) != seen:
-            seen, since = theirs, time.monotonic()
+        theirs = read_json(ticket, Claim)
         if theirs and not theirs.overlaps(ours) and not theirs.process.known_dead():
             break
-        if (theirs and theirs.process.known_dead()) or time.monotonic() - since > (theirs or ours).timeout:
+        if (theirs and theirs.process.known_dead()) or age.update(theirs) > (theirs or ours).timeout:
             ticket.unlink(missing_ok=True)
             break
         if theirs:

@@ -17,6 +17,7 @@ from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.files import digest, replacing, sha256_of
 from evalmake.models.base import WEIGHING, Backend, Override
+from evalmake.models.money import LENGTH_LIMITS
 from evalmake.records import Message, Origin, Request, Sample
 from evalmake.run.config import Config
 from evalmake.run.layout import Results, RunFolder
@@ -61,6 +62,8 @@ class Plan:
     on_cluster: bool = False
     may_ask: bool = True
     """False under the target `score`, which uses stored replies alone."""
+    changed_models: dict[str, str] = field(default_factory=dict)
+    """The models whose server no longer holds the weights that gave their stored replies, each with what to do."""
 
     @cached_property
     def results(self) -> Results:
@@ -163,6 +166,8 @@ def blank_request(model: Backend, dataset: str, params: dict[str, Any], repeats:
 def kind_of_request(model: Backend, dataset: str, task: Task) -> str:
     """Equal for any two datasets, of any two entries of a model, that may send the same request."""
     own, blank = _settings(model, dataset).system, blank_request(model, dataset, task.params, task.repeats)
+    # A reply may serve a request with another length limit.
+    blank = replace(blank, params={name: value for name, value in blank.params.items() if name not in LENGTH_LIMITS})
     return digest(key_of(blank) if task.method == "generate" else "", (task.system if own is None else own) or "")
 
 

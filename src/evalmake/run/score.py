@@ -15,13 +15,13 @@ from msgspec.structs import replace
 from evalmake import __version__, usercode
 from evalmake.errors import UserError, describe
 from evalmake.files import digest, sha256_of, write_json, writing_lines
-from evalmake.models.base import Failed, Model, Rejected, Seat, parsing
+from evalmake.models.base import Failed, Model, Rejected
 from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
 from evalmake.run.plan import Plan, blank_request, with_system
 from evalmake.run.predictions import answered
 from evalmake.run.prepare import prepare
 from evalmake.run.result import Result, current_result, inputs_digest
-from evalmake.run.stack import open_model
+from evalmake.run.stack import open_judges
 from evalmake.run.status import MAX_SHARE_LEFT_OUT, Meter, statuses_of, tolerated_failures, too_many_rejected
 from evalmake.scoring.card import Card
 from evalmake.scoring.scorer_workers import ScorerWorkers
@@ -48,14 +48,8 @@ class Scoring(AsyncExitStack):
 
     async def judge(self, name: str) -> Model:
         async with self._opening:
-            config = self.plan.config
-            # All at once and in one order, so that two processes never wait for each other's leases.
-            for each in sorted(self._needed - self._judges.keys()):
-                seat = Seat(each, config.store, run=self.plan.id, judging=True, asks=frozenset([each]))
-                opened = open_model(config.judges[each], seat, config.watch.heartbeat_timeout)
-                self._judges[each] = parsing(
-                    await self.enter_async_context(opened), config.judges[each].reasoning_markers
-                )
+            if not self._judges:
+                self._judges = await self.enter_async_context(open_judges(self._needed, self.plan.id, self.plan.config))
         return self._judges[name]
 
     async def score(self, model: str, dataset: str) -> Result | None:

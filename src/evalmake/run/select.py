@@ -7,9 +7,11 @@ from pathlib import Path
 
 from evalmake.files import digest, read_json
 from evalmake.models.base import Backend
+from evalmake.run.guard import changed_models
 from evalmake.run.plan import Job, Plan
 from evalmake.run.result import Result, current_result
 from evalmake.run.status import finished, rejected_by_server, statuses_of, too_many_rejected
+from evalmake.run.suspect import likely_cause
 
 _CLUSTER_CORES = 4
 """What a job that computes asks a cluster for, unless its model says."""
@@ -40,16 +42,20 @@ class Selection:
 
     def __init__(self, plan: Plan, targets: Sequence[str] = ()) -> None:
         self.plan = plan
+        plan.may_ask = _may_ask(targets)
         results = {pair: current_result(plan, *pair) for pair in plan.config.pairs()}
         self._shards = [(model, dataset, shard) for model, dataset in results for shard in plan.shards(model)]
         self.stale_shards = {shard for shard in self._shards if _must_ask(plan, *shard)}
+        if plan.may_ask:
+            plan.changed_models = changed_models(plan.config.store, plan.config.models)
+            doubted = {pair for pair, result in results.items() if self._in_doubt(pair[0], result)}
+            self.stale_shards |= {shard for shard in self._shards if shard[:2] in doubted}
         self.stale_scores = [
             pair for pair, result in results.items() if not result or self.stale_shards & {*plan.needed_to_score(*pair)}
         ]
         summarized = read_json(plan.results.summarized, str) == summary_digest(plan, results)
         self.stale_summary = bool(self.stale_scores) or not summarized
 
-        plan.may_ask = _may_ask(targets)
         plan.to_score = [] if list(targets) == ["infer"] else list(results)
         self._named_scores = self._narrow({abspath(target) for target in targets}) if targets else []
         self._make_scoring_jobs()
@@ -74,6 +80,13 @@ class Selection:
         """Snakemake has chosen these jobs to run, for these of our target rules."""
         self.plan.jobs = {name: job for name, job in self.plan.jobs.items() if name in jobs}
         self.plan.may_ask = self.plan.may_ask and _may_ask(stages)
+
+    def _in_doubt(self, model: str, result: Result | None) -> bool:
+        """Whether a result is not to be shown again unchecked: its server has other weights, or seemed broken."""
+        if model in self.plan.changed_models:
+            return True
+        remote = self.plan.config.models[model].remote
+        return bool(remote and result and likely_cause(result.meter.symptom, result.meter.replies))
 
     def stale_files(self) -> list[Path]:
         results = self.plan.results

@@ -1,20 +1,28 @@
 """A configured model, wrapped so that it is opened only when needed and never paid twice."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import errno
+import math
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import replace
 from functools import partial
 
 from evalmake.errors import describe
-from evalmake.files import write_json
-from evalmake.models.base import Backend, Failed, Model, Seat, Stop
-from evalmake.models.served import SelfDescription
+from evalmake.files import digest, write_json
+from evalmake.models.base import Backend, Failed, Model, Seat, Stop, parsing
 from evalmake.models.tools import running_calls
 from evalmake.records import Reply, Request, Usage
-from evalmake.run.budget import Budget
+from evalmake.run.budget import Budget, Limit
+from evalmake.run.cached import CachedModel
+from evalmake.run.config import Config
+from evalmake.run.folders import confirm_folder, find_folder, model_folder
+from evalmake.run.guard import ModelGuard
 from evalmake.run.lease import lease
-from evalmake.run.store import Journals, Stored, key_of, model_folder
+from evalmake.run.spending import Ledger, ledgers
+from evalmake.run.store import Journals, key_of
+
+_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 class Lazy:
@@ -27,7 +35,12 @@ class Lazy:
         self._error = ""
 
     async def __call__(self, request: Request) -> Reply:
-        return await (self._model or await self._open())(request)
+        model = self._model or await self._open()
+        try:
+            return await model(request)
+        except OSError as error:
+            # Such as an image that is gone. Further up, an OSError means that the store cannot be written.
+            raise Failed(describe(error)) from None
 
     async def _open(self) -> Model:
         async with self._opening:
@@ -41,53 +54,91 @@ class Lazy:
             return self._model
 
 
-async def _not_asked(request: Request) -> Reply:
-    raise Failed("no reply is stored, and the target `score` asks for none")
-
-
-def _unmixed(model: Model, backend: Backend, seat: Seat, stack: AsyncExitStack) -> Model:
-    """Stops when replies name another model than the stored ones, and files those under the revision that it offers."""
-    description, aside = SelfDescription(seat.folder), dict[str, Journals]()
-
-    async def ask(request: Request) -> Reply:
-        reply = await model(request)
-        if complaint := description.differs("model", reply.model):
-            if reply.model not in aside and (renamed := backend.under_revision(reply.model)):
-                folder = model_folder(seat.store, renamed.identity())
-                aside[reply.model] = stack.enter_context(closing(Journals(folder, seat.writer)))
-            aside[reply.model].add(key_of(request), request, reply)
-            seat.activity.stopped = complaint
-            raise Stop(complaint)
-        return reply
-
-    return ask
+@asynccontextmanager
+async def open_model(backend: Backend, seat: Seat, config: Config, may_ask: bool = True) -> AsyncIterator[Model]:
+    async with AsyncExitStack() as stack:
+        yield parsing(await _open(stack, backend, seat, config, may_ask), backend.reasoning_markers)
 
 
 @asynccontextmanager
-async def open_model(backend: Backend, seat: Seat, timeout: float, may_ask: bool = True) -> AsyncIterator[Model]:
+async def open_judges(names: Iterable[str], run: str, config: Config) -> AsyncIterator[dict[str, Model]]:
+    """The judges by name. Names of one model share it, under the lowest of their budgets."""
+    backends = {name: config.judges[name] for name in names}
+    ids = {name: digest(it.identity() if it.stored else name) for name, it in backends.items()}
     async with AsyncExitStack() as stack:
-        if not backend.stored:
-            yield running_calls(Lazy(backend, seat, stack))
-            return
-        identity = backend.identity()
-        folder = model_folder(seat.store, identity)
-        seat = replace(seat, folder=folder)
+        opened: dict[str, Model] = {}
+        # All at once and in one order whatever their names, so that two processes never wait for each other's leases.
+        for name in sorted(backends, key=lambda name: (ids[name], backends[name].budget or math.inf, name)):
+            if ids[name] not in opened:
+                seat = Seat(name, config.store, run=run, judging=True, asks=frozenset(["verdicts"]))
+                opened[ids[name]] = await _open(stack, backends[name], seat, config, may_ask=True)
+        yield {name: parsing(opened[ids[name]], it.reasoning_markers) for name, it in backends.items()}
+
+
+async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, config: Config, may_ask: bool) -> Model:
+    if not backend.stored:
+        return running_calls(Lazy(backend, seat, stack))
+    identity = backend.identity()
+    if not may_ask:
+        return _stored_only(stack, backend, seat, "the target `score` asks for none")
+    folder = model_folder(seat.store, identity)
+    try:
         write_json(folder / "identity.json", identity)
-        await stack.enter_async_context(lease(folder / "leases", seat, timeout))
-        journals = stack.enter_context(closing(Journals(folder, seat.writer)))
-        broken = stack.enter_context(closing(Journals(folder, seat.writer, "broken")))
-        budget = Budget(backend.budget, backend.price, seat, journals) if backend.budget and backend.price else None
+    except OSError as error:
+        if error.errno not in _READ_ONLY:
+            raise
+        return _stored_only(stack, backend, seat, f"none can be, since {seat.store} is read-only")
+    confirm_folder(folder)
+    seat = replace(seat, folder=folder)
+    held = await stack.enter_async_context(lease(folder / "leases", seat, config.watch.heartbeat_timeout))
+    journals = stack.enter_context(closing(Journals(folder, seat.writer)))
+    unused = stack.enter_context(closing(Journals(folder, seat.writer, "broken")))
+    budget = _budget(backend, seat, config, held.id)
+    seat = replace(seat, billed=partial(_bill_unused, seat, unused, budget))
 
-        def billed(request: Request, usage: Usage) -> None:
-            if tokens := usage.input_tokens + usage.output_tokens:
-                seat.activity.unused_tokens += tokens
-                broken.add(key_of(request), request, Reply(outcome="failed", usage=usage))
-                if budget:
-                    budget.charge_unused(usage)
+    model: Model = Lazy(backend, seat, stack)
+    if backend.remote:
+        model = stack.enter_context(closing(ModelGuard(model, backend, seat, journals)))
+    if budget:
+        stack.callback(budget.close)
+        model = partial(budget.ask, model)
+    cached = CachedModel(running_calls(model), backend, journals, seat, may_ask=True)
+    stack.callback(asyncio.create_task(cached.watch_lease(held)).cancel)
+    return cached
 
-        model: Model = Lazy(backend, replace(seat, billed=billed), stack) if may_ask else _not_asked
-        if budget and may_ask:
-            model = partial(budget.ask, model)
-        if backend.under_revision("any"):
-            model = _unmixed(model, backend, seat, stack)
-        yield Stored(running_calls(model), journals, seat)
+
+def _stored_only(stack: AsyncExitStack, backend: Backend, seat: Seat, reason: str) -> Model:
+    """Asks nothing and writes nothing."""
+
+    async def refuse(request: Request) -> Reply:
+        raise Failed(f"no reply is stored, and {reason}")
+
+    journals = stack.enter_context(closing(Journals(find_folder(seat.store, backend.identity()))))
+    return CachedModel(refuse, backend, journals, seat, may_ask=False)
+
+
+def _budget(backend: Backend, seat: Seat, config: Config, lease_id: str) -> Budget | None:
+    if not backend.price or not (backend.price.input or backend.price.output):
+        return None
+    ledger = Ledger(seat.folder, backend.price)
+    limits = []
+    if backend.budget:
+        limits.append(Limit(backend.budget, [ledger]))
+    if config.budget:
+        everyone = ledgers(seat.store, (config.models | config.judges).values()) | {seat.folder: ledger}
+        limits.append(Limit(config.budget, list(everyone.values()), top_level=True))
+    return Budget(limits, ledger, backend, seat, lease_id) if limits else None
+
+
+def _bill_unused(seat: Seat, unused: Journals, budget: Budget | None, request: Request, usage: Usage) -> None:
+    """Record a reply that was paid for and is not used."""
+    tokens = usage.input_tokens + usage.output_tokens
+    if not tokens:
+        return
+    seat.activity.unused_tokens += tokens
+    try:
+        unused.add(key_of(request), request, Reply(outcome="failed", usage=usage))
+        if budget:
+            budget.charge_unused(usage)
+    except OSError as error:
+        seat.activity.stopped = describe(error)

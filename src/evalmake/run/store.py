@@ -1,34 +1,44 @@
 """Every reply ever paid for, in append-only journals that no rule declares."""
 
-import asyncio
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
 
-from evalmake.errors import UserError, describe
+from evalmake.errors import UserError
 from evalmake.files import digest, read_json, write_json
-from evalmake.models.base import Model, Seat, Stop
+from evalmake.models.money import LENGTH_LIMITS
 from evalmake.records import Message, Reply, Request
-from evalmake.secrets import redacted, redacted_json
+from evalmake.secrets import redacted_json
 
 FORMAT = 1
 _KEY = slice(len('{"key":"'), len('{"key":"') + 32)
 _SYNC_SECONDS = 5
+_LENGTH_LIMIT = re.compile(rf'"({"|".join(LENGTH_LIMITS)})":(\d+)'.encode())
+_RUN_ID = re.compile(r"\d{8}-\d{6}-\w{6}")
+_OFFSET_BITS = 48
+PAID_FOLDERS = ("replies", "forgotten", "broken")
+"""The subfolders of a model's folder whose journals hold something that was paid for."""
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, omit_defaults=True):
     """A line of a journal. The key comes first, so that an index is built without parsing."""
 
     key: str
     time: int
     dataset: str
     reply: Reply
+    limit: dict[str, int] = {}
+    """The request's length limit, by the name of its parameter."""
+    replaces: bool = False
+    """True if this line counts in place of an earlier one with its key."""
 
 
 _decoder = msgspec.json.Decoder(Entry)
@@ -61,46 +71,86 @@ def _without_paths(message: Message) -> Message:
 
 def open_store(root: Path) -> None:
     """Make the store, or check that this version can read it."""
+    check_format(root)
+    if not (root / "format.json").exists():
+        write_json(root / "format.json", {"version": FORMAT})
+
+
+def check_format(root: Path) -> None:
     path = root / "format.json"
-    if not path.exists():
-        write_json(path, {"version": FORMAT})
-    elif read_json(path, dict) != {"version": FORMAT}:
+    if path.exists() and read_json(path, dict) != {"version": FORMAT}:
         raise UserError(f"{path} does not name store format {FORMAT}. If a newer evalmake wrote it, upgrade.")
 
 
-def model_folder(root: Path, identity: dict[str, Any]) -> Path:
-    return root / "models" / digest(identity)
+def journal_paths(folder: Path, subfolders: tuple[str, ...] = ("replies",)) -> list[Path]:
+    """A model's journals, oldest first within each subfolder."""
+    return [path for name in subfolders for path in sorted(folder.glob(f"{name}/*.jsonl"))]
+
+
+def read_entries(path: Path, offset: int = 0) -> Iterator[Entry]:
+    with path.open("rb") as file:
+        file.seek(offset)
+        yield from filter(None, map(decode, file))
+
+
+def _run_of(journal: Path) -> str:
+    found = _RUN_ID.search(journal.name)
+    return found[0] if found else journal.name
 
 
 class Journals:
     """One model's replies. Each process appends to a file of its own, which is safe on a network file system."""
 
-    def __init__(self, folder: Path, writer: str = "", shelf: str = "replies") -> None:
-        self.folder, self._name, self._shelf = folder, writer, shelf
-        self._paths = sorted(folder.glob(f"{shelf}/*.jsonl"))
+    def __init__(self, folder: Path, writer: str = "", subfolder: str = "replies") -> None:
+        self.folder = folder
+        self.limits: set[tuple[str, int]] = set()
+        """Each length limit that some reply was asked with: the parameter's name and value."""
+        self._name = writer
+        self._subfolder = subfolder
+        self._paths: list[Path] = []
+        self._runs: list[str] = []
+        """The run that wrote each journal."""
         self._places: dict[bytes, int] = {}
         """For each key, its journal's number and its offset there, packed into one integer to save memory."""
         self._readers: dict[int, BinaryIO] = {}
         self._writer: BinaryIO | None = None
+        self._writer_number = 0
         self._synced = time.monotonic()
-        for number, offset, line in self._lines():
-            key = line[_KEY]
-            if key not in self._places or not self._read(key):
-                self._places[key] = number << 48 | offset
+        self.refresh()
 
-    def _lines(self) -> Iterator[tuple[int, int, bytes]]:
+    def refresh(self) -> None:
+        """Index all journals, with what other processes have added to them."""
+        known = set(self._paths)
+        for path in journal_paths(self.folder, (self._subfolder,)):
+            if path not in known:
+                self._add_path(path)
         for number, path in enumerate(self._paths):
-            with path.open("rb") as file:
-                offset = 0
-                for line in file:
-                    yield number, offset, line
-                    offset += len(line)
+            self._index(number, path)
 
-    def history(self) -> Iterator[tuple[str, Entry]]:
-        """Every reply that was paid for, forgotten and broken ones too, with the name of its journal."""
-        for path in (*self._paths, *self.folder.glob("forgotten/*.jsonl"), *self.folder.glob("broken/*.jsonl")):
-            with path.open("rb") as file:
-                yield from ((path.name, entry) for entry in map(decode, file) if entry)
+    def _add_path(self, path: Path) -> int:
+        self._paths.append(path)
+        self._runs.append(_run_of(path))
+        return len(self._paths) - 1
+
+    def _index(self, number: int, path: Path) -> None:
+        limits = set()
+        offset = 0
+        with path.open("rb") as file:
+            for line in file:
+                key = line[_KEY]
+                if key not in self._places or not self._read(key) or ((later := decode(line)) and later.replaces):
+                    self._places[key] = number << _OFFSET_BITS | offset
+                # The limit stands after the reply's text: in its `settings`, or in the entry's `limit`.
+                limits.update(_LENGTH_LIMIT.findall(line, line.rfind(b'"usage":')))
+                offset += len(line)
+        self.limits.update((name.decode(), int(value)) for name, value in limits)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def entries(self) -> Iterator[Entry]:
+        for path in self._paths:
+            yield from read_entries(path)
 
     def find(self, key: str, request: Request) -> tuple[str, Entry | None]:
         """The key that the request's reply is filed under, and the reply if there is one."""
@@ -110,13 +160,24 @@ class Journals:
             return self.find(digest(key, entry.reply.dropped), request)
         return key, entry
 
-    def written_by(self, run: str, key: str) -> bool:
-        return run in self._paths[self._places[key.encode()] >> 48].name
+    def position(self, entry: Entry) -> int:
+        """Orders entries by when they were stored."""
+        return self._places[entry.key.encode()]
+
+    def run_of(self, entry: Entry) -> str:
+        return self._runs[self.position(entry) >> _OFFSET_BITS]
+
+    def stored_with(self, entry: Entry) -> Iterator[Entry]:
+        """The entries that the same run stored for the same dataset. The nearest come first, and some come twice."""
+        number, offset = divmod(self.position(entry), 1 << _OFFSET_BITS)
+        whole = (path for path, run in zip(self._paths, self._runs, strict=True) if run == self._runs[number])
+        entries = chain(read_entries(self._paths[number], offset), *map(read_entries, whole))
+        return (other for other in entries if other.dataset == entry.dataset)
 
     def _read(self, key: bytes) -> Entry | None:
         if (place := self._places.get(key)) is None:
             return None
-        number, offset = divmod(place, 1 << 48)
+        number, offset = divmod(place, 1 << _OFFSET_BITS)
         if number not in self._readers:
             if len(self._readers) >= 64:
                 self._readers.popitem()[1].close()
@@ -124,57 +185,27 @@ class Journals:
         self._readers[number].seek(offset)
         return decode(self._readers[number].readline())
 
-    def add(self, key: str, request: Request, reply: Reply) -> None:
+    def add(self, key: str, request: Request, reply: Reply) -> Entry:
+        """Store a reply. It replaces any that the key has."""
         if not self._writer:
-            self._paths.append(self.folder / f"{self._shelf}/{time.time_ns()}-{self._name}.jsonl")
-            self._paths[-1].parent.mkdir(parents=True, exist_ok=True)
-            self._writer = self._paths[-1].open("xb")
+            path = self.folder / f"{self._subfolder}/{time.time_ns()}-{self._name}.jsonl"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._writer = path.open("xb")
+            self._writer_number = self._add_path(path)
+        limit = {name: request.params[name] for name in LENGTH_LIMITS if name in request.params}
+        entry = Entry(key, int(time.time()), request.origin.dataset, reply, limit, key.encode() in self._places)
         offset = self._writer.tell()
-        self._writer.write(redacted_json(Entry(key, int(time.time()), request.origin.dataset, reply)) + b"\n")
+        self._writer.write(redacted_json(entry) + b"\n")
         self._writer.flush()
-        self._places[key.encode()] = len(self._paths) - 1 << 48 | offset
+        self._places[key.encode()] = self._writer_number << _OFFSET_BITS | offset
+        self.limits.update(limit.items())
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             # What is flushed survives a kill; this bounds what a lost node or a power cut takes with it.
             os.fsync(self._writer.fileno())
             self._synced = time.monotonic()
+        return entry
 
     def close(self) -> None:
         for file in filter(None, [self._writer, *self._readers.values()]):
             with suppress(OSError):  # A write that failed has been reported already.
                 file.close()
-
-
-class Stored:
-    """A model that is asked only what its journals lack, and only once while an equal request is in flight."""
-
-    def __init__(self, model: Model, journals: Journals, seat: Seat) -> None:
-        self._model, self._journals, self._activity, self._run = model, journals, seat.activity, seat.run
-        self._in_flight: dict[str, asyncio.Event] = {}
-
-    async def __call__(self, request: Request) -> Reply:
-        key = key_of(request)
-        while landed := self._in_flight.get(key):
-            await landed.wait()
-        filed, entry = self._journals.find(key, request)
-        if entry:
-            if not self._journals.written_by(self._run, filed):
-                self._activity.reused += 1
-                self._activity.reused_days.add(entry.time // 86400)
-            return entry.reply
-        if self._activity.stopped:
-            raise Stop(self._activity.stopped)
-        self._in_flight[key] = asyncio.Event()
-        try:
-            reply = redacted(await self._model(request))
-            self._keep(filed, request, reply)
-            return reply
-        finally:
-            self._in_flight.pop(key).set()
-
-    def _keep(self, key: str, request: Request, reply: Reply) -> None:
-        try:
-            self._journals.add(key, request, reply)
-        except OSError as error:
-            # At once: this reply's worker is free already, and would pay for another that could not be kept.
-            self._activity.stopped = describe(error)
-            raise

@@ -1,11 +1,14 @@
 """What a run would ask and what the store has already, found without asking anything."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from evalmake import methods, plugins
+from evalmake.models.base import parsing
 from evalmake.models.money import length_limit, prompt_tokens
-from evalmake.records import Reply, Request, Sample, Usage
+from evalmake.records import Reply, Request, Sample
+from evalmake.run.lookup import look_up
 from evalmake.run.plan import Plan, request_maker
 from evalmake.run.store import Journals, key_of
 
@@ -17,37 +20,58 @@ class Survey:
     stored: set[str] = field(default_factory=set)
     new: set[str] = field(default_factory=set)
     """The keys of the requests."""
-    stored_output: int = 0
-    new_input: int = 0
-    limit: int | None = None
+    input_tokens: int = 0
+    output_tokens: float = 0
+    """Estimates for the new requests."""
 
-    def expected(self) -> Usage:
-        """New replies are taken to be as long as the stored ones, or else as long as they may be."""
-        each = self.stored_output / len(self.stored) if self.stored else self.limit or USUAL_REPLY_TOKENS
-        return Usage(input_tokens=self.new_input, output_tokens=round(each * len(self.new)))
+
+def mean_reply_lengths(journals: Journals) -> dict[str, float]:
+    """In tokens, for each dataset that has stored replies, whatever its prompt and parameters were then."""
+    tokens = Counter[str]()
+    replies = Counter[str]()
+    for entry in journals.entries():
+        if entry.reply.usage.output_tokens:
+            tokens[entry.dataset] += entry.reply.usage.output_tokens
+            replies[entry.dataset] += 1
+    return {dataset: tokens[dataset] / count for dataset, count in replies.items()}
 
 
 async def survey(
-    plan: Plan, model: str, dataset: str, samples: Iterable[Sample], journals: Journals, counted: set[str]
+    plan: Plan,
+    model: str,
+    dataset: str,
+    samples: Iterable[Sample],
+    journals: Journals,
+    counted: set[str],
+    mean_length: float | None = None,
 ) -> Survey:
     """`counted` holds the new requests of earlier surveys, which are paid for only once, and gains this one's."""
-    backend, task, found = plan.config.models[model], plan.config.datasets[dataset], Survey()
+    backend = plan.config.models[model]
+    task = plan.config.datasets[dataset]
+    result = Survey()
 
-    async def look_up(request: Request) -> Reply:
-        key, entry = journals.find(key_of(request), request)
-        if entry:
-            found.stored_output += entry.reply.usage.output_tokens * (key not in found.stored)
-            found.stored.add(key)
-            return entry.reply
-        if key not in counted:
-            found.new_input += prompt_tokens(request)
-            found.new.add(key)
-            counted.add(key)
-        found.limit = length_limit(request)
-        return Reply(text="word " * (found.limit or USUAL_REPLY_TOKENS), loglikelihood=0)
+    async def pretend(request: Request) -> Reply:
+        found = look_up(journals, backend, key_of(request), request)
+        if found.entry:
+            result.stored.add(found.entry.key)
+            return found.entry.reply
+        length = _expected_length(length_limit(request), mean_length, found.longer_than)
+        if found.key not in counted:
+            counted.add(found.key)
+            result.new.add(found.key)
+            result.input_tokens += prompt_tokens(request)
+            result.output_tokens += length
+        return Reply(text="word " * round(length), loglikelihood=0)
 
-    method, request_for = plugins.find(methods, task.method, dataset).ask, request_maker(backend, dataset, task)
+    method = plugins.find(methods, task.method, dataset).ask
+    request_for = request_maker(backend, dataset, task)
     for sample in samples:
         for repeat in range(task.repeats):
-            await method(task, sample, request_for(sample, repeat), look_up)
-    return found
+            await method(task, sample, request_for(sample, repeat), parsing(pretend, backend.reasoning_markers))
+    return result
+
+
+def _expected_length(limit: int | None, mean_length: float | None, longer_than: int) -> float:
+    """A reply that was cut off before is taken to be twice as long as it got then."""
+    length = max(mean_length or limit or USUAL_REPLY_TOKENS, 2 * longer_than)
+    return min(length, limit or length)

@@ -25,7 +25,7 @@ from evalmake.secrets import redact_output
 from evalmake.workflow.internals import Scheduler, Workflow
 from evalmake.workflow.log_events import ScreenFilter
 from evalmake.workflow.monitor import Monitor
-from evalmake.workflow.terminal import print_table
+from evalmake.workflow.terminal import print_notices, print_table
 
 STAGES = ["all", "infer", "score"]
 _WAITING_JOBS = 16
@@ -192,7 +192,7 @@ class Driver:
                 return
             self._selection.keep(jobs=set(scheduler.jobs), stages=self._internals.stages())
             self._held.enter_context(locked(self.results))
-            begin(self._selection)
+            print_notices(begin(self._selection))
             self._monitor = Monitor(self.plan, scheduler)
             if self._screen:
                 self._screen.we_report_failures = True

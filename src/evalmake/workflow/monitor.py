@@ -8,8 +8,8 @@ from contextlib import suppress
 from types import FrameType
 
 from evalmake.files import read_json, write_json
+from evalmake.liveness import Process
 from evalmake.run.heartbeat import GivenUp, Heartbeat, Queue, Vigil
-from evalmake.run.lease import Process
 from evalmake.run.plan import Job, Plan
 from evalmake.run.result import current_result
 from evalmake.run.status import Status, read_status

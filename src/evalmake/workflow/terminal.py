@@ -7,7 +7,9 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from datetime import timedelta
 
+from evalmake.errors import UserError
 from evalmake.files import read_json
+from evalmake.report.origin import dates
 from evalmake.report.summary import Summary
 from evalmake.report.tables import HEADINGS, in_words
 from evalmake.report.text import aligned, printable
@@ -18,6 +20,7 @@ from evalmake.run.plan import Plan
 _RATE_SECONDS = 20
 _DATASETS_SHOWN = 4
 _ROWS_SHOWN = 120
+_READING_SECONDS = 15
 
 Line = tuple[str, int, int, str]
 """A label, completed, total and remarks."""
@@ -137,15 +140,14 @@ class Progress:
             self._bars.close()
         for model, heartbeats in self._heartbeats.items():
             activities = [heartbeat.activity for heartbeat in heartbeats.values()]
-            days = sorted({day for activity in activities for day in activity.reused_days})
-            dates = dict.fromkeys(time.strftime("%Y-%m-%d", time.gmtime(day * 86400)) for day in days[:1] + days[-1:])
+            days = dates(day * 86400 for activity in activities for day in activity.reused_days)
             reused = (
                 f"reused {_count(sum(activity.reused for activity in activities), 'stored reply', 'stored replies')}"
             )
             retries = sum(activity.retries for activity in activities)
-            when = f" from {' to '.join(dates)}" if dates else ""
+            when = f" from {days}" if days else ""
             unused = sum(activity.unused_tokens for activity in activities)
-            remarks = [f"retried {retries} times"] * bool(retries) + [f"{unused} tokens in broken replies"] * bool(
+            remarks = [f"retried {retries} times"] * bool(retries) + [f"{unused} tokens in unused replies"] * bool(
                 unused
             )
             self.say(f"{model}: {', '.join([reused + when, *remarks])}.")
@@ -155,6 +157,40 @@ def _count(number: int, one: str, many: str = "") -> str:
     return f"{number} {one if number == 1 else many or one + 's'}"
 
 
+def print_notices(notices: list[str]) -> None:
+    """On a terminal, the user gets time to stop the run before it spends."""
+    for notice in notices:
+        print(printable(notice), file=sys.stderr, flush=True)
+    if notices and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        print(f"The run goes on in {_READING_SECONDS} s. Press Ctrl-C to stop it.", file=sys.stderr, flush=True)
+        try:
+            time.sleep(_READING_SECONDS)
+        except KeyboardInterrupt:
+            raise UserError("stopped. Nothing was spent.") from None
+
+
+def _reply_dates(summary: Summary) -> list[str]:
+    times = defaultdict(list)
+    for entry in summary.entries:
+        for spent in entry.spending:
+            if period := spent.meter.period:
+                times[spent.judge or entry.model] += [period.first, period.last]
+    models_by_dates = defaultdict(list)
+    for model, its_times in times.items():
+        models_by_dates[dates(its_times)].append(model)
+    return [f"The replies of {', '.join(models)} are from {days}." for days, models in models_by_dates.items()]
+
+
+def _costs(summary: Summary) -> list[str]:
+    costs = [spent.cost for entry in summary.entries for spent in entry.spending if spent.cost is not None]
+    if not costs:
+        return []
+    return [
+        f"Cost of these scores, with each dataset's replies counted in full: {sum(costs):.4g}.",
+        f"Spent on these models over all runs, with replies that these scores do not use: {summary.spent:.4g}.",
+    ]
+
+
 def print_table(results: Results) -> None:
     if not (summary := read_json(results.summary, Summary)):
         return
@@ -162,8 +198,8 @@ def print_table(results: Results) -> None:
     lines = aligned(rows[: _ROWS_SHOWN + 1])
     if len(rows) > len(lines):
         lines.append(f"... and {len(rows) - len(lines)} more rows in summary.md")
-    if costs := [spent.cost for entry in summary.entries for spent in entry.spending if spent.cost is not None]:
-        lines.append(f"Cost, over all runs and with each dataset's replies counted in full: {sum(costs):.4g}.")
+    lines += _reply_dates(summary)
+    lines += _costs(summary)
     if incomplete := [entry for entry in summary.entries if entry.error]:
         causes = {entry.error: entry for entry in reversed(incomplete)}
         lines += [f"{entry.model}/{entry.dataset}: {error}" for error, entry in reversed(causes.items())][:20]

@@ -1,8 +1,7 @@
 """An API model put together from its parts."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from evalmake.files import digest
 from evalmake.models.api.anthropic_format import MESSAGES
@@ -14,19 +13,10 @@ from evalmake.models.api.prompt_cache import CachingPost, PromptCache
 from evalmake.models.api.servers import Servers
 from evalmake.models.api.settings import ApiSettings
 from evalmake.models.api.stream_policy import StreamPolicy
-from evalmake.models.base import Failed, Model, Seat, Stop
+from evalmake.models.base import Model, Seat
 from evalmake.models.pacing import Pacer, Sharers
 from evalmake.models.retry import RetryLoop
-from evalmake.models.served import SelfDescription
 from evalmake.records import Reply, Request
-
-
-async def _weights_path(servers: Servers, model: str) -> str:
-    with suppress(Failed, TimeoutError, LookupError, TypeError, AttributeError):
-        async with asyncio.timeout(3):
-            listed = (await servers.get("/models")).body["data"]
-        return "".join(str(entry.get("root") or "") for entry in listed if entry["id"] == model)
-    return ""
 
 
 def _batch_api(api: ApiSettings, servers: Servers) -> BatchApi:
@@ -57,11 +47,6 @@ async def connect(api: ApiSettings, seat: Seat) -> AsyncIterator[Model]:
             stack.callback(sharers.leave)
         format = MESSAGES if api.api == "anthropic" else FORMATS[api.api]
         client = Client(api, seat, post, Pacer(api.rpm, api.tpm, sharers, seat.activity), format)
-        if not api.revision:
-            weights = await _weights_path(servers, api.model)
-            if complaint := SelfDescription(seat.folder).differs("weights", weights):
-                raise Stop(complaint)
-
         retrying = RetryLoop(api.workers(seat), api.retries, seat.activity, client.is_up)
         likelihoods = Likelihoods(api, seat, client, retrying)
 

@@ -39,7 +39,7 @@ def _healthy(port: int) -> bool:
 
 @asynccontextmanager
 async def running(
-    words: list[str], folder: Path, secrets: list[str], timeout: float, activity: Activity, gpus: int | None = None
+    words: list[str], folder: Path, timeout: float, activity: Activity, gpus: int | None = None
 ) -> AsyncIterator[str]:
     """Yields the address of the server, once it is healthy."""
     with ExitStack() as held:

@@ -3,7 +3,7 @@
 import re
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from msgspec.structs import replace
@@ -11,9 +11,11 @@ from msgspec.structs import replace
 from evalmake.config.settings import existing_file
 from evalmake.errors import UserError
 from evalmake.files import digest
+from evalmake.models.api.identity import routing_headers
 from evalmake.models.api.settings import ApiSettings, host_of, is_openai
 from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Model, Seat
 from evalmake.models.money import LENGTH_LIMITS
+from evalmake.models.served import Description
 from evalmake.secrets import SECRET_NAME, expand, stash, variable
 
 _OURS = {"n": "use the dataset's `repeats`", "stream": "use the model's `stream` key", "model": "use the `model` key"}
@@ -21,6 +23,8 @@ _OURS = {"n": "use the dataset's `repeats`", "stream": "use the model's `stream`
 
 class Api(ApiSettings, frozen=True, kw_only=True):
     """A model behind an OpenAI-compatible server, or Anthropic's API. Addresses and headers may hold `${VARIABLE}`."""
+
+    remote: ClassVar[bool] = True
 
     def checked(self, folder: Path, where: str) -> Self:
         try:
@@ -88,12 +92,22 @@ class Api(ApiSettings, frozen=True, kw_only=True):
             url = urlsplit(address := self.addresses()[0])
             query = sorted((name, value) for name, value in parse_qsl(url.query) if not SECRET_NAME.search(name))
             identity |= {"server": f"{url.scheme}://{host_of(address)}", "path": digest(url.path.rstrip("/"), query)}
+        if headers := routing_headers(self.headers):
+            identity["headers"] = headers
         # The same messages are another prompt under another API, and other windows give another perplexity.
         others = {"api": self.api != "chat" and self.api, "tokenizer": self.tokenizer, "context": self.context_length}
         return identity | {key: value for key, value in others.items() if value}
 
     def under_revision(self, name: str) -> Self | None:
-        return None if self.revision else replace(self, revision=name)
+        return replace(self, revision=name)
+
+    async def describe_servers(self) -> list[Description]:
+        from evalmake.models.api.listing import describe_replicas
+
+        return await describe_replicas(self)
+
+    def in_batches(self) -> bool:
+        return self.batch
 
     def lacking(self) -> str:
         try:

@@ -13,9 +13,11 @@ from msgspec.structs import replace
 from evalmake.config.settings import Positive
 from evalmake.errors import UserError
 from evalmake.files import digest, sha256_of
+from evalmake.models.api.identity import command_files
 from evalmake.models.backends.api import Api
 from evalmake.models.base import Model, Seat
 from evalmake.models.engine import machine
+from evalmake.models.served import Description
 from evalmake.secrets import SECRET_NAME, expand, stash
 
 _WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pth")
@@ -68,8 +70,13 @@ class Serve(Api, frozen=True, kw_only=True):
             files = sorted(path.iterdir()) if part and os.path.isdir(path) else [path]
             if any(file.suffix in _WEIGHTS and os.path.isfile(file) for file in files):
                 weights[part] = [sha256_of(file) for file in files if file.suffix in _WEIGHTS + _BESIDE_WEIGHTS]
-        served = {"program": Path(parts[0]).name, "command": digest(parts[1:]), "weights": weights}
+        served: dict[str, Any] = {"program": Path(parts[0]).name, "command": digest(parts[1:]), "weights": weights}
+        if others := command_files([part for part in parts if part not in weights], Path(self._folder)):
+            served["command_files"] = others
         return {key: value for key, value in super().identity().items() if key not in ("server", "path")} | served
+
+    async def describe_servers(self) -> list[Description]:
+        return []  # Its weights are in its identity, and it has no address until a job starts it.
 
     def threads(self) -> int:
         return self.cores or (1 if self.gpus else max(1, machine.cores() // self.shards))
@@ -82,7 +89,7 @@ class Serve(Api, frozen=True, kw_only=True):
         from evalmake.models.api.connect import connect
         from evalmake.models.api.server_process import running
 
-        server = running(self._words(), Path(self._folder), self._secrets(), self.start_timeout, seat.activity)
+        server = running(self._words(), Path(self._folder), self.start_timeout, seat.activity, gpus=self.gpus)
         async with server as address, connect(replace(self, base_url=address), seat) as model:
             yield model
 

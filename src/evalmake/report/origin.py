@@ -1,0 +1,40 @@
+"""What a reader should know about where a score's replies came from."""
+
+import time
+from collections.abc import Iterable
+from itertools import accumulate
+
+from evalmake.run.status import Meter
+from evalmake.run.suspect import likely_cause
+
+_FINGERPRINTS_SHOWN = 4
+
+
+def dates(times: Iterable[int]) -> str:
+    """The first and last day, in UTC. A time of 0 is unknown."""
+    known = sorted(filter(None, times))
+    days = dict.fromkeys(time.strftime("%Y-%m-%d", time.gmtime(seconds)) for seconds in known[:1] + known[-1:])
+    return " to ".join(days)
+
+
+def server_notes(meter: Meter, judge: str) -> list[str]:
+    """Signs that the server was broken, or did not hold one model all along. `judge` is empty for the model itself."""
+    notes = [_fingerprint_note(meter)]
+    if not judge:
+        notes.append(likely_cause(meter.symptom, meter.replies))
+    return [f"judge {judge}: {note}" if judge else note for note in notes if note]
+
+
+def _fingerprint_note(meter: Meter) -> str:
+    """Replicas of one model have different fingerprints at the same time. A new model has a new one from then on."""
+    if len(meter.fingerprints) < 2:
+        return ""
+    spans = sorted(meter.fingerprints.items(), key=lambda pair: pair[1].first)
+    ends = accumulate((span.last for _, span in spans), max)
+    switched = any(end < later.first for end, (_, later) in zip(ends, spans[1:], strict=False))
+    listed = [f"{name}: {span.replies} from {dates([span.first, span.last])}" for name, span in spans]
+    if len(listed) > _FINGERPRINTS_SHOWN:
+        listed[_FINGERPRINTS_SHOWN:] = ["..."]
+    if switched:
+        return f"may blend two models: the server's system_fingerprint changed ({'; '.join(listed)})"
+    return f"replies have more than one system_fingerprint ({'; '.join(listed)})"
