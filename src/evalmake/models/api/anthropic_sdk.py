@@ -1,6 +1,5 @@
 """The transport on the anthropic package: for Anthropic and servers like it, for Bedrock, and for Vertex AI."""
 
-from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -34,7 +33,7 @@ class AnthropicTransport(SdkTransport):
             options |= {"base_url": base_url.removesuffix("/v1"), "api_key": endpoint.key or NO_KEY}
         self.client: anthropic.AsyncAnthropic = self._make_client(kind, is_anthropic(endpoint.url.geturl()), **options)
 
-    def _key_header(self) -> Mapping[str, str]:
+    def _key_header(self) -> dict[str, str]:
         return {} if self._cloud else super()._key_header()  # A cloud's client adds its own to each request.
 
     async def send(self, path: str, body: dict[str, Any] | None = None) -> RawResponse:

@@ -1,7 +1,6 @@
 """The transport on the openai package: for OpenAI, for Azure, and for any server's Batch API."""
 
 import re
-from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 from urllib.parse import parse_qsl
@@ -17,6 +16,14 @@ from evalmake.models.api.transport import Endpoint, RawResponse
 _ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
 
 
+class _AzureClient(openai.AsyncAzureOpenAI):
+    """The SDK demands an API version, but an address that ends in /openai/v1 has none."""
+
+    @property
+    def default_query(self) -> dict[str, object]:
+        return {name: value for name, value in super().default_query.items() if (name, value) != ("api-version", "")}
+
+
 class OpenAITransport(SdkTransport):
     def __init__(self, api: ApiSettings, endpoint: Endpoint) -> None:
         super().__init__(openai, endpoint, api.timeout)
@@ -27,13 +34,14 @@ class OpenAITransport(SdkTransport):
         query = dict(parse_qsl(endpoint.url.query))
         self.client: openai.AsyncOpenAI
         if self._azure:
+            key = endpoint.headers.get("api-key") or endpoint.key or NO_KEY
             self.client = self._make_client(
-                openai.AsyncAzureOpenAI,
+                _AzureClient,
                 at_maker=False,
                 api_version=query.get("api-version", ""),
                 default_query=query,
                 **_azure_address(base_url),
-                **(self._entra_id() if api.entra_id else {"api_key": endpoint.key or NO_KEY}),
+                **(self._entra_id() if api.entra_id else {"api_key": key}),
             )
         else:
             self.client = self._make_client(
@@ -51,7 +59,7 @@ class OpenAITransport(SdkTransport):
         self._cleanup.push_async_callback(credential.close)
         return {"azure_ad_token_provider": get_bearer_token_provider(credential, _ENTRA_SCOPE)}
 
-    def _key_header(self) -> Mapping[str, str]:
+    def _key_header(self) -> dict[str, str]:
         return {} if self._azure else super()._key_header()  # Azure's client adds its own to each request.
 
     async def send(self, path: str, body: dict[str, Any] | None = None) -> RawResponse:

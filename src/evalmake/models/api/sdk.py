@@ -1,6 +1,6 @@
 """What the transports on the openai and anthropic packages share. The two are built alike, on httpx2."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -35,14 +35,15 @@ class SdkTransport:
         options |= self._options
         headers = self._endpoint.headers
         if not at_maker:
+            headers = self._key_header() | headers
             client: Any = kind(**options)
             unwanted = [name for name in client.default_headers if name.lower() not in (*_PROTOCOL_HEADERS, *headers)]
-            headers = dict.fromkeys(unwanted, self._sdk.omit) | self._key_header() | headers
+            headers = dict.fromkeys(unwanted, self._sdk.omit) | headers
         return kind(default_headers=headers, **options)
 
-    def _key_header(self) -> Mapping[str, str]:
-        """Puts back the key, where a header of the same name from the environment was left out."""
-        return {"Authorization": f"Bearer {self._endpoint.key or NO_KEY}"}
+    def _key_header(self) -> dict[str, str]:
+        """The key, to win over a header of the same name from the environment."""
+        return {"authorization": f"Bearer {self._endpoint.key or NO_KEY}"}
 
     async def raw(self, call: Awaitable[Any]) -> RawResponse:
         """Make a call of the SDK that returns an httpx2 response, or one of its `with_raw_response` calls."""

@@ -69,7 +69,7 @@ async def _event_data(chunks: AsyncIterator[bytes]) -> AsyncGenerator[str, None]
         if line.startswith(b"data:"):
             data.append(line[5:])
         elif line.startswith(b"error:"):  # llama.cpp's own kind of line.
-            data.append(bytearray(b'{"error":%b}' % line[6:]))
+            data.append(bytearray(b'{"error":') + line[6:] + b"}")
         elif not line.strip():
             if text := b"\n".join(data).decode(errors="replace").strip():
                 yield text
