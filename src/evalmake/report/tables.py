@@ -14,7 +14,7 @@ from evalmake.secrets import redacted
 
 _NUMBERS = ("value", "stderr", "ci_low", "ci_high", "n")
 COLUMNS = ("model", "dataset", "metric", *_NUMBERS, "status", *OUTCOMES, "bound_low", "bound_high", "method", "notes")
-_TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+_TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
 HEADINGS = ("model", "dataset", "metric", "value", "95% interval", "n", "notes")
 
 
