@@ -170,7 +170,7 @@ def print_notices(notices: list[str]) -> None:
 
 
 def _reply_dates(summary: Summary) -> list[str]:
-    times = defaultdict(list)
+    times: dict[str, list[int]] = defaultdict(list)
     for entry in summary.entries:
         for spent in entry.spending:
             if period := spent.meter.period:
