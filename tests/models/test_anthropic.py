@@ -142,6 +142,14 @@ def test_prompts_that_share_nothing_pay_for_no_cache_writes(project, server):
     assert cached_share(project) == [0, 0]
 
 
+def test_the_users_own_breakpoints_are_the_only_ones(project, server):
+    project.sums(count=3, intro=LONG_TEXT)
+    claude(project, server, params={"system": [text("Add.") | {"cache_control": {"type": "ephemeral", "ttl": "1h"}}]})
+    assert project.evaluate()
+    assert json.dumps(server.calls[-1].body).count("cache_control") == 1
+    assert server.calls[-1].body["system"][0]["cache_control"]["ttl"] == "1h"
+
+
 def test_a_server_with_no_cache_gets_each_text_in_one_piece(project, server):
     server.has_cache = False
     project.sums(intro=LONG_TEXT)

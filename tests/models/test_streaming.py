@@ -247,6 +247,14 @@ def test_a_server_may_reject_stream_options_or_ignore_stream(project, provider):
     assert (project.value(), len(provider.calls)) == (0.75, 5)
 
 
+def test_a_stream_that_is_not_labelled_as_one_is_read(project, provider):
+    project.sums(count=4)
+    project.api(provider, stream=True, retries=0)
+    provider.script = lambda call: web.Response(body=encoded(chat_events(call)))
+    assert project.evaluate()
+    assert project.value() == 0.75
+
+
 def test_a_stream_past_the_limit_fails_at_once(project, provider, monkeypatch):
     monkeypatch.setattr(streams, "MAX_STREAM_BYTES", 1000)
     project.sums(count=1)

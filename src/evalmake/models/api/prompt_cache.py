@@ -42,7 +42,7 @@ class PromptCache:
 
         With `may_split`, a text is cut into two blocks where the shared part ends, as it does after a prompt's shots.
         """
-        if "cache_control" in body:  # The user's own choice, in `params`.
+        if b'"cache_control":' in msgspec.json.encode(body):  # The user has placed breakpoints.
             return body
         everywhere = _places(body)
         may_split = may_split and "tools" not in body  # Signed thinking needs an unchanged history.

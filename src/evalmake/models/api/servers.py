@@ -89,7 +89,9 @@ class Servers:
         """A streamed reply is returned as the body that a plain one would have had."""
 
         async def read(response: RawResponse) -> Any:
-            if response.status == 200 and "text/event-stream" in response.headers.get("content-type", ""):
+            kind = response.headers.get("content-type", "")
+            # A server may ignore `stream`, and another may not label its stream as one.
+            if response.status == 200 and ("event-stream" in kind or (body.get("stream") and "json" not in kind)):
                 return parse(await assemble(path, response.chunks))
             return await read_json(response)
 
