@@ -182,7 +182,7 @@ def test_a_users_scorer_may_move_but_neither_it_nor_its_files_may_change(project
         (project.folder / checkout / "mine.py").write_text(source)
         (project.folder / checkout / "bad.txt").write_text("-1")
     evaluate(project, "old", questions(5), scorer="a/mine.py:grade")
-    evaluate(project, "new", questions(5), scorer="b/mine.py:grade")
+    evaluate(project, "new", questions(5), scorer={"name": "b/mine.py:grade", "timeout": 60})
     assert gate()[0] == 0
     for file, text, said in [("bad.txt", "-2", "another bad.txt"), ("mine.py", source.replace("!=", "=="), "the code")]:
         (project.folder / "b" / file).write_text(text)

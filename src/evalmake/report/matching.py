@@ -143,6 +143,7 @@ def _options(provenance: dict[str, Any], place: int) -> dict[str, Any]:
     options = dict(provenance["scorers"][place])
     if "function" in options:
         options |= {"name": "python", "function": PurePath(options["function"]).name}
+        options |= dict.fromkeys(("timeout", "max_workers"))  # These cannot change a score.
     if options["name"] == "judge":
         options["model"] = provenance["judges"].get(options["model"])
     if options["name"] not in plugins.names(scorers):
