@@ -8,6 +8,7 @@ from aiohttp import web
 from project import wait_for
 from provider import answer, completion, error
 
+from evalmake.errors import UserError
 from evalmake.models.api.batch import Batches
 
 
@@ -272,5 +273,5 @@ def test_a_line_break_that_opens_a_weighed_target_is_weighed_too(project, provid
 @pytest.mark.parametrize("response", [["7", "1000"], completion("1000")])
 def test_a_replayed_list_or_object_is_not_graded_as_its_spelling(project, response):
     project.sums(count=1), project.replay("sums", [{"id": 0, "response": response}])
-    assert not project.evaluate()
-    assert "the reply's text alone" in project.status()["error"]
+    with pytest.raises(UserError, match="the reply's text alone"):
+        project.evaluate()
