@@ -20,9 +20,15 @@ def row_hasher(task: Task, scorer_reads_row: bool) -> Callable[[Row, Question], 
     asked = [*fields.question_columns(task), *fields.columns_read([task.system, task.intro], [task.turns, tools])]
     folded = {name: fold(name) for name in asked}
     only_ids = set(map(fold, fields.columns_read([task.id or "{{ id }}"], []))) - set(folded.values())
+    # The column `file` says where a row lies, which differs between copies of one dataset.
+    ignored = None if "file" in folded.values() else "file"
 
     def hashes(row: Row, question: Question) -> RowHashes:
-        values = {str(name): zlib.crc32(text(value).encode(errors="replace")) for name, value in row.items()}
+        values = {
+            str(name): zlib.crc32(text(value).encode(errors="replace"))
+            for name, value in row.items()
+            if name != ignored
+        }
         if scorer_reads_row or "row" in folded:
             columns = {key: value for name, value in values.items() if (key := fold(name)) not in only_ids}
         else:
