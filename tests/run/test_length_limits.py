@@ -56,6 +56,17 @@ def test_entries_that_differ_only_in_their_limit_share_replies_within_a_run(proj
     assert provider.paid == 25
 
 
+def test_a_limit_that_the_server_wanted_under_another_name_is_still_found(project, provider):
+    project.sums(count=20)
+    model = project.api(provider)
+    unsupported = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    provider.script = lambda call: error(400, unsupported) if "max_tokens" in call.body else by_row(call)
+    for limit in (15, 50):
+        model["params"] = {"max_tokens": limit}
+        assert project.evaluate()
+    assert (provider.paid, max(lengths(project))) == (25, 20)
+
+
 def test_a_prompt_that_was_too_long_with_one_limit_is_asked_again_with_another(project, provider):
     project.sums(count=1)
     model = project.api(provider, params={"max_tokens": 50})

@@ -29,7 +29,7 @@ class Lookup:
 def look_up(journals: Journals, backend: Backend, key: str, request: Request) -> Lookup:
     """`key` is the request's."""
     key, entry = journals.find(key, request)
-    if entry or request.call or request.continuation is not None:
+    if entry or journals.was_empty or request.call or request.continuation is not None:
         return Lookup(key, entry)
     limit = length_limit(request)
     if limit is None and (backend.may_run_on() or not backend.remote):
@@ -60,7 +60,7 @@ def _under_other_limits(journals: Journals, request: Request) -> Iterator[tuple[
     rest = {name: value for name, value in request.params.items() if name not in own}
     # A reply's settings name the limit as it was sent, which may not be as it was written in the config.
     pairs = {(name, value) for sent, value in journals.limits for name in (sent, "max_tokens", *own)}
-    for limit in [{}, *({name: value} for name, value in pairs)] if journals else ():
+    for limit in [{}, *({name: value} for name, value in pairs)]:
         if limit != own:
             other = replace(request, params=rest | limit)
             if entry := journals.find(key_of(other), other)[1]:

@@ -35,8 +35,8 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     time: int
     dataset: str
     reply: Reply
-    limit: dict[str, int] = {}
-    """The request's length limit, by the name of its parameter."""
+    limit: dict[str, int] | None = None
+    """The request's length limit, by the name of its parameter. None in lines from evalmake 0.1.0."""
     replaces: bool = False
     """True if this line counts in place of an earlier one with its key."""
 
@@ -104,7 +104,9 @@ class Journals:
     def __init__(self, folder: Path, writer: str = "", subfolder: str = "replies") -> None:
         self.folder = folder
         self.limits: set[tuple[str, int]] = set()
-        """Each length limit that some reply was asked with: the parameter's name and value."""
+        """Each length limit that the indexed replies were asked with: the parameter's name and value."""
+        self.was_empty = True
+        """Whether the last indexing found no reply."""
         self._name = writer
         self._subfolder = subfolder
         self._paths: list[Path] = []
@@ -126,6 +128,7 @@ class Journals:
                 self._add_path(path)
         for number, path in enumerate(self._paths):
             self._index(number, path)
+        self.was_empty = not self._places
 
     def _add_path(self, path: Path) -> int:
         self._paths.append(path)
@@ -140,13 +143,12 @@ class Journals:
                 key = line[_KEY]
                 if key not in self._places or not self._read(key) or ((later := decode(line)) and later.replaces):
                     self._places[key] = number << _OFFSET_BITS | offset
-                # The limit stands after the reply's text: in its `settings`, or in the entry's `limit`.
-                limits.update(_LENGTH_LIMIT.findall(line, line.rfind(b'"usage":')))
+                if not line.endswith(b'"limit":{}}\n'):
+                    # A line from evalmake 0.1.0 has no `limit`, but has one in its `settings`, after its `usage`.
+                    start = max(line.rfind(b'"limit":{'), line.rfind(b'"usage":{'))
+                    limits.update(_LENGTH_LIMIT.findall(line, start))
                 offset += len(line)
         self.limits.update((name.decode(), int(value)) for name, value in limits)
-
-    def __len__(self) -> int:
-        return len(self._places)
 
     def entries(self) -> Iterator[Entry]:
         for path in self._paths:
@@ -198,7 +200,6 @@ class Journals:
         self._writer.write(redacted_json(entry) + b"\n")
         self._writer.flush()
         self._places[key.encode()] = self._writer_number << _OFFSET_BITS | offset
-        self.limits.update(limit.items())
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             # What is flushed survives a kill; this bounds what a lost node or a power cut takes with it.
             os.fsync(self._writer.fileno())
