@@ -14,7 +14,7 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(retry, "backoff", lambda attempt: 0.01)
 
 
-@pytest.mark.parametrize("retries", [0, 10])
+@pytest.mark.parametrize("retries", [1, 10])
 @pytest.mark.parametrize("fault", [lambda call: error(500), lambda call: web.Response(status=503), cut])
 @pytest.mark.parametrize("served_before", [3, 7], ids=["midway", "at the last request"])
 def test_an_outage_uses_no_retries(project, provider, retries, fault, served_before):
@@ -34,7 +34,7 @@ def test_an_outage_uses_no_retries(project, provider, retries, fault, served_bef
 
 def test_a_server_that_refuses_connections_for_a_while_is_waited_for(project, provider, providers):
     project.sums(count=20)
-    project.api(provider, retries=0, max_workers=2)
+    project.api(provider, retries=1, max_workers=2)
     restarted = []
 
     def restart():
@@ -53,6 +53,14 @@ def test_a_server_that_refuses_connections_for_a_while_is_waited_for(project, pr
     assert project.evaluate()
     thread.join()
     assert provider.paid + restarted[0].paid == 20
+
+
+def test_with_no_retries_an_outage_is_not_waited_for(project, provider):
+    project.sums()
+    project.api(provider, retries=0, max_workers=1)
+    provider.script = lambda call: error(503) if provider.paid >= 4 else None
+    assert not project.evaluate()
+    assert (project.row()["failed"], len(provider.calls)) == ("4", 8)
 
 
 def test_an_outage_that_does_not_end_stops_the_model_with_the_cause(project, provider, monkeypatch):

@@ -1,7 +1,7 @@
 """The shared semaphore, and retries that wait outside it.
 
 A fault of one request uses one of its retries. An outage of the server uses none: the requests wait, and take turns
-to find out whether it is back.
+to find out whether it is back. With `retries: 0` the user wants no second try, so there is no such wait.
 """
 
 import asyncio
@@ -124,7 +124,7 @@ class RetryLoop:
         """Whether the fault is the server's, and not this request's."""
         now = time.monotonic()
         attempts.first_fault = attempts.first_fault or now
-        if self._last_reply == -math.inf:
+        if self._last_reply == -math.inf or self._retries == 0:
             return False
         if isinstance(error, Unreachable):
             return True
