@@ -122,13 +122,13 @@ def test_an_unreadable_verdict_is_asked_again_then_left_out_and_counted(project,
     assert judge.paid == 100 + 2 * unreadable + 1
 
 
-def test_a_judge_that_cannot_be_reached_is_a_failure_and_the_next_run_asks_again(project, judge):
+def test_a_judge_that_rejects_every_prompt_is_a_failure_and_the_next_run_asks_again(project, judge):
     project.sums(count=4, scorer="judge"), project.replay("sums", "abcd")
     judge.script = lambda call: error(400, "no")
     assert "the judge 'j': HTTP 400" in project.run(code=1)
-    assert [project.row()[key] for key in ("value", "failed")] == ["", "4"]
+    assert [project.row()[key] for key in ("value", "rejected")] == ["", "4"]
     assert len(judge.calls) == 4
-    assert re.search(r"sums +fail +4/4 +4 of 4 failed.*HTTP 400", project.evalmake("status"))
+    assert re.search(r"sums +fail +4/4 +4 of 4 rejected.*HTTP 400", project.evalmake("status"))
     judge.script = lambda call: "correct"
     assert project.evaluate()
 
