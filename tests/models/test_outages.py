@@ -55,6 +55,21 @@ def test_a_server_that_refuses_connections_for_a_while_is_waited_for(project, pr
     assert provider.paid + restarted[0].paid == 20
 
 
+@pytest.mark.parametrize("status", [500, 503])
+def test_replies_that_land_after_an_outage_has_begun_do_not_hide_it(project, provider, status):
+    project.sums(count=16)
+    project.api(provider, retries=2, max_workers=4)
+    provider.latency = 0.05
+
+    def script(call):
+        if len(provider.calls) > 8 and call.time < provider.calls[8].time + 0.5:
+            return error(status)
+
+    provider.script = script
+    assert project.evaluate()
+    assert provider.paid == 16
+
+
 def test_with_no_retries_an_outage_is_not_waited_for(project, provider):
     project.sums()
     project.api(provider, retries=0, max_workers=1)

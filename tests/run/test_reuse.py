@@ -132,12 +132,10 @@ def test_a_failed_request_is_neither_scored_nor_stored(project, provider):
     provider.script = lambda call: error(500) if call.prompt.endswith(("+ 1?", "+ 2?")) else None
     assert not project.evaluate()
     assert [project.row()[key] for key in ("value", "status", "failed")] == ["", "incomplete", "2"]
-    health_checks = sum("max_tokens" in call.body for call in provider.calls)
-    assert health_checks <= 1
-    assert len(provider.calls) == 8 + 2 * 3 + health_checks
+    assert len(provider.calls) == 8 + 2 * 3
     provider.script = lambda call: None
     assert project.evaluate()
-    assert (len(provider.calls), project.value()) == (16 + health_checks, 0.7)
+    assert (len(provider.calls), project.value()) == (16, 0.7)
 
 
 def test_keys_of_stored_replies_never_change():

@@ -50,6 +50,10 @@ class Unreachable(Passing):
     """No connection could be made."""
 
 
+class InternalError(Passing):
+    """A 500 or 501: the server is there, and could not handle the request."""
+
+
 class GatewayTimeout(Passing):
     """The request failed after a long wait, so it has most likely been billed."""
 

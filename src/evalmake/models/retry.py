@@ -13,7 +13,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from evalmake.models.base import Activity, Failed, GatewayTimeout, Model, Passing, Stop, Throttled, Unreachable
+from evalmake.models.base import (
+    Activity,
+    Failed,
+    GatewayTimeout,
+    InternalError,
+    Model,
+    Passing,
+    Stop,
+    Throttled,
+    Unreachable,
+)
 from evalmake.records import Reply, Request
 
 T = TypeVar("T")
@@ -32,12 +42,13 @@ def backoff(attempt: int) -> float:
     return min(0.05 * 2.0 ** min(attempt, 20), 30) * random.uniform(0.7, 1)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Attempts:
     """What one request has met so far."""
 
     faults: int = 0
     first_fault: float = 0
+    replies_before_fault: int = 0
     timeouts: int = 0
     throttles: int = 0
     first_throttle: float = 0
@@ -61,6 +72,8 @@ class RetryLoop:
         self._workers = asyncio.Semaphore(workers)
         self._stopped = asyncio.Event()
         self._last_reply = -math.inf
+        self._replies = 0
+        self._failing: set[_Attempts] = set()
         self._known_up = -math.inf
         """When the latest request that got an answer was sent."""
         self._known_down = -math.inf
@@ -69,6 +82,12 @@ class RetryLoop:
 
     async def run(self, step: Callable[[], Awaitable[T]]) -> T:
         attempts = _Attempts()
+        try:
+            return await self._until_done(step, attempts)
+        finally:
+            self._failing.discard(attempts)
+
+    async def _until_done(self, step: Callable[[], Awaitable[T]], attempts: _Attempts) -> T:
         while True:
             try:
                 return await self._once(step)
@@ -90,6 +109,7 @@ class RetryLoop:
             except Stop as stop:
                 raise self._halt(str(stop)) from None
             self._last_reply = time.monotonic()
+            self._replies += 1
             self._saw_server_up(sent)
             return result
 
@@ -123,14 +143,17 @@ class RetryLoop:
     async def _is_outage(self, error: Passing, attempts: _Attempts) -> bool:
         """Whether the fault is the server's, and not this request's."""
         now = time.monotonic()
-        attempts.first_fault = attempts.first_fault or now
+        if not attempts.first_fault:
+            attempts.first_fault = now
+            attempts.replies_before_fault = self._replies
+            self._failing.add(attempts)
         if self._last_reply == -math.inf or self._retries == 0:
             return False
         if isinstance(error, Unreachable):
             return True
         if not self._outage:
             lasting = attempts.faults >= _FAULTS_BEFORE_HEALTH_CHECK or self._is_last_try(error, attempts)
-            if not lasting or self._known_up > attempts.first_fault:
+            if not lasting or self._neighbours_succeed(error, attempts):
                 return False
         if not self._is_up:
             return True
@@ -144,6 +167,13 @@ class RetryLoop:
                 else:
                     self._known_down = time.monotonic()
         return self._known_down > self._known_up
+
+    def _neighbours_succeed(self, error: Passing, attempts: _Attempts) -> bool:
+        if self._known_up > attempts.first_fault:
+            return True
+        # Replies that were already on their way are weaker proof, but they spare a health check in a small dataset.
+        landed = self._replies - attempts.replies_before_fault
+        return isinstance(error, InternalError) and landed > len(self._failing)
 
     async def _wait_out(self, error: Passing, attempts: _Attempts) -> None:
         """Returns when the server is back, or when it is this request's turn to try it."""

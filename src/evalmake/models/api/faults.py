@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from evalmake.models.base import Failed, Passing, Rejected, Stop, Throttled
+from evalmake.models.base import Failed, InternalError, Passing, Rejected, Stop, Throttled
 from evalmake.records import Outcome
 
 _MAX_MESSAGE_CHARS = 600
@@ -83,10 +83,6 @@ class Verdict(Exception):
     def __init__(self, outcome: Outcome, message: str) -> None:
         super().__init__(message)
         self.outcome: Outcome = outcome
-
-
-class InternalError(Passing):
-    """A 500 or 501: the server is there, and could not handle the request."""
 
 
 class NotFound(Stop):

@@ -4,10 +4,9 @@ import asyncio
 
 from evalmake.models.api.client import Client
 from evalmake.models.api.echo import PROBE, NoEcho, Weigher
-from evalmake.models.api.faults import InternalError
 from evalmake.models.api.letters import LetterReader
 from evalmake.models.api.settings import ApiSettings, is_openai
-from evalmake.models.base import WEIGHING, Failed, Seat, Stop
+from evalmake.models.base import WEIGHING, Failed, InternalError, Seat, Stop
 from evalmake.models.retry import RetryLoop
 from evalmake.records import Reply, Request
 
