@@ -14,6 +14,11 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(retry, "backoff", lambda attempt: 0.01)
 
 
+def whole_replies(provider):
+    """A health check may be the first request to find the server back."""
+    return sum(count for body, count in provider.served.items() if "max_tokens" not in body)
+
+
 @pytest.mark.parametrize("retries", [1, 10])
 @pytest.mark.parametrize("fault", [lambda call: error(500), lambda call: web.Response(status=503), cut])
 @pytest.mark.parametrize("served_before", [3, 7], ids=["midway", "at the last request"])
@@ -29,7 +34,7 @@ def test_an_outage_uses_no_retries(project, provider, retries, fault, served_bef
 
     provider.script = script
     assert project.evaluate()
-    assert (project.value(), provider.paid) == (0.75, 8)
+    assert (project.value(), whole_replies(provider)) == (0.75, 8)
 
 
 def test_a_server_that_refuses_connections_for_a_while_is_waited_for(project, provider, providers):
@@ -67,7 +72,7 @@ def test_replies_that_land_after_an_outage_has_begun_do_not_hide_it(project, pro
 
     provider.script = script
     assert project.evaluate()
-    assert provider.paid == 16
+    assert whole_replies(provider) == 16
 
 
 def test_with_no_retries_an_outage_is_not_waited_for(project, provider):
