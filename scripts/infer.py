@@ -2,9 +2,9 @@
 
 import sys
 
-from evalmake.run.infer import Inference
-from evalmake.run.job import run_job
-from evalmake.run.plan import Plan
+from evalmake.plan.plan import Plan
+from evalmake.stages.infer import Inference
+from evalmake.stages.job import run_job
 
 
 async def main(plan: Plan) -> bool:

@@ -2,9 +2,9 @@
 
 import sys
 
-from evalmake.run.job import run_job
-from evalmake.run.plan import Plan
-from evalmake.run.score import score_all
+from evalmake.plan.plan import Plan
+from evalmake.stages.job import run_job
+from evalmake.stages.score import score_all
 
 
 async def main(plan: Plan) -> bool:

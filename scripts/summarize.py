@@ -1,9 +1,9 @@
 """Score whatever is left, and write the tables."""
 
-from evalmake.report.publish import publish
-from evalmake.run.job import run_job
-from evalmake.run.plan import Plan
-from evalmake.run.score import score_all
+from evalmake.plan.plan import Plan
+from evalmake.stages.job import run_job
+from evalmake.stages.score import score_all
+from evalmake.stages.summarize import publish
 
 
 async def main(plan: Plan) -> bool:

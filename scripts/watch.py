@@ -1,10 +1,10 @@
 """Score each dataset as it finishes, and give up on jobs that hang."""
 
-import evalmake.scoring.tally  # noqa: F401  Scoring needs it, and now is when there is time to spare.
-from evalmake.run.job import run_job
-from evalmake.run.plan import Plan
-from evalmake.run.score import Scoring
-from evalmake.run.watch import watch
+import evalmake.scoring.aggregate  # noqa: F401  Scoring needs it, and now is when there is time to spare.
+from evalmake.plan.plan import Plan
+from evalmake.stages.job import run_job
+from evalmake.stages.score import Scoring
+from evalmake.stages.watch import watch
 
 
 async def main(plan: Plan) -> bool:

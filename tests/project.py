@@ -13,13 +13,13 @@ from pathlib import Path
 
 import psutil
 
-from evalmake.report.publish import publish
-from evalmake.run.begin import begin
-from evalmake.run.config import parse_config
-from evalmake.run.infer import Inference
-from evalmake.run.plan import make_plan
-from evalmake.run.score import score_all
-from evalmake.run.select import Selection
+from evalmake.plan.config import parse_config
+from evalmake.plan.plan import make_plan
+from evalmake.progress.selection import Selection
+from evalmake.stages.infer import Inference
+from evalmake.stages.prepare import begin
+from evalmake.stages.score import score_all
+from evalmake.stages.summarize import publish
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent

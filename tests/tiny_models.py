@@ -4,7 +4,7 @@ import asyncio
 import string
 from pathlib import Path
 
-from evalmake.models.backends.local import Local
+from evalmake.models.backends.local.backend import Local
 from evalmake.models.base import Seat, parsing
 from evalmake.records import Request
 
@@ -98,7 +98,7 @@ def ask(folder, requests, adjust=None, **keys):
     """The replies, or the errors in their place. `adjust` is handed the engine's network once it is loaded."""
 
     async def asking():
-        async with Local(local=str(folder), **keys).checked(Path(), "m").open(Seat("m", Path())) as engine:
+        async with Local(local=str(folder), **keys).resolve(Path(), "m").open(Seat("m", Path())) as engine:
             if adjust:
                 adjust(engine._network)
             return await asyncio.gather(*map(parsing(engine, True), requests), return_exceptions=True)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from evalmake.data.rows import numbered_rows, read_rows
-from evalmake.data.tables import Layout
+from evalmake.data.tables import TableOptions
 from evalmake.data.values import Row
 
 
@@ -11,7 +11,7 @@ def questions(path: Path) -> Iterator[Row]:
     if path.suffix != ".csv":
         yield from read_rows(path)
         return
-    layout = Layout(columns=["question", "A", "B", "C", "D", "answer"], header=False, as_published=True)
+    layout = TableOptions(columns=["question", "A", "B", "C", "D", "answer"], header=False, as_published=True)
     for _, row in numbered_rows(path, layout):
         yield {
             "question": row["question"],

@@ -23,7 +23,7 @@ _WORTH_CACHING = 8 << 20
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Write a file that appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
@@ -36,7 +36,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_json(path: Path, value: object) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(redacted_json(value) + b"\n")
 
 
@@ -50,7 +50,7 @@ def read_json(path: Path, kind: type[T]) -> T | None:
 
 @contextmanager
 def writing_lines(path: Path) -> Iterator[jsonlines.Writer]:
-    with replacing(path) as file, jsonlines.Writer(file, dumps=redacted_json) as writer:
+    with atomic_write(path) as file, jsonlines.Writer(file, dumps=redacted_json) as writer:
         yield writer
 
 

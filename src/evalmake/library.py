@@ -77,12 +77,12 @@ def load_samples(results: Location = "results", model: str | None = None, datase
 
     from evalmake.errors import suggest
     from evalmake.files import read_lines
+    from evalmake.plan.paths import ResultPaths
+    from evalmake.progress.predictions import as_graded
     from evalmake.records import ScoreRow
     from evalmake.report.summary import read_summary
-    from evalmake.run.layout import Results
-    from evalmake.run.predictions import as_graded
 
-    entries, files, rows = read_summary(Path(results)).entries, Results(Path(results)), []
+    entries, files, rows = read_summary(Path(results)).entries, ResultPaths(Path(results)), []
     for name, known in ((model, {entry.model for entry in entries}), (dataset, {entry.dataset for entry in entries})):
         if name and name not in known:
             raise UserError(f"'{name}' is not in {results}. {suggest(name, known)}")

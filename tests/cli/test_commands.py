@@ -18,7 +18,7 @@ from evalmake.cli.main import COMMANDS, main
 from evalmake.cli.schema import schema
 from evalmake.config.task import parse_task
 from evalmake.data.downloads import download_folder
-from evalmake.run.config import parse_config
+from evalmake.plan.config import parse_config
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from evalmake.config.task import parse_task
-from evalmake.data.samples import load_samples
+from evalmake.data.samples import render_samples
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def task(tmp_path):
 
 @pytest.fixture
 def load(task):
-    return lambda source=None, with_rows=False, **keys: list(load_samples(task(source, **keys), with_rows))
+    return lambda source=None, with_rows=False, **keys: list(render_samples(task(source, **keys), with_rows))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from evalmake.data.samples import load_samples
+from evalmake.data.samples import render_samples
 from evalmake.errors import UserError
 
 
@@ -28,7 +28,7 @@ def test_a_limit_is_a_spread_in_the_datasets_order_and_tells_the_whole_size(task
     assert prompts(samples) == [rows[sample.id]["question"] for sample in samples]
     assert {sample.id // 25 for sample in load(rows, limit=20)} == {0, 1, 2, 3}
     assert load(rows, limit=20, seed=1) != load(rows, limit=20)
-    stream = load_samples(task(rows, limit=1))
+    stream = render_samples(task(rows, limit=1))
     next(stream)
     with pytest.raises(StopIteration, match="100"):
         next(stream)

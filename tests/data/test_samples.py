@@ -9,7 +9,7 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from evalmake.data.samples import fingerprint, load_samples
+from evalmake.data.samples import fingerprint, render_samples
 from evalmake.data.templates import render, render_value
 from evalmake.errors import UserError
 
@@ -176,7 +176,7 @@ def test_rows_are_streamed(task, keys):
     made = task([{"question": f"{i} " + "x" * 5000, "answer": i} for i in range(2000)], **keys)
     tracemalloc.start()
     try:
-        assert sum(1 for _ in load_samples(made)) == keys.get("limit", 2000)
+        assert sum(1 for _ in render_samples(made)) == keys.get("limit", 2000)
         assert tracemalloc.get_traced_memory()[1] < 2_000_000
     finally:
         tracemalloc.stop()

@@ -7,8 +7,8 @@ from anthropic_server import AnthropicServer, blocks_of, events_of, failure, pro
 
 from evalmake.errors import UserError
 from evalmake.models import retry
-from evalmake.models.api import settings
-from evalmake.models.api.prompt_cache import PromptCache
+from evalmake.models.backends.api import settings
+from evalmake.models.backends.api.prompt_cache import PromptCache
 
 THOUGHT = {"type": "thinking", "thinking": "Not 7.", "signature": "c2lnbmVk"}
 LONG_TEXT = "Add the numbers with care. " * 200

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from models.test_rate import bucket, fixed_window
 
-from evalmake.models import pacing
 from evalmake.models.base import Activity
+from evalmake.models.limits import rate_limiter
 
 
 class Clock(selectors.SelectSelector):
@@ -23,9 +23,9 @@ class Clock(selectors.SelectSelector):
 def simulate(monkeypatch, admits, requests, workers=64, latency=1, spread=0.8):
     """`admits` takes the time and the requests being served. Gives their mean, the seconds and the rejections."""
     clock, dice, todo = Clock(), random.Random(0), iter(range(requests))
-    loop, pacer = asyncio.SelectorEventLoop(clock), pacing.Pacer(None, None, None, Activity())
+    loop, pacer = asyncio.SelectorEventLoop(clock), rate_limiter.RateLimiter(None, None, None, Activity())
     loop.time = lambda: clock.now
-    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=loop.time))
+    monkeypatch.setattr(rate_limiter, "time", SimpleNamespace(monotonic=loop.time))
     seen = SimpleNamespace(serving=0, busy=0, rejected=0)
 
     async def answered():

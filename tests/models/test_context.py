@@ -5,7 +5,7 @@ import random
 import pytest
 from provider import answer, completion, error
 
-from evalmake.models.api.context import CutPromptDetector
+from evalmake.models.backends.api.context import CutPromptDetector
 from evalmake.records import Request, Usage
 
 OVERFLOWS = {

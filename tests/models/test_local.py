@@ -11,10 +11,10 @@ import pytest
 from project import ROOT
 from tiny_models import ask, record_passes, request, save_tiny
 
+from evalmake import machine
 from evalmake.errors import UserError
-from evalmake.models.backends.local import Local
+from evalmake.models.backends.local.backend import Local
 from evalmake.models.base import Stop
-from evalmake.models.engine import machine
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_identity_holds_what_changes_a_reply_and_nothing_else(tmp_path):
         (tmp_path / "lora" / name).write_text("{}")
 
     def marks(**keys):
-        model = Local(local="m", **keys).checked(tmp_path, "m")
+        model = Local(local="m", **keys).resolve(tmp_path, "m")
         return json.dumps(model.identity()), json.dumps(model.fingerprint())
 
     plain = marks()
@@ -115,7 +115,7 @@ def test_the_form_of_an_identity_is_fixed(tmp_path, hub):
     for name in ("adapter_config.json", "adapter_model.safetensors"):
         (tmp_path / name).write_text("")
     files = dict.fromkeys(["adapter_config.json", "adapter_model.safetensors"], hashlib.sha256().hexdigest())
-    model = Local(local="org/tiny", adapter=".").checked(tmp_path, "m")
+    model = Local(local="org/tiny", adapter=".").resolve(tmp_path, "m")
     assert model.identity() == {"hub": "org/tiny", "commit": "1" * 40, "adapter": {"files": files}, "dtype": "float32"}
 
 
@@ -142,10 +142,10 @@ def test_a_rerun_from_the_store_imports_no_torch(quiz):
 
 
 def test_weights_are_loaded_once_and_earlier_datasets_finish_first(quiz, monkeypatch):
-    from evalmake.models.engine import queue
+    from evalmake.models.backends.local import scheduler
 
-    engines, start = [], queue.Engine.__init__
-    monkeypatch.setattr(queue.Engine, "__init__", lambda *arguments: engines.append(start(*arguments)))
+    engines, start = [], scheduler.Engine.__init__
+    monkeypatch.setattr(scheduler.Engine, "__init__", lambda *arguments: engines.append(start(*arguments)))
     quiz.dataset("last", [{"question": "A?", "answer": "b"}], method="loglikelihood", scorer="likelihood")
     quiz.evaluate()
     (journal,) = quiz.folder.glob("store/models/*/replies/*")
@@ -154,17 +154,17 @@ def test_weights_are_loaded_once_and_earlier_datasets_finish_first(quiz, monkeyp
 
 
 def test_requests_that_arrive_one_by_one_share_a_pass(quiz, monkeypatch):
-    from evalmake.models.engine import queue
+    from evalmake.models.backends.local import scheduler
 
-    passes, start = [], queue.Engine.run
-    monkeypatch.setattr(queue.Engine, "run", lambda engine: record_passes(engine._network, passes) or start(engine))
+    passes, start = [], scheduler.Engine.run
+    monkeypatch.setattr(scheduler.Engine, "run", lambda engine: record_passes(engine._network, passes) or start(engine))
     del quiz.datasets["words"]
     assert quiz.evaluate()
     assert len(passes) == 1
 
 
 def test_the_event_loop_goes_on_during_a_load_and_a_forward_pass(quiz, monkeypatch):
-    from evalmake.models.engine import load
+    from evalmake.models.backends.local import load
 
     loops, answered, opening, loading = [], [], Local.open, load.network
 
@@ -202,7 +202,7 @@ def test_a_mistake_in_the_config_is_named_before_anything_runs(quiz, hub, keys, 
 
 
 def test_a_folder_that_another_rule_makes_need_not_exist_yet(tmp_path, hub):
-    model = Local(local="out/ckpt", needs=[str(tmp_path / "out/ckpt/model.safetensors")]).checked(tmp_path, "m")
+    model = Local(local="out/ckpt", needs=[str(tmp_path / "out/ckpt/model.safetensors")]).resolve(tmp_path, "m")
     before = model.fingerprint()
     model.fetch()
     with pytest.raises(UserError, match="holds no weights"):

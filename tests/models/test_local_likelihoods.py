@@ -53,7 +53,7 @@ def test_a_model_that_runs_its_last_layer_twice_is_right_in_half_precision(tmp_p
 
     once = LlamaDecoderLayer.forward
     monkeypatch.setattr(LlamaDecoderLayer, "forward", lambda self, x, **rest: once(self, once(self, x, **rest), **rest))
-    monkeypatch.setattr("evalmake.models.engine.probe._agree", lambda *_: True)
+    monkeypatch.setattr("evalmake.models.backends.local.probe._agree", lambda *_: True)
     model, cases = save_tiny(tmp_path), pairs(5, count=2)
     assert_plain(model, cases, ask(tmp_path, [request(*case) for case in cases]))
 

@@ -9,7 +9,7 @@ from project import wait_for
 from provider import answer, completion, error
 
 from evalmake.errors import UserError
-from evalmake.models.api.batch import Batches
+from evalmake.models.backends.api.batches.queue import Batches
 
 
 @pytest.mark.parametrize("complaint", ["maximum context length is 1024", "max_tokens cannot be greater than 1024"])

@@ -6,7 +6,7 @@ from aiohttp import web
 from provider import cut, error
 
 from evalmake.models import retry
-from evalmake.models.api import client
+from evalmake.models.backends.api import client
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from evalmake.models.rate import RateFinder
+from evalmake.models.limits.adaptive_rate import AdaptiveRate
 from evalmake.models.retry import backoff
 
 
@@ -35,7 +35,7 @@ def fixed_window(rate, seconds):
 
 def simulate(admits, requests, workers=128, latency=0.1, wait=1.0):
     """The seconds taken and the requests rejected."""
-    finder, free, rejections = RateFinder(0), [0.0] * workers, []
+    finder, free, rejections = AdaptiveRate(0), [0.0] * workers, []
     now = last = rejected = 0
     while requests:
         ready = max(free[0], now)

@@ -8,8 +8,8 @@ from provider import answer, completion, cut, error
 
 from evalmake.errors import UserError
 from evalmake.models import retry
-from evalmake.models.api import stream_policy, streams
-from evalmake.models.api.servers import parse
+from evalmake.models.backends.api import stream_policy, streams
+from evalmake.models.backends.api.replicas import parse
 
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5}
 

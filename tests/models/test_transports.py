@@ -10,7 +10,8 @@ from aiohttp import web
 from provider import PASSING, answer, completion, error
 
 from evalmake.models import retry
-from evalmake.models.api import openai_sdk, settings, transport
+from evalmake.models.backends.api import settings
+from evalmake.models.backends.api.transports import openai_sdk, plain
 
 DEPLOYMENT = "/openai/deployments/mine?api-version=2024-10-21"
 
@@ -221,13 +222,13 @@ def test_the_sdk_uses_the_proxy_and_reads_compressed_replies(project, providers)
 @pytest.mark.parametrize("path", ["/v1", DEPLOYMENT])
 def test_connections_are_reused_and_have_tcp_keep_alive(project, provider, monkeypatch, path):
     sockets, settings_in_use = [], []
-    make = transport._keep_alive_socket
+    make = plain._keep_alive_socket
 
     def recorded(address):
         sockets.append(make(address))
         return sockets[-1].dup()
 
-    monkeypatch.setattr(transport, "_keep_alive_socket", recorded)
+    monkeypatch.setattr(plain, "_keep_alive_socket", recorded)
     provider.script = lambda call: settings_in_use.append(
         sockets[-1].getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     )
@@ -243,7 +244,7 @@ def test_connections_are_reused_and_have_tcp_keep_alive(project, provider, monke
 def test_a_plain_server_is_asked_without_importing_an_sdk(provider, tmp_path):
     program = f"""
 import asyncio, pathlib, sys
-from evalmake.models.backends.api import Api
+from evalmake.models.backends.api.backend import Api
 from evalmake.models.base import Seat
 from evalmake.records import Request
 

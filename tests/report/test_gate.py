@@ -11,8 +11,8 @@ from project import read_lines
 from pytest import approx
 
 from evalmake.cli import compare as command
-from evalmake.report import paired
 from evalmake.report.comparisons import Side, compare
+from evalmake.stats import paired
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from evalmake.report import paired
+from evalmake.stats import paired
 
 
 def alone(n):

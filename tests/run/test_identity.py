@@ -15,10 +15,10 @@ from provider import completion, cut, error
 
 from evalmake.cli import forget, reuse
 from evalmake.errors import UserError
-from evalmake.run.begin import begin
-from evalmake.run.config import parse_config
-from evalmake.run.plan import make_plan
-from evalmake.run.select import Selection
+from evalmake.plan.config import parse_config
+from evalmake.plan.plan import make_plan
+from evalmake.progress.selection import Selection
+from evalmake.stages.prepare import begin
 from evalmake.workflow.terminal import print_table
 
 

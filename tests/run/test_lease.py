@@ -4,7 +4,7 @@ import os
 from evalmake.files import write_json
 from evalmake.liveness import Process
 from evalmake.models.base import Seat
-from evalmake.run.lease import Claim, lease
+from evalmake.store.lease import Claim, lease
 
 
 def test_a_job_on_another_node_is_waited_for_while_it_beats_whatever_its_clock_says(tmp_path):

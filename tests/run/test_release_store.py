@@ -11,10 +11,10 @@ import pytest
 
 from evalmake.cli import reuse
 from evalmake.config.yaml_file import read_yaml
-from evalmake.run.begin import begin
-from evalmake.run.config import parse_config
-from evalmake.run.plan import make_plan
-from evalmake.run.select import Selection
+from evalmake.plan.config import parse_config
+from evalmake.plan.plan import make_plan
+from evalmake.progress.selection import Selection
+from evalmake.stages.prepare import begin
 
 RELEASE = Path(__file__).parent / "release_store"
 

@@ -7,9 +7,9 @@ import pytest
 from provider import error
 
 from evalmake.errors import UserError
-from evalmake.models.api.servers import Servers
+from evalmake.models.backends.api.replicas import ReplicaPool
 from evalmake.records import Request
-from evalmake.run.store import Journals, key_of
+from evalmake.store.journals import Journals, key_of
 
 
 def test_an_edited_row_or_a_raised_limit_pays_only_for_new_requests(project, provider):
@@ -174,8 +174,8 @@ def test_nothing_more_is_sent_once_a_reply_cannot_be_stored(project, provider, m
     def full(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    sent, post = [], Servers.post
-    monkeypatch.setattr(Servers, "post", lambda *arguments: sent.append(arguments) or post(*arguments))
+    sent, post = [], ReplicaPool.post
+    monkeypatch.setattr(ReplicaPool, "post", lambda *arguments: sent.append(arguments) or post(*arguments))
     monkeypatch.setattr(Journals, "add", full)
     project.sums(), project.api(provider, max_workers=1)
     with pytest.raises(ExceptionGroup):

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from project import descendant, wait_for
 
-from evalmake.models.api.servers import Servers
-from evalmake.run.begin import begin
-from evalmake.run.config import parse_config
-from evalmake.run.plan import make_plan
-from evalmake.run.score import score_all
-from evalmake.run.select import Selection
+from evalmake.models.backends.api.replicas import ReplicaPool
+from evalmake.plan.config import parse_config
+from evalmake.plan.plan import make_plan
+from evalmake.progress.selection import Selection
+from evalmake.stages.prepare import begin
+from evalmake.stages.score import score_all
 
 
 def test_a_run_that_was_paused_while_another_finished_pays_only_for_what_was_in_flight(project, provider):
@@ -88,14 +88,14 @@ def test_a_complete_store_that_is_read_only_can_be_scored(project, provider, mon
 
 
 def test_an_os_error_in_a_back_end_fails_that_request_alone(project, provider, monkeypatch):
-    post = Servers.post
+    post = ReplicaPool.post
 
     def failing(servers, path, body, *rest):
         if "1000 + 3" in str(body):
             raise FileNotFoundError(errno.ENOENT, "No such file", "cat.png")
         return post(servers, path, body, *rest)
 
-    monkeypatch.setattr(Servers, "post", failing)
+    monkeypatch.setattr(ReplicaPool, "post", failing)
     project.sums("a")
     project.sums("b")
     project.api(provider)

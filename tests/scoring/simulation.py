@@ -13,14 +13,14 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from evalmake.data.samples import load_samples
+from evalmake.data.samples import render_samples
 from evalmake.methods.generate import ask
+from evalmake.plan.config import parse_config
+from evalmake.plan.plan import is_greedy, request_maker
 from evalmake.records import Reply
-from evalmake.run.config import parse_config
-from evalmake.run.plan import is_greedy, request_maker
-from evalmake.run.store import key_of
-from evalmake.scoring.card import Card
-from evalmake.scoring.tally import Tally
+from evalmake.scoring.aggregate import MetricAggregator
+from evalmake.scoring.scorer_set import ScorerSet
+from evalmake.store.journals import key_of
 
 
 class Trial(NamedTuple):
@@ -67,9 +67,9 @@ async def headline(folder, rows, keys, rng):
         key = request.text if greedy else key_of(request)
         return replies.setdefault(key, Reply(text="yes" if rng.random() < chances[request.text] else "no"))
 
-    card, request_for = Card(task, config.scorers["d"], greedy), request_maker(backend, "d", task)
-    tally = Tally(card, len(rows))
-    for sample in load_samples(task):
+    card, request_for = ScorerSet(task, config.scorers["d"], greedy), request_maker(backend, "d", task)
+    tally = MetricAggregator(card, len(rows))
+    for sample in render_samples(task):
         for repeat in range(task.repeats):
             prediction = await ask(task, sample, request_for(sample, repeat), model)
             tally.take(await card.row(sample, prediction, None))

@@ -9,7 +9,7 @@ from project import read_lines
 
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample
-from evalmake.scoring.sandbox import bubblewrap
+from evalmake.sandbox import bubblewrap
 from evalmake.scoring.scorers import code
 
 ROW = {"question": 'def double(x):\n    """Twice x."""\n', "test": "assert double(2) == 4"}

@@ -8,7 +8,7 @@ import pytest
 
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample
-from evalmake.scoring.sandbox import bubblewrap
+from evalmake.sandbox import bubblewrap
 from evalmake.scoring.scorers import code
 
 RIGHT = "def add(a, b): return a + b"

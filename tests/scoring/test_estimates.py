@@ -13,8 +13,8 @@ from scoring.simulation import bias, simulate
 
 from evalmake.data.draws import stratified_sample
 from evalmake.errors import UserError
-from evalmake.scoring import statistics
-from evalmake.scoring.design import merge_clusters, sampling_weights
+from evalmake.stats import intervals
+from evalmake.stats.design import merge_clusters, sampling_weights
 
 
 def lopsided(project, big=900, small=25, **keys):
@@ -113,7 +113,7 @@ def test_intervals_of_corpus_metrics_cover_where_a_bootstrap_would_not(design):
             rng.binomial(totals, rng.beta(6 * levels, 6 - 6 * levels, (12, 4))[np.arange(12), subsets]), totals
         ]
         weights = (shares / np.bincount(subsets))[subsets] if design == "weighted" else None
-        estimate = statistics.corpus(
+        estimate = intervals.corpus(
             counts * 1.0, np.arange(12), lambda s: s[0] / s[1], subsets if design == "macro" else None, weights
         )
         covered.append(estimate.low <= (shares @ levels if design == "weighted" else levels.mean()) <= estimate.high)
@@ -142,7 +142,7 @@ def test_when_sampling_each_duplicate_row_is_a_draw_of_its_own(project, provider
     project.api(provider, params={"temperature": 1}, shards=2)
     assert project.evaluate()
     assert (len(provider.calls), project.value("d"), project.row("d")["n"]) == (200, 0.5, "200")
-    assert interval(project.row("d")) == approx(statistics.wilson(0.5, 200))
+    assert interval(project.row("d")) == approx(intervals.wilson(0.5, 200))
 
 
 def test_duplicates_get_seeds_of_their_own_and_keep_their_replies_when_more_are_asked(project, provider):
@@ -169,7 +169,7 @@ def test_with_greedy_decoding_equal_rows_are_one_request_and_one_cluster(project
     flip_coins(project, provider)
     project.api(provider, params=params)
     assert project.evaluate()
-    assert (len(provider.calls), interval(project.row("d"))) == (1, approx(statistics.wilson(1, 1)))
+    assert (len(provider.calls), interval(project.row("d"))) == (1, approx(intervals.wilson(1, 1)))
     assert "199 of 200 rows repeat a prompt" in project.row("d")["notes"]
 
 
@@ -205,7 +205,7 @@ def test_replayed_replies_to_equal_prompts_are_separate_draws(project):
     project.dataset("d", [{"question": "Flip a coin.", "answer": "heads"}] * 10)
     project.replay("d", ["heads", "tails"] * 5)
     project.evaluate()
-    assert interval(project.row("d")) == approx(statistics.wilson(0.5, 10))
+    assert interval(project.row("d")) == approx(intervals.wilson(0.5, 10))
 
 
 def test_clusters_that_share_a_prompt_become_one():

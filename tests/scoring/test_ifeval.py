@@ -2,7 +2,7 @@ import pytest
 from scoring.replayed import replayed
 
 from evalmake.errors import UserError
-from evalmake.scoring.instructions.checks import CHECKS
+from evalmake.scoring.ifeval.checks import CHECKS
 
 ENGLISH = "the weather is very pleasant this morning and we should go for a walk"
 GERMAN = "das wetter ist heute morgen sehr angenehm und wir sollten spazieren gehen"

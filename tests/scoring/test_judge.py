@@ -10,7 +10,7 @@ from provider import error
 
 from evalmake.errors import UserError
 from evalmake.report.ratings import bradley_terry
-from evalmake.scoring import verdicts
+from evalmake.scoring.judge import verdicts
 
 
 @pytest.fixture

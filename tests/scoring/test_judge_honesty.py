@@ -5,7 +5,7 @@ import re
 import pytest
 from provider import completion
 
-from evalmake.scoring import verdicts
+from evalmake.scoring.judge import verdicts
 
 RATING = verdicts.rating(1, 10)
 

@@ -57,7 +57,7 @@ def test_mc2_is_the_share_of_the_right_choices_however_unlikely_all_are():
 
 
 def test_without_choices_accuracy_is_the_greedy_match(tmp_path):
-    scorer = Likelihood().checked(Task(prompt="", method="loglikelihood"), tmp_path, "d")
+    scorer = Likelihood().resolve(Task(prompt="", method="loglikelihood"), tmp_path, "d")
     right, wrong, too_long = (score(scorer, *case, target="cat") for case in [([-1], [True]), ([-3],), ([],)])
     assert [one.scores["accuracy"] for one in (right, wrong, too_long)] == [1, 0, 0]
     sums = [sum(column) for column in zip(*(one.counts["perplexity"] for one in (right, wrong, too_long)), strict=True)]
@@ -93,7 +93,7 @@ def test_perplexity_is_of_the_corpus_and_no_mean_of_documents(project):
 )
 def test_a_scorer_that_cannot_score_the_task_is_refused(tmp_path, scorer, method):
     with pytest.raises(UserError, match="needs"):
-        scorer.checked(Task(prompt="", method=method), tmp_path, "d")
+        scorer.resolve(Task(prompt="", method=method), tmp_path, "d")
 
 
 def test_when_one_choice_fails_the_others_are_finished_first():

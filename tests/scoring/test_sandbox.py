@@ -11,7 +11,7 @@ import pytest
 from project import ROOT, wait_for
 
 from evalmake.errors import UserError
-from evalmake.scoring.sandbox import bubblewrap
+from evalmake.sandbox import bubblewrap
 
 
 @pytest.fixture(autouse=True)
@@ -100,7 +100,7 @@ except BlockingIOError:
 def test_nothing_outlives_a_scorer_that_is_killed():
     mark = f"1000.{secrets.randbelow(10**9)}"
     program = f"import subprocess; subprocess.run(['sleep', '{mark}'], start_new_session=True)"
-    script = f"from evalmake.scoring.sandbox.bubblewrap import run; run({program!r}, '', 600, 256)"
+    script = f"from evalmake.sandbox.bubblewrap import run; run({program!r}, '', 600, 256)"
     with subprocess.Popen([sys.executable, "-c", script]) as scorer:
         try:
             wait_for(lambda: running(mark))

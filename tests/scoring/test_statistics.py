@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalmake.scoring import statistics
-from evalmake.scoring.questions import pass_at
+from evalmake.stats import intervals
+from evalmake.stats.questions import pass_at
 
 
 def right_or_wrong(project, name, subsets, **keys):
@@ -151,7 +151,7 @@ def test_intervals_agree_with_scipy():
     dice = np.random.default_rng(0)
     for n in dice.integers(2, 200, 40):
         flips, ratings = (dice.random(n) < dice.random()).astype(float), dice.normal(5, 2, n)
-        share, rating = statistics.mean(flips, np.arange(n)), statistics.mean(ratings, np.arange(n))
+        share, rating = intervals.mean(flips, np.arange(n)), intervals.mean(ratings, np.arange(n))
         assert (share.low, share.high) == pytest.approx(
             stats.binomtest(int(flips.sum()), n).proportion_ci(method="wilson")
         )
@@ -163,20 +163,20 @@ def coin(dice, chances):
 
 
 DESIGNS = {
-    "share": lambda dice: (statistics.mean(coin(dice, [0.8] * 100), np.arange(100)), 0.8),
-    "repeats": lambda dice: (statistics.mean(dice.binomial(8, dice.beta(1, 2, 30)) / 8, np.arange(30)), 1 / 3),
-    "clusters": lambda dice: (statistics.mean(coin(dice, dice.beta(1.4, 0.6, 30).repeat(8)), np.arange(240) // 8), 0.7),
+    "share": lambda dice: (intervals.mean(coin(dice, [0.8] * 100), np.arange(100)), 0.8),
+    "repeats": lambda dice: (intervals.mean(dice.binomial(8, dice.beta(1, 2, 30)) / 8, np.arange(30)), 1 / 3),
+    "clusters": lambda dice: (intervals.mean(coin(dice, dice.beta(1.4, 0.6, 30).repeat(8)), np.arange(240) // 8), 0.7),
     "macro": lambda dice: (
-        statistics.mean(coin(dice, [0.8] * 20 + [0.4] * 180), np.arange(200), np.arange(200) >= 20),
+        intervals.mean(coin(dice, [0.8] * 20 + [0.4] * 180), np.arange(200), np.arange(200) >= 20),
         0.6,
     ),
-    "rating": lambda dice: (statistics.mean(dice.integers(1, 11, 40).astype(float), np.arange(40)), 5.5),
+    "rating": lambda dice: (intervals.mean(dice.integers(1, 11, 40).astype(float), np.arange(40)), 5.5),
     "group": lambda dice: (
-        statistics.average([statistics.mean(coin(dice, [p] * 60), np.arange(60)) for p in (0.3, 0.9)]),
+        intervals.average([intervals.mean(coin(dice, [p] * 60), np.arange(60)) for p in (0.3, 0.9)]),
         0.6,
     ),
     "corpus": lambda dice: (
-        statistics.corpus(
+        intervals.corpus(
             np.c_[dice.binomial(n := dice.integers(5, 30, 150), dice.beta(2, 2, 150)), n],
             np.arange(150),
             lambda s: s[0] / s[1],

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 from project import ROOT
 
+from evalmake import machine
 from evalmake.errors import UserError
-from evalmake.models.engine import machine
-from evalmake.run.layout import Results
-from evalmake.run.lock import locked
+from evalmake.plan.paths import ResultPaths
+from evalmake.progress.lock import locked
 
 THROUGH_THE_API = f"""
 from pathlib import Path
@@ -56,7 +56,7 @@ def test_without_flock_a_run_works_and_a_second_one_is_refused(tmp_path, monkeyp
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr(fcntl, "flock", flock)
-    results = Results(tmp_path)
+    results = ResultPaths(tmp_path)
     with locked(results), pytest.raises(UserError, match="Another run"), locked(results):
         pass
     (results.work / "owners/killed").write_text(f'[{{"host": "{socket.gethostname()}", "pid": 1, "started": 0}}, 0]')

@@ -14,16 +14,16 @@ from msgspec.structs import replace
 
 from evalmake.files import read_lines
 from evalmake.models.money import planned_usage
+from evalmake.plan.config import load_config
+from evalmake.plan.cost import USUAL_REPLY_TOKENS, estimate_cost, mean_reply_lengths
+from evalmake.plan.plan import Plan, make_plan, request_maker
+from evalmake.plan.reuse import contested_folders, reuse_offers
+from evalmake.plan.samples import prepare
 from evalmake.records import Sample, words_of
-from evalmake.report.text import aligned, printable
-from evalmake.run.config import load_config
-from evalmake.run.folders import find_folder
-from evalmake.run.moves import contested_folders, reuse_offers
-from evalmake.run.plan import Plan, make_plan, request_maker
-from evalmake.run.prepare import prepare
-from evalmake.run.spending import ledgers
-from evalmake.run.store import Journals, check_format
-from evalmake.run.survey import USUAL_REPLY_TOKENS, mean_reply_lengths, survey
+from evalmake.store.folders import find_folder
+from evalmake.store.journals import Journals, check_format
+from evalmake.store.spending import ledgers
+from evalmake.terminal_text import aligned, printable
 
 _CHARACTERS_SHOWN = 3000
 
@@ -51,7 +51,7 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     lacking = [
         f"{name}: {why}"
         for name, model in (plan.config.models | plan.config.judges).items()
-        if (why := model.lacking())
+        if (why := model.missing_credentials())
     ]
     print("\n".join(lacking) or "The config is valid.")
     return int(bool(lacking))
@@ -96,7 +96,9 @@ async def _show_costs(plan: Plan) -> None:
             lengths = mean_reply_lengths(journals)
             for dataset in (dataset for name, dataset in config.pairs() if name == model):
                 samples = read_lines(plan.results.samples(dataset), Sample)
-                found = await survey(plan, model, dataset, samples, journals, counted[folder], lengths.get(dataset))
+                found = await estimate_cost(
+                    plan, model, dataset, samples, journals, counted[folder], lengths.get(dataset)
+                )
                 usage = planned_usage(found.input_tokens, round(found.output_tokens), backend.in_batches())
                 counts = (len(found.stored), len(found.new), usage.input_tokens, usage.output_tokens)
                 cost = ""

@@ -16,7 +16,7 @@ from evalmake.errors import UserError
 from evalmake.report.comparisons import Comparison, Side, compare, holm
 from evalmake.report.summary import read_summary
 from evalmake.report.tables import number
-from evalmake.report.text import aligned, printable
+from evalmake.terminal_text import aligned, printable
 
 
 def main(parser: ArgumentParser, words: list[str]) -> int:

@@ -14,17 +14,17 @@ from contextlib import closing
 from pathlib import Path
 
 from evalmake.errors import UserError, suggest
-from evalmake.files import replacing
+from evalmake.files import atomic_write
 from evalmake.models.thinking import Markers, parse_reply
+from evalmake.plan.config import load_config
+from evalmake.plan.cost import estimate_cost
+from evalmake.plan.plan import Plan, make_plan
+from evalmake.plan.samples import SamplesInfo, checked_samples
+from evalmake.progress.lock import locked
 from evalmake.records import Request
-from evalmake.run.config import load_config
-from evalmake.run.folders import find_folder
-from evalmake.run.lease import live_leases
-from evalmake.run.lock import locked
-from evalmake.run.plan import Plan, make_plan
-from evalmake.run.prepare import Prepared, checked_samples
-from evalmake.run.store import Entry, Journals, decode
-from evalmake.run.survey import survey
+from evalmake.store.folders import find_folder
+from evalmake.store.journals import JournalEntry, Journals, decode
+from evalmake.store.lease import live_leases
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:
@@ -51,7 +51,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
             raise UserError(f"A job is still asking {options.model}. Wait for it to end.")
         keys = _keys(plan, options.model, options.dataset, folder)
 
-        def doomed(entry: Entry | None) -> bool:
+        def doomed(entry: JournalEntry | None) -> bool:
             return bool(
                 entry
                 and (not options.dataset or entry.dataset in options.dataset or entry.key in keys)
@@ -66,7 +66,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
             if here and options.yes:
                 _expire(plan, options.model)
                 aside = folder / f"forgotten/{time.time_ns()}.jsonl"
-                with journal.open("rb") as file, replacing(journal) as kept, replacing(aside) as forgotten:
+                with journal.open("rb") as file, atomic_write(journal) as kept, atomic_write(aside) as forgotten:
                     for line in file:
                         (forgotten if doomed(decode(line)) else kept).write(line)
             counts += here
@@ -79,7 +79,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     )
 
 
-def _kind(entry: Entry, markers: Markers) -> str:
+def _kind(entry: JournalEntry, markers: Markers) -> str:
     """The outcome as scoring sees it, but before any stop string, since the store does not keep the request."""
     reply = parse_reply(entry.reply, Request(), markers)
     empty = reply.outcome == "ok" and not (reply.text.strip() or reply.tool_calls) and reply.loglikelihood is None
@@ -91,8 +91,8 @@ def _keys(plan: Plan, model: str, datasets: list[str], folder: Path) -> set[str]
     keys: set[str] = set()
     with closing(Journals(folder)) as journals:
         for dataset in datasets if model in plan.config.models else ():
-            samples = checked_samples(plan, dataset, Prepared(digest=""))
-            keys |= asyncio.run(survey(plan, model, dataset, samples, journals, set())).stored
+            samples = checked_samples(plan, dataset, SamplesInfo(digest=""))
+            keys |= asyncio.run(estimate_cost(plan, model, dataset, samples, journals, set())).stored
     return keys
 
 

@@ -13,12 +13,12 @@ from evalmake import plugins
 from evalmake.config.settings import Settings
 from evalmake.config.task import Shots, Task
 from evalmake.models import backends
-from evalmake.models.api.settings import ApiSettings
-from evalmake.models.backends.api import Api
+from evalmake.models.backends.api.backend import Api
+from evalmake.models.backends.api.settings import ApiSettings
 from evalmake.models.base import Backend, Override
 from evalmake.models.money import Price
 from evalmake.models.thinking import ReasoningMarkers
-from evalmake.run.config import Top, Watch
+from evalmake.plan.config import ConfigFile, Watch
 from evalmake.scoring import scorers
 from evalmake.scoring.base import Scorer
 
@@ -49,7 +49,7 @@ def _section(title: str, kind: type[Settings]) -> Iterator[str]:
 
 def manual() -> str:
     lines = ["# Config keys\n\n<!-- Made by `python -m evalmake.cli.reference > config/README.md`. -->"]
-    lines += [*_section("## The file", Top), *_section("### watch", Watch), *_section("## Models", Backend)]
+    lines += [*_section("## The file", ConfigFile), *_section("### watch", Watch), *_section("## Models", Backend)]
     lines += [*_section("### overrides", Override), *_section("### price", Price)]
     lines += _section("### reasoning_markers", ReasoningMarkers)
     for name in plugins.names(backends):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from evalmake.errors import UserError
 from evalmake.models.served import ServedModel
-from evalmake.run.moves import copy_replies
+from evalmake.plan.reuse import copy_replies
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:

@@ -15,7 +15,7 @@ from evalmake.models import backends
 from evalmake.models.base import Override
 from evalmake.models.money import Price
 from evalmake.models.thinking import ReasoningMarkers
-from evalmake.run.config import Top, Watch
+from evalmake.plan.config import ConfigFile, Watch
 from evalmake.scoring import scorers
 
 
@@ -23,7 +23,7 @@ def schema() -> dict[str, Any]:
     models = [plugins.find(backends, name, "").BACKEND for name in plugins.names(backends)]
     graders = {name: plugins.find(scorers, name, "").SCORER for name in plugins.names(scorers)}
     kinds: list[type[Settings]] = [
-        Top,
+        ConfigFile,
         Watch,
         Task,
         Shots,
@@ -58,10 +58,10 @@ def schema() -> dict[str, Any]:
     ]
     properties[Task]["scorer"]["anyOf"] = [*scorer, {"type": "array", "items": {"anyOf": scorer}}]
     properties[Task]["task"]["enum"], properties[Task]["method"]["enum"] = task_names(), plugins.names(methods)
-    properties[Top]["datasets"]["additionalProperties"] = reference[Task]
+    properties[ConfigFile]["datasets"]["additionalProperties"] = reference[Task]
     for key in ("models", "judges"):
-        properties[Top][key]["additionalProperties"] = {"anyOf": [reference[kind] for kind in models]}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **reference[Top], "$defs": parts}
+        properties[ConfigFile][key]["additionalProperties"] = {"anyOf": [reference[kind] for kind in models]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **reference[ConfigFile], "$defs": parts}
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:

@@ -10,11 +10,11 @@ from evalmake.config.settings import results_folder
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError
 from evalmake.files import read_json
-from evalmake.report.text import aligned
-from evalmake.run.heartbeat import Queue
-from evalmake.run.layout import Results, RunFolder
-from evalmake.run.result import Result
-from evalmake.run.status import Status
+from evalmake.plan.paths import ResultPaths, RunPaths
+from evalmake.progress.heartbeat import Queue
+from evalmake.progress.metrics import DatasetResult
+from evalmake.progress.status import Status
+from evalmake.terminal_text import aligned
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:
@@ -24,8 +24,8 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     )
     options = parser.parse_args(words)
     root = options.results
-    results = Results(results_folder(read_yaml(root)) if root.is_file() else root)
-    run = RunFolder(max(results.work.glob("runs/*"), default=results.work))
+    results = ResultPaths(results_folder(read_yaml(root)) if root.is_file() else root)
+    run = RunPaths(max(results.work.glob("runs/*"), default=results.work))
     if not (queue := read_json(run.queue, Queue)):
         raise UserError(f"No run has started in {results.root}.")
 
@@ -46,7 +46,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
         statuses = list(filter(None, found))
         states = {status.status if status else "pending" for status in found}
         word: str = "fail" if "fail" in states else states.pop() if len(states) == 1 else "running"
-        result = read_json(results.metrics(model, dataset), Result) if word == "done" else None
+        result = read_json(results.metrics(model, dataset), DatasetResult) if word == "done" else None
         word = word if not result else "fail" if result.error else "scored"
         word = "stopped" if word == "running" and not state.startswith("running") else word
         completed = f"{sum(status.completed for status in statuses)}/{sum(status.total for status in statuses)}"
@@ -55,7 +55,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     print("\n".join(aligned(rows)))
 
 
-def _alive(run: RunFolder, queue: Queue, wait: float) -> bool:
+def _alive(run: RunPaths, queue: Queue, wait: float) -> bool:
     """On another machine, only a change in the beat tells: its clock may differ from ours."""
     if queue.driver.host == socket.gethostname():
         return not queue.driver.known_dead()

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from evalmake.config.builtin import TASKS, task_names
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, suggest
-from evalmake.report.text import aligned
+from evalmake.terminal_text import aligned
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:

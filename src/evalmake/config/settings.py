@@ -14,10 +14,10 @@ from msgspec import Meta, Struct
 from evalmake.errors import UserError, suggest
 from evalmake.secrets import expand
 
-Count = Annotated[int, Meta(ge=1)]
-Whole = Annotated[int, Meta(ge=0)]
-Positive = Annotated[float, Meta(gt=0)]
-Share = Annotated[float, Meta(ge=0, le=1)]
+PositiveInt = Annotated[int, Meta(ge=1)]
+NonNegativeInt = Annotated[int, Meta(ge=0)]
+PositiveFloat = Annotated[float, Meta(gt=0)]
+Proportion = Annotated[float, Meta(ge=0, le=1)]
 
 _PLAIN_WORDS = {
     "`str`": "text",

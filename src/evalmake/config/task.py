@@ -9,7 +9,16 @@ from msgspec.structs import replace
 
 from evalmake.config.builtin import over_builtin
 from evalmake.config.functions import existing_function
-from evalmake.config.settings import Count, Positive, Settings, Share, Whole, existing_file, expand_path, parse
+from evalmake.config.settings import (
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    Proportion,
+    Settings,
+    existing_file,
+    expand_path,
+    parse,
+)
 from evalmake.errors import UserError
 from evalmake.secrets import expand, stash
 from evalmake.usercode import DEFAULT_TIMEOUT
@@ -21,7 +30,7 @@ TargetForm = Literal["letter", "index", "index1", "text"]
 class Shots(Settings, frozen=True, kw_only=True):
     """Under `shots:`. Without `path`, `files` or `split`, they come from the dataset's own rows."""
 
-    count: Whole
+    count: NonNegativeInt
     """Solved examples before each question."""
     path: str | None = None
     """A file or glob to draw them from, relative to the config file."""
@@ -116,7 +125,7 @@ class Task(Settings, frozen=True, kw_only=True):
     """With `method: loglikelihood`, weigh each choice's `text`, or list the choices and weigh each `letter`."""
     ending: str | None = None
     """With `method: loglikelihood`, a template of text that follows each choice and is weighed in its place."""
-    shots: Whole | Shots = 0
+    shots: NonNegativeInt | Shots = 0
     """Solved examples before each question: a number, or the keys below."""
     turns: str | list[str] | None = None
     """What the user says after each reply: a column that holds a list, or a list of templates."""
@@ -124,9 +133,9 @@ class Task(Settings, frozen=True, kw_only=True):
     """Tool schemas: a column that holds them, or the list itself."""
     functions: list[str] = []
     """Python functions, as `file.py:function`, that the model may call before it answers."""
-    max_steps: Count = 10
+    max_steps: PositiveInt = 10
     """The most replies that a model may take to reach an answer with `functions`."""
-    function_timeout: Positive = DEFAULT_TIMEOUT
+    function_timeout: PositiveFloat = DEFAULT_TIMEOUT
     """Seconds that one call of `read`, `row` or one of `functions` may take, and so may importing its file."""
     subset: str | None = None
     """A template of the row's subset, which gets its own scores. By default, each file of a glob is one."""
@@ -137,14 +146,14 @@ class Task(Settings, frozen=True, kw_only=True):
     """How a sample is asked: `generate`, `loglikelihood` or `perplexity`."""
     params: dict[str, Any] = {}
     """Request parameters for this dataset. A model's own `params` win."""
-    limit: Count | None = None
+    limit: PositiveInt | None = None
     """Ask only this many samples: a seeded spread over the subsets. A larger limit contains a smaller one."""
     pick: Literal["random", "first"] = "random"
     """Which samples `limit` takes: a seeded draw (`random`), or the `first` of each subset, as lm-eval's `--limit`
     does. That is `limit` samples for every subset, and no estimate of the whole dataset."""
     seed: int = 0
     """Decides the samples under `limit`, the shots and the order of shuffled choices."""
-    repeats: Count = 1
+    repeats: PositiveInt = 1
     """Replies for each sample."""
     models: list[str] | None = None
     """The models that run this dataset. By default, all."""
@@ -152,11 +161,11 @@ class Task(Settings, frozen=True, kw_only=True):
     scorer: ScorerChoice | list[ScorerChoice] = ""
     """A scorer's name, or `{name: ..., option: ...}`, or a list of these. By default `choice` where there are
     choices, `perplexity` for that method, and otherwise `exact`."""
-    pass_at: list[Count] = []
+    pass_at: list[PositiveInt] = []
     """With `repeats`, the values of k to report pass@k for."""
     average: Literal["micro", "macro"] = "micro"
     """The headline over subsets: every sample counts alike (`micro`), or every subset does (`macro`)."""
-    tolerate_failures: Share = 0
+    tolerate_failures: Proportion = 0
     """The share of samples that may fail while the dataset still gets a score."""
 
     @property

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from evalmake.data.bad_rows import BadRow
-from evalmake.data.tables import HEAD, Cells, Layout, RawRows, Records, find_header, formula_error, table_rows
+from evalmake.data.tables import HEAD, Cells, RawRows, Records, TableOptions, find_header, formula_error, table_rows
 from evalmake.data.values import MAX_ROW
 from evalmake.errors import UserError
 
@@ -23,7 +23,7 @@ _FORMULA_ERRORS = frozenset(
 )
 
 
-def delimited_rows(lines: Iterator[str], delimiters: str, layout: Layout) -> RawRows:
+def delimited_rows(lines: Iterator[str], delimiters: str, layout: TableOptions) -> RawRows:
     """Of the delimiters, the likeliest comes first."""
     csv.field_size_limit(MAX_ROW)
     head = list(islice(lines, HEAD))

@@ -10,8 +10,8 @@ import yaml
 from evalmake.config.backslashes import JSON_COMMAND, REPLY_COMMAND, lost_backslash
 from evalmake.config.yaml_file import MOST_BYTES, TAG, Loader, load_yaml
 from evalmake.data.bad_rows import BadRow
-from evalmake.data.tables import Layout, RawRows
-from evalmake.data.values import JSON, Row, Spelt, cleaned
+from evalmake.data.tables import RawRows, TableOptions
+from evalmake.data.values import JSON, Row, VerbatimFloat, cleaned
 from evalmake.errors import UserError
 
 MAX_JSON = 256 << 20
@@ -21,7 +21,7 @@ _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def json_lines_rows(lines: Iterator[str], layout: Layout) -> RawRows:
+def json_lines_rows(lines: Iterator[str], layout: TableOptions) -> RawRows:
     for number, line in enumerate(lines, 1):
         line = line.removeprefix("\ufeff").strip()  # Files that were joined each bring a byte-order mark.
         if not line:
@@ -33,7 +33,7 @@ def json_lines_rows(lines: Iterator[str], layout: Layout) -> RawRows:
         yield number, _json_line(line, layout)
 
 
-def _json_line(line: str, layout: Layout) -> Row | BadRow:
+def _json_line(line: str, layout: TableOptions) -> Row | BadRow:
     try:
         row, end = JSON.raw_decode(line)
     except json.JSONDecodeError as error:
@@ -55,13 +55,13 @@ def _not_json(error: json.JSONDecodeError) -> str:
     return message
 
 
-def _lost_backslash(source: str, layout: Layout) -> str | None:
+def _lost_backslash(source: str, layout: TableOptions) -> str | None:
     if layout.as_published:
         return None
     return lost_backslash(source, JSON_COMMAND if layout.holds_questions else REPLY_COMMAND)
 
 
-def _with_lost_backslash(row: Row, layout: Layout) -> BadRow | None:
+def _with_lost_backslash(row: Row, layout: TableOptions) -> BadRow | None:
     for name, value in row.items():
         if layout.checks(name) and (command := _lost_backslash(json.dumps(value, ensure_ascii=False), layout)):
             return BadRow(
@@ -71,7 +71,7 @@ def _with_lost_backslash(row: Row, layout: Layout) -> BadRow | None:
     return None
 
 
-def json_rows(stream: IO[str], layout: Layout) -> RawRows:
+def json_rows(stream: IO[str], layout: TableOptions) -> RawRows:
     source = _read_whole(stream, MAX_JSON)
     values, position = [], 0
     try:
@@ -102,10 +102,10 @@ def _integer(loader: Loader, node: yaml.ScalarNode) -> int | str:
 
 
 _RowLoader.add_constructor(TAG + "int", _integer)
-_RowLoader.add_constructor(TAG + "float", lambda loader, node: Spelt(node.value))
+_RowLoader.add_constructor(TAG + "float", lambda loader, node: VerbatimFloat(node.value))
 
 
-def yaml_rows(stream: IO[str], layout: Layout) -> RawRows:
+def yaml_rows(stream: IO[str], layout: TableOptions) -> RawRows:
     document = load_yaml(_read_whole(stream, MOST_BYTES), _RowLoader, is_config=False)
     if document is None:
         return
@@ -123,7 +123,7 @@ def _read_whole(stream: IO[str], limit: int) -> str:
     return source.removeprefix("\ufeff")
 
 
-def _table_in(document: Any, layout: Layout) -> list[Any]:
+def _table_in(document: Any, layout: TableOptions) -> list[Any]:
     """The rows in a document: the document itself, or one of its lists of objects."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]

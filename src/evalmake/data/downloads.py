@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from evalmake.config.task import Task
 from evalmake.errors import UserError, describe
-from evalmake.files import cache_folder, digest, replacing, sha256_of
+from evalmake.files import atomic_write, cache_folder, digest, sha256_of
 from evalmake.secrets import expand
 
 
@@ -35,7 +35,7 @@ def download(task: Task, name: str) -> Path:
     shown = task.origin().rstrip("/") + ending
     found = hashlib.sha256()
     try:
-        with urlopen(expand(task.url or "").rstrip("/") + ending, timeout=60) as response, replacing(path) as file:
+        with urlopen(expand(task.url or "").rstrip("/") + ending, timeout=60) as response, atomic_write(path) as file:
             while chunk := response.read(1 << 20):
                 found.update(chunk)
                 file.write(chunk)
@@ -74,7 +74,7 @@ def fetch_hub(task: Task, config: str | None, split: str) -> Path:
         rows = datasets.load_dataset(task.hub, config, split=split, revision=task.revision, streaming=True)
         tables = rows.with_format("arrow").iter(batch_size=1000)
         first = next(tables)
-        with replacing(path) as file, ipc.new_stream(file, first.schema) as writer:
+        with atomic_write(path) as file, ipc.new_stream(file, first.schema) as writer:
             writer.write_table(first)
             for table in tables:
                 writer.write_table(table.cast(first.schema))

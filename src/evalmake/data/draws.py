@@ -11,7 +11,7 @@ _PLACE_BITS = 40
 _LUCK_BITS = 64
 
 
-def luck(*keys: object) -> int:
+def stable_hash(*keys: object) -> int:
     """A number that is the same in every process and every version of Python."""
     return int.from_bytes(hashlib.blake2b("\0".join(map(str, keys)).encode(), digest_size=8).digest())
 
@@ -29,11 +29,11 @@ def stratified_sample(rows: Iterable[tuple[str, object]], limit: int, seed: int,
 
     They are the start of one order of all rows: one row of each subset, then the rest in proportion to its size.
     The subsets' first rows come with a chance in proportion to size too, or for a `macro` average with equal chances.
-    scoring/design.py relies on these chances.
+    stats/design.py relies on these chances.
     """
     subsets: dict[str, list[int]] = defaultdict(list)
     for place, (subset, key) in enumerate(rows):
-        subsets[subset].append(luck(seed, "limit", subset, key) << _PLACE_BITS | place)
+        subsets[subset].append(stable_hash(seed, "limit", subset, key) << _PLACE_BITS | place)
     if macro and limit < len(subsets):
         drawn = [min(tickets) for tickets in heapq.nsmallest(limit, subsets.values(), key=_rank_whatever_the_size)]
     else:

@@ -8,7 +8,17 @@ from typing import Any
 from evalmake.config.task import Task
 from evalmake.data.images import Part, image_part
 from evalmake.data.templates import render, render_value, template
-from evalmake.data.values import Row, column, column_name, fold, json_text, nested, plain, reference, text
+from evalmake.data.values import (
+    Row,
+    column,
+    column_name,
+    json_text,
+    nested,
+    normalize_column,
+    reference,
+    text,
+    to_json_types,
+)
 from evalmake.errors import UserError
 from evalmake.records import Message, letter
 
@@ -47,7 +57,7 @@ def asks_about_row(task: Task) -> bool:
 
 def check_braces(task: Task, row: Row) -> None:
     """`target: answer` is a valid template, of the word "answer", and is never what was meant."""
-    unread = set(map(fold, row)) - set(map(fold, all_columns(task)))
+    unread = set(map(normalize_column, row)) - set(map(normalize_column, all_columns(task)))
     templates = [(key, getattr(task, key)) for key in ("prompt", "system", "target", "id", "subset", "cluster")]
     for key in ("choices", "turns"):
         if isinstance(listed := getattr(task, key), list):
@@ -56,7 +66,7 @@ def check_braces(task: Task, row: Row) -> None:
         if not source or template(source).names:
             continue
         for name in [source, *re.findall(r"{\s*(\w+)\s*}", source)]:
-            if fold(name) in unread:
+            if normalize_column(name) in unread:
                 raise UserError(f"`{key}` is a template: write {reference(name)} for that column.")
 
 
@@ -130,7 +140,7 @@ def choices(key: str | list[str], row: Row) -> list[str]:
 
 
 def history(key: str | list[dict[str, Any]], row: Row) -> list[Message]:
-    messages = plain(_list(key, row) if isinstance(key, str) else key)
+    messages = to_json_types(_list(key, row) if isinstance(key, str) else key)
     for message in messages:
         if not isinstance(message, dict) or message.get("role") not in _ROLES:
             raise UserError(f"a message needs a `role` ({', '.join(_ROLES)}) and `content`, got {message!r:.80}.")
@@ -150,7 +160,7 @@ def tools(key: str | list[dict[str, Any]], row: Row) -> list[dict[str, Any]]:
     if held in (None, ""):
         return []
     found = []
-    for schema in plain(held if isinstance(held, list) else [held]):
+    for schema in to_json_types(held if isinstance(held, list) else [held]):
         schema = nested(schema)
         function = schema.get("function", schema) if isinstance(schema, dict) else None
         if not isinstance(function, dict) or not isinstance(function.get("name"), str):

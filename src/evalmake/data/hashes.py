@@ -8,7 +8,7 @@ import msgspec
 from evalmake.config.task import Task
 from evalmake.data import fields
 from evalmake.data.prompts import Question
-from evalmake.data.values import Row, column_name, fold, text
+from evalmake.data.values import Row, column_name, normalize_column, text
 from evalmake.records import RowHashes
 
 _encode = msgspec.json.Encoder().encode
@@ -18,8 +18,8 @@ def row_hasher(task: Task, scorer_reads_row: bool) -> Callable[[Row, Question], 
     """Values are hashed as text, so that they are the same in a file of another format."""
     tools = task.tools if isinstance(task.tools, str) else None
     asked = [*fields.question_columns(task), *fields.columns_read([task.system, task.intro], [task.turns, tools])]
-    folded = {name: fold(name) for name in asked}
-    only_ids = set(map(fold, fields.columns_read([task.id or "{{ id }}"], []))) - set(folded.values())
+    folded = {name: normalize_column(name) for name in asked}
+    only_ids = set(map(normalize_column, fields.columns_read([task.id or "{{ id }}"], []))) - set(folded.values())
     # The column `file` says where a row lies, which differs between copies of one dataset.
     ignored = None if "file" in folded.values() else "file"
 
@@ -30,7 +30,7 @@ def row_hasher(task: Task, scorer_reads_row: bool) -> Callable[[Row, Question], 
             if name != ignored
         }
         if scorer_reads_row or "row" in folded:
-            columns = {key: value for name, value in values.items() if (key := fold(name)) not in only_ids}
+            columns = {key: value for name, value in values.items() if (key := normalize_column(name)) not in only_ids}
         else:
             columns = {key: values[str(spelt)] for name, key in folded.items() if (spelt := column_name(name, row))}
         # The right choices by their text, since their letters change with the order.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evalmake.errors import UserError
-from evalmake.files import cache_folder, digest, read_json, replacing, sha256_of, write_json
+from evalmake.files import atomic_write, cache_folder, digest, read_json, sha256_of, write_json
 from evalmake.records import Sample
 
 Part = dict[str, Any]
@@ -29,7 +29,7 @@ def image_part(value: Any, folder: Path | None) -> Part:
         sha256 = hashlib.sha256(value).hexdigest()
         kind = _kind(value, "an image in a column")
         if not (path := cache_folder() / "images" / f"{sha256}.{kind}").exists():
-            with replacing(path) as file:
+            with atomic_write(path) as file:
                 file.write(value)
     elif isinstance(value, str) and folder and "://" not in value:
         try:

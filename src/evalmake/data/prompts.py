@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from evalmake.config.task import Task
 from evalmake.data import fields
 from evalmake.data.choices import right_choices
-from evalmake.data.draws import luck
+from evalmake.data.draws import stable_hash
 from evalmake.data.images import Part
 from evalmake.data.templates import render, template
 from evalmake.data.values import Row
@@ -72,8 +72,10 @@ def read_question(task: Task, row: Row, folder: Path | None) -> Question:
             question.right = right_choices(task.target_is, listed(question.target), question.choices)
         order = list(range(len(question.choices)))
         if task.choice_order == "shuffle":
-            key = luck(task.seed, question.text, question.choices, [image["sha256"] for image in question.images])
-            order.sort(key=lambda index: luck(key, index))
+            key = stable_hash(
+                task.seed, question.text, question.choices, [image["sha256"] for image in question.images]
+            )
+            order.sort(key=lambda index: stable_hash(key, index))
         return question.in_order(order)
     if task.method == "loglikelihood" and isinstance(question.target, list):
         raise UserError("without `choices` the target itself is weighed, so it cannot be a list.")

@@ -16,7 +16,7 @@ from typing import IO, Any
 from evalmake.data.bad_rows import BadRow, gathering
 from evalmake.data.delimited import delimited_rows
 from evalmake.data.documents import json_lines_rows, json_rows, yaml_rows
-from evalmake.data.tables import Layout, Numbered, RawRows
+from evalmake.data.tables import Numbered, RawRows, TableOptions
 from evalmake.data.values import MAX_ROW, Row
 from evalmake.errors import UserError, describe
 
@@ -36,10 +36,10 @@ _SIGNATURES = {
 
 def read_rows(path: Path, wanted: Iterable[str] = ()) -> Iterator[Row]:
     """`wanted` are columns that the caller will look for. They help to find a table's header."""
-    return (row for _, row in numbered_rows(path, Layout(wanted=frozenset(wanted))))
+    return (row for _, row in numbered_rows(path, TableOptions(wanted=frozenset(wanted))))
 
 
-def numbered_rows(path: Path, layout: Layout) -> Numbered:
+def numbered_rows(path: Path, layout: TableOptions) -> Numbered:
     """Each row with the number that an editor or a spreadsheet shows beside it. Bad rows are raised at the end."""
     with gathering() as bad_rows:
         for number, row in _raw_rows(path, layout):
@@ -49,7 +49,7 @@ def numbered_rows(path: Path, layout: Layout) -> Numbered:
                 yield number, row
 
 
-def _raw_rows(path: Path, layout: Layout) -> RawRows:
+def _raw_rows(path: Path, layout: TableOptions) -> RawRows:
     try:
         with ExitStack() as stack:
             file, suffix = _open(path, stack)
@@ -108,7 +108,7 @@ def _data_file_in(archive: zipfile.ZipFile) -> str:
     return str(found[0])
 
 
-def _text(file: io.BufferedReader, layout: Layout) -> IO[str]:
+def _text(file: io.BufferedReader, layout: TableOptions) -> IO[str]:
     start = file.peek(32)
     for signature, advice in _SIGNATURES.items():
         if start.startswith(signature):
@@ -118,7 +118,7 @@ def _text(file: io.BufferedReader, layout: Layout) -> IO[str]:
     return io.TextIOWrapper(file, encoding=layout.encoding if declared == "utf-8" and layout.encoding else declared)
 
 
-def _lines(file: io.BufferedReader, layout: Layout) -> Iterator[str]:
+def _lines(file: io.BufferedReader, layout: TableOptions) -> Iterator[str]:
     with _text(file, layout) as stream:
         for number, line in enumerate(iter(partial(stream.readline, MAX_ROW + 1), ""), 1):
             if len(line) > MAX_ROW:
@@ -131,41 +131,41 @@ def _seekable(file: IO[bytes]) -> IO[bytes]:
     return file if isinstance(getattr(file, "raw", None), io.FileIO) else io.BytesIO(file.read())
 
 
-def _json_lines(file: io.BufferedReader, layout: Layout) -> RawRows:
+def _json_lines(file: io.BufferedReader, layout: TableOptions) -> RawRows:
     return json_lines_rows(_lines(file, layout), layout)
 
 
-def _json(file: io.BufferedReader, layout: Layout) -> RawRows:
+def _json(file: io.BufferedReader, layout: TableOptions) -> RawRows:
     with _text(file, layout) as stream:
         yield from json_rows(stream, layout)
 
 
-def _yaml(file: io.BufferedReader, layout: Layout) -> RawRows:
+def _yaml(file: io.BufferedReader, layout: TableOptions) -> RawRows:
     with _text(file, layout) as stream:
         yield from yaml_rows(stream, layout)
 
 
-def _csv(file: io.BufferedReader, layout: Layout) -> RawRows:
+def _csv(file: io.BufferedReader, layout: TableOptions) -> RawRows:
     return delimited_rows(_lines(file, layout), ",;\t|", layout)
 
 
-def _tsv(file: io.BufferedReader, layout: Layout) -> RawRows:
+def _tsv(file: io.BufferedReader, layout: TableOptions) -> RawRows:
     return delimited_rows(_lines(file, layout), "\t,;|", layout)
 
 
-def _workbook(file: IO[bytes], layout: Layout) -> RawRows:
+def _workbook(file: IO[bytes], layout: TableOptions) -> RawRows:
     from evalmake.data.workbooks import workbook_rows
 
     return workbook_rows(_seekable(file), layout)
 
 
-def _parquet(file: IO[bytes], layout: Layout) -> RawRows:
+def _parquet(file: IO[bytes], layout: TableOptions) -> RawRows:
     from pyarrow import parquet
 
     return _batches(parquet.ParquetFile(_seekable(file)).iter_batches(batch_size=_BATCH))
 
 
-def _arrow(file: IO[bytes], layout: Layout) -> RawRows:
+def _arrow(file: IO[bytes], layout: TableOptions) -> RawRows:
     from pyarrow import ipc
 
     file = _seekable(file)
@@ -199,7 +199,7 @@ def _without_padding(value: Any) -> Any:
     return list(map(_without_padding, value)) if isinstance(value, list) else value
 
 
-_READERS: dict[str, Callable[[io.BufferedReader, Layout], RawRows]] = {
+_READERS: dict[str, Callable[[io.BufferedReader, TableOptions], RawRows]] = {
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json,

@@ -16,14 +16,14 @@ from evalmake.config.task import TargetForm, Task
 from evalmake.data import fields, prompts, sources
 from evalmake.data.bad_rows import gathering
 from evalmake.data.choices import Readings
-from evalmake.data.draws import Draw, first_of_each_subset, luck, stratified_sample
+from evalmake.data.draws import Draw, first_of_each_subset, stable_hash, stratified_sample
 from evalmake.data.functions import RowFunctions
 from evalmake.data.hashes import row_hasher
 from evalmake.data.images import images_version
 from evalmake.data.prompts import Question, Shot
 from evalmake.data.sources import File
 from evalmake.data.templates import render
-from evalmake.data.values import Row, column_name, plain
+from evalmake.data.values import Row, column_name, to_json_types
 from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.records import Sample, letter
@@ -40,10 +40,10 @@ def fingerprint(task: Task) -> str:
     data = digest(sources.versions(task), functions)
     if files_read := sources.hashes_of_files_read(task, data):
         data = digest(data, files_read)
-    return digest(data, images_version(digest(data, task.asked()), load_samples(task))) if task.images else data
+    return digest(data, images_version(digest(data, task.asked()), render_samples(task))) if task.images else data
 
 
-def load_samples(
+def render_samples(
     task: Task, with_rows: bool = False, check: Callable[[Sample], None] | None = None
 ) -> Generator[Sample, None, int]:
     """The samples in the dataset's order. Returns how many rows there were before `limit`.
@@ -84,7 +84,7 @@ def load_samples(
                 subset=subset,
                 cluster=_cluster(task.cluster, row) if task.cluster else "",
                 rotation=rotation,
-                row=plain(row) if with_rows else {},
+                row=to_json_types(row) if with_rows else {},
                 subset_size=drawn.subset_sizes.get(subset, 0) if drawn else 0,
                 hashes=None if rotation else hashes(row, question),
             )
@@ -188,7 +188,7 @@ def _draw_shots(task: Task) -> dict[str, list[Shot]]:
 
     def draw(file: File, row: Row) -> None:
         pool = pools[_subset(task, file, row) if shots.by_subset else ""]
-        rank = next(places) if shots.pick == "first" else luck(task.seed, "shots", *identity(row))
+        rank = next(places) if shots.pick == "first" else stable_hash(task.seed, "shots", *identity(row))
         if len(pool) < size or rank < pool[-1][0]:
             question = prompts.read_question(task, row, file.path.parent if task.path or shots.path else None)
             # The first rows stand as they are: MMLU's published prompts repeat a shot.

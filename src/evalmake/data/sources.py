@@ -14,7 +14,7 @@ from evalmake.config.task import Task, is_glob
 from evalmake.data import downloads, fields
 from evalmake.data.functions import RowFunctions, is_built_in
 from evalmake.data.rows import bare_name, numbered_rows
-from evalmake.data.tables import Layout, Numbered
+from evalmake.data.tables import Numbered, TableOptions
 from evalmake.errors import UserError, suggest
 from evalmake.files import cache_folder, digest, read_json, sha256_of, write_json
 from evalmake.workers.audit import MISSING
@@ -113,7 +113,7 @@ def versions(task: Task) -> list[Any]:
 def rows_of(task: Task, file: File, wanted: frozenset[str], functions: RowFunctions, whole: bool = False) -> Numbered:
     """`whole` says that columns other than the wanted ones may be used too, as by a scorer."""
     checked = None if whole or task.row or "row" in wanted else wanted | {"id"}
-    layout = Layout(
+    layout = TableOptions(
         # After a row function, the templates' names say nothing of the file's.
         wanted=frozenset() if task.row else wanted,
         columns=task.columns,

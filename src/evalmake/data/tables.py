@@ -9,7 +9,7 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from evalmake.data.bad_rows import BadRow
-from evalmake.data.values import Row, fold
+from evalmake.data.values import Row, normalize_column
 from evalmake.errors import UserError, suggest
 
 Numbered = Iterator[tuple[int, Row]]
@@ -44,7 +44,7 @@ def formula_error(code: str, advice: str = "") -> BadCell:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableOptions:
     """What is known of a file before it is read."""
 
     wanted: frozenset[str] = frozenset()
@@ -61,14 +61,14 @@ class Layout:
 
     def hits(self, names: Iterable[object]) -> int:
         """How many of the wanted columns are among these names."""
-        return len({fold(str(name)[:200]) for name in names} & set(map(fold, self.wanted)))
+        return len({normalize_column(str(name)[:200]) for name in names} & set(map(normalize_column, self.wanted)))
 
     def checks(self, name: str) -> bool:
-        return self.checked is None or fold(name) in self._checked_names
+        return self.checked is None or normalize_column(name) in self._checked_names
 
     @cached_property
     def _checked_names(self) -> set[str]:
-        return set(map(fold, self.checked or ()))
+        return set(map(normalize_column, self.checked or ()))
 
     def how_to_keep(self) -> str:
         """The end of a message about text that looks damaged."""
@@ -91,7 +91,7 @@ class Fit(NamedTuple):
     start: int
 
 
-def find_header(records: list[Cells], layout: Layout) -> Fit:
+def find_header(records: list[Cells], layout: TableOptions) -> Fit:
     widths = Counter(len(cells) for cells in records if any(cells))
     if layout.columns:
         return Fit(widths[len(layout.columns)], 0, 0)
@@ -109,7 +109,7 @@ def find_header(records: list[Cells], layout: Layout) -> Fit:
     return Fit(0, count if is_regular else 0, next(full, 0))
 
 
-def table_rows(records: Records, layout: Layout) -> RawRows:
+def table_rows(records: Records, layout: TableOptions) -> RawRows:
     if layout.columns:
         names = [name.strip() for name in layout.columns]
         _check_names(names, "`columns`")
@@ -150,7 +150,7 @@ def table_rows(records: Records, layout: Layout) -> RawRows:
 
 def _is_total(cells: Cells) -> bool:
     label, *figures = [cell for cell in cells if cell.strip()] or [""]
-    is_labelled = fold(label.rstrip(": ")) in ("total", "totals", "grand_total")
+    is_labelled = normalize_column(label.rstrip(": ")) in ("total", "totals", "grand_total")
     return is_labelled and bool(figures) and all(_kind(figure) == "number" for figure in figures)
 
 
@@ -160,7 +160,7 @@ def _check_names(names: list[str], where: str) -> None:
         raise UserError(f"{where}: two columns are named '{twice[0]:.60}'. Rename one.")
 
 
-def _checked(row: dict[str, str], layout: Layout) -> Row | BadRow:
+def _checked(row: dict[str, str], layout: TableOptions) -> Row | BadRow:
     for name, cell in row.items():
         if isinstance(cell, BadCell) and name and layout.checks(name):
             return BadRow(cell.cause.replace("{column}", f"'{name}'"))
@@ -172,7 +172,7 @@ def _as_name(cell: str) -> str:
     return cell.strip('\ufeff" ').lower()
 
 
-def _without_own_header(records: Records, names: list[str], layout: Layout) -> Records:
+def _without_own_header(records: Records, names: list[str], layout: TableOptions) -> Records:
     """With `columns`, the file may have a header all the same. It must not be asked as a question."""
     filled = ((number, cells) for number, cells in records if isinstance(cells, BadRow) or "".join(cells).strip())
     head = list(islice(filled, HEAD))
@@ -193,12 +193,12 @@ def _looks_like_header(first: Cells, others: list[Cells], names: list[str]) -> b
     """True if a row holds only short names, of which one is a usual name or is unlike all the cells under it."""
     if any(_kind(cell) in ("number", "sentence") for cell in first):
         return False
-    usual = _USUAL_NAMES.union(fold(name) for name in names if len(name) > 1)
+    usual = _USUAL_NAMES.union(normalize_column(name) for name in names if len(name) > 1)
     for place, cell in enumerate(first):
         below = [cells[place] for cells in others if place < len(cells) and cells[place].strip()]
         if cell in below or _kind(cell) != "name":
             continue
-        if fold(cell) in usual or (below and "name" not in map(_kind, below)):
+        if normalize_column(cell) in usual or (below and "name" not in map(_kind, below)):
             return True
     return False
 

@@ -18,7 +18,7 @@ MAX_ROW = 64 << 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Spelt(float):
+class VerbatimFloat(float):
     """A number that prints as its file spelt it, such as 1.10."""
 
     spelling: str
@@ -32,17 +32,19 @@ class Spelt(float):
         return self.spelling
 
 
-JSON = json.JSONDecoder(parse_float=Spelt, parse_constant=lambda word: None if word == "NaN" else Spelt(word))
+JSON = json.JSONDecoder(
+    parse_float=VerbatimFloat, parse_constant=lambda word: None if word == "NaN" else VerbatimFloat(word)
+)
 
 
-def fold(name: object) -> str:
+def normalize_column(name: object) -> str:
     """A column's name without the differences that people do not mean: `Correct Answer` is `correct_answer`."""
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
 @lru_cache(maxsize=1024)
 def _spellings(name: str, names: tuple[str, ...]) -> list[str]:
-    return [other for other in names if fold(other) == fold(name)]
+    return [other for other in names if normalize_column(other) == normalize_column(name)]
 
 
 def column_name(name: str, row: Row) -> str | None:
@@ -58,7 +60,9 @@ def column_name(name: str, row: Row) -> str | None:
 def column(name: str, row: Row) -> Any:
     if (spelt := column_name(name, row)) is None:
         hint = suggest(name, map(str, row))
-        if odd := [other for other in row if str(other) in hint and other and not fold(other).isidentifier()]:
+        if odd := [
+            other for other in row if str(other) in hint and other and not normalize_column(other).isidentifier()
+        ]:
             hint += f" In a template, write {reference(max(map(str, odd), key=len))}."
         raise UserError(f"there is no column '{name}'. {hint}")
     return row[spelt]
@@ -66,7 +70,7 @@ def column(name: str, row: Row) -> Any:
 
 def reference(name: str) -> str:
     """How a template reads a column."""
-    return f"{{{{ {fold(name) if fold(name).isidentifier() else f'row[{name!r}]'} }}}}"
+    return f"{{{{ {normalize_column(name) if normalize_column(name).isidentifier() else f'row[{name!r}]'} }}}}"
 
 
 def text(value: object) -> str:
@@ -92,12 +96,12 @@ def cleaned(value: Any) -> Any:
     return None if type(value).__name__ == "NAType" else value
 
 
-def plain(value: Any) -> Any:
+def to_json_types(value: Any) -> Any:
     """The value in JSON's own types. Binary data is left out."""
     if isinstance(value, dict):
-        return {plain(text(key)): plain(item) for key, item in value.items()}
+        return {to_json_types(text(key)): to_json_types(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_json_types(item) for item in value]
     if isinstance(value, float):
         return float(value) if value == value else None
     if isinstance(value, bytes):
@@ -108,7 +112,7 @@ def plain(value: Any) -> Any:
 
 
 def json_text(value: Any, indent: int | None = None) -> str:
-    return json.dumps(plain(value), ensure_ascii=False, indent=indent)
+    return json.dumps(to_json_types(value), ensure_ascii=False, indent=indent)
 
 
 def nested(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from evalmake.config.task import Task
-from evalmake.models.base import Model, all_landed
+from evalmake.models.base import Model, gather_all
 from evalmake.records import Prediction, Request, Sample, Usage
 
 
@@ -16,7 +16,7 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
     else:
         texts = sample.choices or ([sample.target] if isinstance(sample.target, str) else sample.target)
         requests = [replace(blank, continuation=f" {text}") for text in texts]
-    replies = await all_landed(map(model, requests))
+    replies = await gather_all(map(model, requests))
     weighed = [reply.loglikelihood for reply in replies if reply.loglikelihood is not None]
     whole = len(weighed) == len(replies)
     return Prediction(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
-from evalmake.config.settings import Count, Positive, Settings, Whole
+from evalmake.config.settings import NonNegativeInt, PositiveFloat, PositiveInt, Settings
 from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.models.money import Price
@@ -18,10 +18,10 @@ from evalmake.records import Reply, Request, Usage
 
 T = TypeVar("T")
 
-WEIGHING = ("loglikelihood", "perplexity")
+LOGPROB_METHODS = ("loglikelihood", "perplexity")
 """The methods that ask for likelihoods."""
 LETTERS = "weigh: letter"
-LIKELIHOODS = (*(f"method: {method}" for method in WEIGHING), LETTERS)
+LIKELIHOODS = (*(f"method: {method}" for method in LOGPROB_METHODS), LETTERS)
 BEYOND_TEXT = ("tools", "functions", "images")
 
 
@@ -42,7 +42,7 @@ class Passing(Failed):
         """Seconds, if the server named any."""
 
 
-class Throttled(Passing):
+class RateLimitError(Passing):
     """We are over the provider's limit."""
 
 
@@ -66,7 +66,7 @@ class Stop(UserError):
     """No request to this model can succeed until the user acts."""
 
 
-async def all_landed(steps: Iterable[Awaitable[T]]) -> list[T]:
+async def gather_all(steps: Iterable[Awaitable[T]]) -> list[T]:
     """Like `gather`, but a failure waits for the other steps, so that their replies are stored and not paid again."""
     results = await asyncio.gather(*steps, return_exceptions=True)
     if errors := [result for result in results if isinstance(result, BaseException)]:
@@ -142,9 +142,9 @@ class Backend(Settings, frozen=True, kw_only=True):
     remote: ClassVar[bool] = False
     """Whether a server gives the replies. A server may break, or get other weights, while the config stays the same."""
 
-    max_workers: Count = 32
+    max_workers: PositiveInt = 32
     """Requests in flight, over all datasets and shards."""
-    shards: Count = 1
+    shards: PositiveInt = 1
     """Inference jobs that split this model's work."""
     params: dict[str, Any] = {}
     """Request parameters, sent as given. `null` removes a dataset's parameter."""
@@ -156,22 +156,22 @@ class Backend(Settings, frozen=True, kw_only=True):
     """By default, reasoning is recognised by its form. Name your own markers, or give `false` to keep replies whole."""
     price: Price | None = None
     """With it, results show what they cost."""
-    budget: Positive | None = None
+    budget: PositiveFloat | None = None
     """The most that this model may cost, over all its entries, shards and runs in this store. Needs `price`."""
-    gpus: Whole | None = None
+    gpus: NonNegativeInt | None = None
     """GPUs for each of its jobs."""
-    cores: Count | None = None
+    cores: PositiveInt | None = None
     """Cores for each of its jobs."""
-    memory_gb: Positive | None = None
+    memory_gb: PositiveFloat | None = None
     """On a cluster, memory for each of its jobs."""
-    hours: Positive | None = None
+    hours: PositiveFloat | None = None
     """On a cluster, the time limit of each of its jobs."""
     partition: str | None = None
     """On Slurm, the partition for its jobs."""
     needs: list[str] = []
     """Files that other rules make, such as a checkpoint, where evalmake is a module of another workflow."""
 
-    def checked(self, folder: Path, where: str) -> Self:
+    def resolve(self, folder: Path, where: str) -> Self:
         """These settings with paths made absolute, or a UserError. `folder` is the config file's."""
         return self
 
@@ -204,15 +204,15 @@ class Backend(Settings, frozen=True, kw_only=True):
     def fetch(self) -> None:
         """Download what its jobs will need, for nodes with no internet."""
 
-    def lacking(self) -> str:
+    def missing_credentials(self) -> str:
         """What it would need from the environment in order to be asked, and does not have."""
         return ""
 
-    def cannot(self) -> dict[str, str]:
+    def unsupported_features(self) -> dict[str, str]:
         """What a dataset may not say, such as `images` or `method: perplexity`, each with the reason."""
         return {}
 
-    def may_run_on(self) -> bool:
+    def may_be_base_model(self) -> bool:
         """Whether it may be a base model, which has no turn to end."""
         return False
 
@@ -228,7 +228,7 @@ class Backend(Settings, frozen=True, kw_only=True):
         """One shard's part of `max_workers`."""
         return len(range(seat.shard, self.max_workers, seat.shards))
 
-    def window(self, seat: Seat) -> int:
+    def max_pending_samples(self, seat: Seat) -> int:
         """Samples begun and not finished. More than the workers, so that a wait for a retry idles none of them."""
         return 3 * self.workers(seat)
 

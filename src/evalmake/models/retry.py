@@ -20,8 +20,8 @@ from evalmake.models.base import (
     InternalError,
     Model,
     Passing,
+    RateLimitError,
     Stop,
-    Throttled,
     Unreachable,
 )
 from evalmake.records import Reply, Request
@@ -91,7 +91,7 @@ class RetryLoop:
         while True:
             try:
                 return await self._once(step)
-            except Throttled as error:
+            except RateLimitError as error:
                 await _wait(self._stopped, self._throttle_delay(error, attempts))
             except Passing as error:
                 if await self._is_outage(error, attempts):
@@ -113,7 +113,7 @@ class RetryLoop:
             self._saw_server_up(sent)
             return result
 
-    def _throttle_delay(self, error: Throttled, attempts: _Attempts) -> float:
+    def _throttle_delay(self, error: RateLimitError, attempts: _Attempts) -> float:
         attempts.throttles += 1
         attempts.first_throttle = attempts.first_throttle or time.monotonic()
         delay = backoff(attempts.throttles + 2) if error.wait is None else error.wait

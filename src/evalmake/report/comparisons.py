@@ -8,10 +8,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from evalmake.errors import UserError, suggest
-from evalmake.report.sheet import Sheet
-from evalmake.report.summary import Entry, read_summary
+from evalmake.plan.paths import ResultPaths
+from evalmake.report.score_table import ScoreTable
+from evalmake.report.summary import SummaryEntry, read_summary
 from evalmake.report.tables import write_csv
-from evalmake.run.layout import Results
 
 SIGNIFICANT = 0.05
 _LEAST_PAIRED_OF_A = 0.9
@@ -58,7 +58,7 @@ class Side:
     label: str = ""
     """What to call it, if not by the model's name."""
 
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, SummaryEntry]:
         entries = read_summary(self.folder).entries
         if self.model not in (models := list(dict.fromkeys(entry.model for entry in entries))):
             raise UserError(f"{self.folder} has no model '{self.model}'. {suggest(self.model, models)}")
@@ -86,8 +86,8 @@ def compare(a: Side, b: Side) -> tuple[list[Comparison], dict[str, Skipped]]:
         if dataset in skipped:
             continue
         try:
-            sheet_a = Sheet(Results(a.folder.resolve()), entries[0][dataset])
-            sheet_b = Sheet(Results(b.folder.resolve()), entries[1][dataset])
+            sheet_a = ScoreTable(ResultPaths(a.folder.resolve()), entries[0][dataset])
+            sheet_b = ScoreTable(ResultPaths(b.folder.resolve()), entries[1][dataset])
             if difference := scorer_difference(sheet_a, sheet_b):
                 skipped[dataset] = Skipped(f"the scorers differ ({difference}). Score both sides with the same ones")
                 continue
@@ -104,7 +104,7 @@ def compare(a: Side, b: Side) -> tuple[list[Comparison], dict[str, Skipped]]:
     return comparisons, skipped
 
 
-def _gap(a: Entry, b: Entry, found: list[Comparison]) -> str:
+def _gap(a: SummaryEntry, b: SummaryEntry, found: list[Comparison]) -> str:
     """Why a drop could hide in what was left unpaired, if it could."""
     paired = {comparison.metric: comparison.n for comparison in found}
     in_b = {metric.metric: metric.n for metric in b.metrics}

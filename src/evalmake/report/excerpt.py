@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from evalmake.models.tools import spelt_out
 from evalmake.records import Prediction, Sample, ScoreRow
-from evalmake.report.sheet import Sheet
+from evalmake.report.score_table import ScoreTable
 
 T = TypeVar("T")
 
@@ -67,7 +67,7 @@ class Excerpts:
         self._datasets = datasets
         self._left = [MOST_QUESTIONS, MOST_SAMPLES, MOST_BYTES]
 
-    def add(self, sheets: list[Sheet]) -> None:
+    def add(self, sheets: list[ScoreTable]) -> None:
         first, questions = sheets[0], dict[int, msgspec.Raw]()
         most_questions, most_samples, most_bytes = (left / (self._datasets - len(self.made)) for left in self._left)
         texts, samples, size, longest = _Texts(), 0, 0, 0
@@ -89,7 +89,7 @@ class Excerpts:
         self.made.append(Excerpt(first.entry.dataset, models, metrics, len(first.ids), longest, in_order, list(texts)))
 
 
-def _most_telling_first(sheets: list[Sheet]) -> Iterator[int]:
+def _most_telling_first(sheets: list[ScoreTable]) -> Iterator[int]:
     """Kinds of question take turns, the telling ones more often, so that a rare kind is shown whole."""
     kinds: dict[tuple[str, int], array[int]] = defaultdict(lambda: array("q"))
     headlines = zip(*(next(iter(sheet.values.values())) for sheet in sheets), strict=True)
@@ -150,7 +150,7 @@ class _Rows(Generic[T]):
 
 
 class _Reader:
-    def __init__(self, sheet: Sheet, texts: _Texts, files: ExitStack) -> None:
+    def __init__(self, sheet: ScoreTable, texts: _Texts, files: ExitStack) -> None:
         results, entry = sheet.results, sheet.entry
         self._columns, self._texts, self._repeats = sheet.values.values(), texts, entry.provenance["task"]["repeats"]
         shards = [results.predictions(entry.model, entry.dataset, shard) for shard in range(entry.shards)]

@@ -11,18 +11,18 @@ import numpy as np
 
 from evalmake import plugins
 from evalmake.files import read_json, read_lines
+from evalmake.progress.metrics import DatasetResult
 from evalmake.records import Prediction, RowHashes, ScoreRow
-from evalmake.report.sheet import Sheet
-from evalmake.run.result import Result
+from evalmake.report.score_table import ScoreTable
 from evalmake.scoring import scorers
-from evalmake.scoring.statistics import Labels
+from evalmake.stats.intervals import Labels
 
 _NAMING_ROWS = ("config", "split", "files", "table", "id")
 """The keys that, besides the data, decide which row an id names."""
 _UNPAIRED = -1
 
 
-def shared_questions(a: Sheet, b: Sheet) -> tuple[Labels, Labels]:
+def shared_questions(a: ScoreTable, b: ScoreTable) -> tuple[Labels, Labels]:
     """The places in each sheet of the questions that they share."""
     if a.results == b.results:
         return np.arange(len(a.ids)), np.arange(len(b.ids))
@@ -39,7 +39,7 @@ def shared_questions(a: Sheet, b: Sheet) -> tuple[Labels, Labels]:
     return places, found[places]
 
 
-def _with_ids(keys: list[int], sheet: Sheet) -> list[int]:
+def _with_ids(keys: list[int], sheet: ScoreTable) -> list[int]:
     return [hash((key, str(name))) for key, name in zip(keys, sheet.ids, strict=True)]
 
 
@@ -55,7 +55,7 @@ def _pair(keys_a: list[int], keys_b: list[int], partners: "array[int]", taken: b
             taken[partners[place]] = True
 
 
-def _keys(a: Sheet, b: Sheet) -> Iterator[tuple[list[int], list[int]]]:
+def _keys(a: ScoreTable, b: ScoreTable) -> Iterator[tuple[list[int], list[int]]]:
     """Ways to recognize a question, the surest first. Each gives a key for every question, and includes its target."""
 
     def of_both(key: Callable[[ScoreRow], Hashable]) -> tuple[list[int], list[int]]:
@@ -75,7 +75,7 @@ def _keys(a: Sheet, b: Sheet) -> Iterator[tuple[list[int], list[int]]]:
     yield _prompt_keys(a), _prompt_keys(b)
 
 
-def _first_rows(sheet: Sheet) -> Iterator[ScoreRow]:
+def _first_rows(sheet: ScoreTable) -> Iterator[ScoreRow]:
     rows = read_lines(sheet.results.scores(sheet.entry.model, sheet.entry.dataset), ScoreRow)
     return (row for row in rows if not row.repeat and not row.rotation)
 
@@ -85,15 +85,15 @@ def _hashes(row: ScoreRow) -> RowHashes:
     return row.hashes
 
 
-def _columns(sheet: Sheet) -> set[str]:
+def _columns(sheet: ScoreTable) -> set[str]:
     return {column for row in _first_rows(sheet) for column in _hashes(row).columns}
 
 
-def _same_settings(a: Sheet, b: Sheet, *keys: str) -> bool:
+def _same_settings(a: ScoreTable, b: ScoreTable, *keys: str) -> bool:
     return all(a.entry.provenance["task"].get(key) == b.entry.provenance["task"].get(key) for key in keys)
 
 
-def _prompt_keys(sheet: Sheet) -> list[int]:
+def _prompt_keys(sheet: ScoreTable) -> list[int]:
     entry, prompts = sheet.entry, dict[str | int, int]()
     for shard in range(entry.shards):
         for row in read_lines(sheet.results.predictions(entry.model, entry.dataset, shard), Prediction):
@@ -105,7 +105,7 @@ def _prompt_keys(sheet: Sheet) -> list[int]:
     return [hash((repr(row.target), prompts.get(row.id))) for row in _first_rows(sheet)]
 
 
-def scorer_difference(a: Sheet, b: Sheet) -> str:
+def scorer_difference(a: ScoreTable, b: ScoreTable) -> str:
     """How the two sides' scorers differ, if they do. B may have more at the end of its list."""
     if a.results == b.results:
         return ""
@@ -125,11 +125,11 @@ def scorer_difference(a: Sheet, b: Sheet) -> str:
     return ""
 
 
-def _changed_files(a: Sheet, b: Sheet) -> list[str]:
+def _changed_files(a: ScoreTable, b: ScoreTable) -> list[str]:
     """The files that a user's scorer read on both sides, and that differ. They are known by name, not by folder."""
     sides = []
     for sheet in (a, b):
-        result = read_json(sheet.results.metrics(sheet.entry.model, sheet.entry.dataset), Result)
+        result = read_json(sheet.results.metrics(sheet.entry.model, sheet.entry.dataset), DatasetResult)
         versions: dict[str, set[str]] = defaultdict(set)
         for path, version in (result.files_read if result else {}).items():
             if PurePath(path).suffix:  # A folder's listing changes for reasons that do not concern the scorer.

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable
 from itertools import accumulate
 
-from evalmake.run.status import Meter
-from evalmake.run.suspect import likely_cause
+from evalmake.progress.status import UsageMeter
+from evalmake.store.suspect import likely_cause
 
 _FINGERPRINTS_SHOWN = 4
 
@@ -17,7 +17,7 @@ def dates(times: Iterable[int]) -> str:
     return " to ".join(days)
 
 
-def server_notes(meter: Meter, judge: str) -> list[str]:
+def server_notes(meter: UsageMeter, judge: str) -> list[str]:
     """Signs that the server was broken, or did not hold one model all along. `judge` is empty for the model itself."""
     notes = [_fingerprint_note(meter)]
     if not judge:
@@ -25,7 +25,7 @@ def server_notes(meter: Meter, judge: str) -> list[str]:
     return [f"judge {judge}: {note}" if judge else note for note in notes if note]
 
 
-def _fingerprint_note(meter: Meter) -> str:
+def _fingerprint_note(meter: UsageMeter) -> str:
     """Replicas of one model have different fingerprints at the same time. A new model has a new one from then on."""
     if len(meter.fingerprints) < 2:
         return ""

@@ -12,10 +12,10 @@ import msgspec
 
 from evalmake import __version__
 from evalmake.config.task import Task
-from evalmake.files import replacing
+from evalmake.files import atomic_write
 from evalmake.report.comparisons import Comparison, as_row
 from evalmake.report.excerpt import MOST_TRIES, Excerpt
-from evalmake.report.summary import Entry, Summary
+from evalmake.report.summary import Summary, SummaryEntry
 from evalmake.report.withheld import shareable_provenance
 from evalmake.secrets import redacted_json
 
@@ -45,11 +45,11 @@ def write_page(path: Path, summary: Summary, comparisons: list[Comparison], exce
     }
     hashes = {f"{name}_hash": _base64(hashlib.sha256(text.encode()).digest()) for name, text in code.items()}
     template = Template((_WEB / "page.html").read_text("utf-8"))
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(template.substitute(code | hashes, overview=_embed(overview), excerpts=_embed(excerpts)).encode())
 
 
-def _entry(entry: Entry, discreet: bool) -> dict[str, Any]:
+def _entry(entry: SummaryEntry, discreet: bool) -> dict[str, Any]:
     shown: dict[str, Any] = msgspec.to_builtins(entry)
     for metric, fields in zip(entry.metrics, shown["metrics"], strict=True):
         fields["note"] = entry.notes(metric)

@@ -7,19 +7,19 @@ import msgspec
 import numpy as np
 
 from evalmake.config.task import Task
-from evalmake.report import paired
 from evalmake.report.comparisons import Comparison
 from evalmake.report.matching import shared_questions
-from evalmake.report.sheet import Sheet
-from evalmake.report.summary import Entry
+from evalmake.report.score_table import ScoreTable
+from evalmake.report.summary import SummaryEntry
+from evalmake.scoring.aggregate import question_counts
 from evalmake.scoring.base import parse_scorer
-from evalmake.scoring.card import Card
-from evalmake.scoring.design import Design, design_of, merge_clusters, sampling_weights
-from evalmake.scoring.statistics import Floats, Labels
-from evalmake.scoring.tally import question_counts
+from evalmake.scoring.scorer_set import ScorerSet
+from evalmake.stats import paired
+from evalmake.stats.design import Design, design_of, merge_clusters, sampling_weights
+from evalmake.stats.intervals import Floats, Labels
 
 
-def compare_sheets(a: Sheet, b: Sheet, names: tuple[str, str]) -> Iterator[Comparison]:
+def compare_sheets(a: ScoreTable, b: ScoreTable, names: tuple[str, str]) -> Iterator[Comparison]:
     places_a, places_b = shared_questions(a, b)
     if not len(places_a):
         return
@@ -66,7 +66,7 @@ def compare_sheets(a: Sheet, b: Sheet, names: tuple[str, str]) -> Iterator[Compa
         )
 
 
-def _weights(*sides: tuple[Sheet, Design, Labels]) -> Floats | None:
+def _weights(*sides: tuple[ScoreTable, Design, Labels]) -> Floats | None:
     """The weights of the shared questions, from a side that `limit` drew. The smaller draw decides which are shared."""
     drawn = [side for side in sides if all(side[0].subset_sizes)]
     if not drawn:
@@ -76,7 +76,7 @@ def _weights(*sides: tuple[Sheet, Design, Labels]) -> Floats | None:
     return sampling_weights(subsets, np.asarray(sheet.subset_sizes)[present], design.unreached)
 
 
-def _note(a: Sheet, b: Sheet, shared: int, macro: bool) -> str:
+def _note(a: ScoreTable, b: ScoreTable, shared: int, macro: bool) -> str:
     notes = ["macro average"] if macro else []
     if shared < max(len(a.ids), len(b.ids)):
         notes.append(f"{shared} shared, of {len(a.ids)} and {len(b.ids)} questions")
@@ -85,8 +85,8 @@ def _note(a: Sheet, b: Sheet, shared: int, macro: bool) -> str:
     return "; ".join(notes)
 
 
-def _corpus(entry: Entry, metric: str) -> Callable[[list[float]], float]:
+def _corpus(entry: SummaryEntry, metric: str) -> Callable[[list[float]], float]:
     """The scorer's own formula. Judges and users' functions have no counts, and may need files that are gone."""
     task, choices = msgspec.convert(entry.provenance["task"], Task), entry.provenance["scorers"]
     plain = [choice for choice in choices if choice["name"] != "judge" and "function" not in choice]
-    return Card(task, [parse_scorer(choice, task, Path(), entry.dataset) for choice in plain]).corpus(metric)
+    return ScorerSet(task, [parse_scorer(choice, task, Path(), entry.dataset) for choice in plain]).corpus(metric)

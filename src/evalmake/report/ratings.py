@@ -6,12 +6,12 @@ from itertools import groupby
 import numpy as np
 
 from evalmake.files import read_lines
+from evalmake.plan.paths import ResultPaths
 from evalmake.records import Metric, ScoreRow
-from evalmake.run.layout import Results
-from evalmake.scoring import statistics
-from evalmake.scoring.design import design_of, merge_clusters
-from evalmake.scoring.questions import Columns
-from evalmake.scoring.statistics import Floats
+from evalmake.stats import intervals
+from evalmake.stats.design import design_of, merge_clusters
+from evalmake.stats.intervals import Floats
+from evalmake.stats.questions import Columns
 
 
 def bradley_terry(wins: Floats) -> Floats:
@@ -32,7 +32,7 @@ def bradley_terry(wins: Floats) -> Floats:
     return 1000 + centred * 400 / float(np.log(10))
 
 
-def ratings(results: Results, dataset: str, models: list[str], rivals: list[str], rows: int) -> list[Metric]:
+def ratings(results: ResultPaths, dataset: str, models: list[str], rivals: list[str], rows: int) -> list[Metric]:
     """Each model's rating, with a bootstrap over questions. `rows` is the dataset's size before any `limit`."""
     sheets = [_read(results, model, dataset) for model in models]
     designs = [design_of(sheet, rows) for sheet in sheets]
@@ -48,15 +48,16 @@ def ratings(results: Results, dataset: str, models: list[str], rivals: list[str]
             wins[judged, j, i] = 1 - shares[judged]
     if (weights := designs[0].weights) is not None:
         wins *= (weights / weights.mean())[:, None, None]
-    draws = statistics.resampled_sums(wins.reshape(len(wins), -1), clusters)
+    draws = intervals.resampled_sums(wins.reshape(len(wins), -1), clusters)
     resampled = bradley_terry(draws.reshape(-1, *wins.shape[1:])) if len(draws) else np.empty((0, len(models)))
     values = bradley_terry(wins.sum(0))
     return [
-        statistics.around(float(v), resampled[:, i]).metric("bt_rating", len(wins), {}) for i, v in enumerate(values)
+        intervals.bootstrap_interval(float(v), resampled[:, i]).metric("bt_rating", len(wins), {})
+        for i, v in enumerate(values)
     ]
 
 
-def _read(results: Results, model: str, dataset: str) -> Columns:
+def _read(results: ResultPaths, model: str, dataset: str) -> Columns:
     columns = Columns((), "")
     for _, rows in groupby(read_lines(results.scores(model, dataset), ScoreRow), lambda row: row.id):
         columns.add(list(rows))

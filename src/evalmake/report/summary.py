@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from evalmake.data.downloads import is_private
 from evalmake.errors import UserError
 from evalmake.files import read_json
+from evalmake.plan.paths import ResultPaths
+from evalmake.plan.plan import Plan
+from evalmake.plan.samples import SamplesInfo
+from evalmake.progress.metrics import DatasetResult
+from evalmake.progress.status import UsageMeter, statuses_of
 from evalmake.records import UNSCORED, Metric
 from evalmake.report.origin import server_notes
-from evalmake.run.layout import Results
-from evalmake.run.plan import Plan
-from evalmake.run.prepare import Prepared
-from evalmake.run.result import Result
-from evalmake.run.spending import ledgers
-from evalmake.run.status import Meter, statuses_of
+from evalmake.store.spending import ledgers
 
 _CALLED_OUT = 0.05
 """A larger share of truncated or over-long samples comes with advice."""
@@ -28,11 +28,11 @@ class Spending(Struct, frozen=True):
     """By the model itself, or by a judge on its behalf."""
 
     judge: str
-    meter: Meter
+    meter: UsageMeter
     cost: float | None
 
 
-class Entry(Struct, kw_only=True):
+class SummaryEntry(Struct, kw_only=True):
     """One model on one dataset."""
 
     model: str
@@ -93,7 +93,7 @@ class Summary(Struct, frozen=True):
     """`summary.json`."""
 
     run: str
-    entries: list[Entry]
+    entries: list[SummaryEntry]
     groups: list[Group]
     spent: float = 0
     """What the store says has been paid for these models and judges, whether or not these scores use it."""
@@ -104,12 +104,12 @@ class Summary(Struct, frozen=True):
 
 
 def read_summary(folder: Path) -> Summary:
-    if summary := read_json(Results(folder).summary, Summary):
+    if summary := read_json(ResultPaths(folder).summary, Summary):
         return summary
     raise UserError(f"{folder} holds no summary. Name a results folder whose run has been scored.")
 
 
-def summarize(plan: Plan, results: dict[tuple[str, str], Result | None]) -> Summary:
+def summarize(plan: Plan, results: dict[tuple[str, str], DatasetResult | None]) -> Summary:
     entries = {pair: _entry(plan, *pair, result) for pair, result in results.items()}
     for dataset, scorers in plan.config.scorers.items():
         rivals = next(filter(None, (scorer.rivals() for scorer in scorers)), [])
@@ -130,7 +130,7 @@ def summarize(plan: Plan, results: dict[tuple[str, str], Result | None]) -> Summ
     return Summary(plan.id, list(entries.values()), groups, sum(ledger.spent() for ledger in paid.values()))
 
 
-def _entry(plan: Plan, model: str, dataset: str, result: Result | None) -> Entry:
+def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -> SummaryEntry:
     config, task = plan.config, plan.config.datasets[dataset]
     statuses = statuses_of(plan, model, dataset)
     metrics, error = (result.metrics, result.error) if result else ([], "")
@@ -148,13 +148,13 @@ def _entry(plan: Plan, model: str, dataset: str, result: Result | None) -> Entry
         n, card = _as_questions(plan, dataset, replies), plan.card(model, dataset)
         metrics = [Metric(metric=name, n=n, outcomes=outcomes) for name in card.names or [card.scorers[0].name()]]
 
-    def spending(judge: str, meter: Meter) -> Spending:
+    def spending(judge: str, meter: UsageMeter) -> Spending:
         price = (config.judges[judge] if judge else config.models[model]).price
         unmetered = meter.replies and not (meter.usage.input_tokens or meter.usage.output_tokens)
         return Spending(judge, meter, price.of(meter.usage) if price and not unmetered else None)
 
-    meters = {"": Meter.total(status.meter for status in statuses)} | (result.judges if result else {})
-    return Entry(
+    meters = {"": UsageMeter.total(status.meter for status in statuses)} | (result.judges if result else {})
+    return SummaryEntry(
         model=model,
         dataset=dataset,
         method=task.method,
@@ -175,13 +175,13 @@ def _entry(plan: Plan, model: str, dataset: str, result: Result | None) -> Entry
 
 def _as_questions(plan: Plan, dataset: str, replies: int) -> int:
     """How many whole questions so many replies amount to, since a question has one for each repeat and rotation."""
-    prepared = read_json(plan.results.prepared(dataset), Prepared)
+    prepared = read_json(plan.results.prepared(dataset), SamplesInfo)
     if not prepared:
         return 0
     return replies * prepared.questions // (len(prepared.lanes) * plan.config.datasets[dataset].repeats)
 
 
-def _group(members: dict[str, Entry | None]) -> list[Metric]:
+def _group(members: dict[str, SummaryEntry | None]) -> list[Metric]:
     """The mean of each metric that all members have. Never computed from missing parts."""
     entries = [entry for entry in members.values() if entry and not entry.error]
     if lacking := [name for name, entry in members.items() if not entry or entry.error]:
@@ -195,9 +195,9 @@ def _group(members: dict[str, Entry | None]) -> list[Metric]:
     return [_mean(name, entries, parts) for name, parts in (shared or {"mean": firsts}).items()]
 
 
-def _mean(name: str, entries: list[Entry], parts: list[Metric]) -> Metric:
+def _mean(name: str, entries: list[SummaryEntry], parts: list[Metric]) -> Metric:
     """The group's row for one metric of each of its datasets, with their notes."""
-    from evalmake.scoring.statistics import Estimate, average
+    from evalmake.stats.intervals import Estimate, average
 
     if lacking := [entry.dataset for entry, part in zip(entries, parts, strict=True) if part.value is None]:
         return Metric(metric=name, note=f"lacks {', '.join(lacking)}")

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from evalmake.files import replacing
+from evalmake.files import atomic_write
+from evalmake.plan.paths import ResultPaths
 from evalmake.records import OUTCOMES, Metric
 from evalmake.report.summary import Summary
-from evalmake.run.layout import Results
 from evalmake.secrets import redacted
 
 _NUMBERS = ("value", "stderr", "ci_low", "ci_high", "n")
@@ -26,7 +26,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object
         writer.writerow(
             f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell for cell in row
         )
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(redacted(text.getvalue()).encode())
 
 
@@ -88,7 +88,7 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*|<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
-def write_tables(results: Results, summary: Summary) -> None:
+def write_tables(results: ResultPaths, summary: Summary) -> None:
     entries = summary.entries
     write_csv(results.root / "summary.csv", COLUMNS, headline_rows(summary))
 
@@ -101,5 +101,5 @@ def write_tables(results: Results, summary: Summary) -> None:
     write_csv(results.root / "usage.csv", columns, _usage(summary))
 
     lines = [HEADINGS, ["---"] * len(HEADINGS), *(map(_markdown, row) for row in in_words(summary))]
-    with replacing(results.root / "summary.md") as file:
+    with atomic_write(results.root / "summary.md") as file:
         file.write(redacted("".join(f"| {' | '.join(line)} |\n" for line in lines)).encode())

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from evalmake.report.summary import Entry
+from evalmake.report.summary import SummaryEntry
 
 _NEVER_ITEMS = ("name", "task", "version", "title", "paper", "license", "shots", "choice_order", "average", "params")
 """Settings that a private dataset may show. Any other text, such as a template or a rubric, may quote an item."""
 
 
-def shareable_provenance(entry: Entry) -> dict[str, Any]:
+def shareable_provenance(entry: SummaryEntry) -> dict[str, Any]:
     provenance = entry.provenance
     if not entry.private or not provenance:
         return provenance

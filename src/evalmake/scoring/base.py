@@ -10,7 +10,7 @@ from evalmake import plugins
 from evalmake.config.settings import Settings, parse
 from evalmake.config.task import Task
 from evalmake.errors import UserError
-from evalmake.models.base import WEIGHING
+from evalmake.models.base import LOGPROB_METHODS
 from evalmake.records import Prediction, Reply, Request, Sample, Score
 from evalmake.scoring import scorers
 from evalmake.scoring.scorer_workers import ScorerWorkers
@@ -25,7 +25,7 @@ _BOUNDS = {
 }
 
 
-class Panel(Protocol):
+class ScoringContext(Protocol):
     """What a scorer may consult about the row in hand."""
 
     model: str
@@ -52,14 +52,14 @@ class Scorer(Settings, frozen=True, kw_only=True):
     def name(self) -> str:
         return type(self).__module__.rpartition(".")[2]
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         """These settings with paths made absolute, or a UserError if they cannot score the task."""
         return self
 
     def metrics(self) -> list[str]:
         return ["accuracy"]
 
-    def at_once(self) -> int:
+    def concurrency(self) -> int:
         """Samples to score side by side. More than one suits a scorer that waits for another process or a judge."""
         return 1
 
@@ -103,7 +103,7 @@ class Scorer(Settings, frozen=True, kw_only=True):
 
     # The rest is for scorers that consult other models.
 
-    async def grade(self, sample: Sample, prediction: Prediction, panel: Panel) -> Score:
+    async def grade(self, sample: Sample, prediction: Prediction, panel: ScoringContext) -> Score:
         return await self.score(sample, prediction)
 
     def among(self, judges: Mapping[str, object], models: Collection[str], runners: list[str], where: str) -> Self:
@@ -124,8 +124,8 @@ def parse_scorer(choice: object, task: Task, folder: Path, where: str) -> Scorer
         name, options = "python", {"function": name, **options}
     if task.method == "loglikelihood" and name in ("choice", "exact"):
         name = "likelihood"
-    scorer: Scorer = parse(plugins.find(scorers, name, where).SCORER, options, where).checked(task, folder, where)
-    if task.method in WEIGHING and name not in ("likelihood", "perplexity", "python"):
+    scorer: Scorer = parse(plugins.find(scorers, name, where).SCORER, options, where).resolve(task, folder, where)
+    if task.method in LOGPROB_METHODS and name not in ("likelihood", "perplexity", "python"):
         raise UserError(f"{where}: `{name}` scores text, which `method: {task.method}` does not give. Remove the key.")
     if scorer.needs_target and not task.target:
         raise UserError(f'{where}: `{name}` needs the dataset\'s `target`, as in `target: "{{{{ answer }}}}"`.')

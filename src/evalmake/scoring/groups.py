@@ -1,10 +1,10 @@
 """Whether the datasets of a group can be averaged, as far as the config tells."""
 
 from evalmake.errors import UserError
-from evalmake.scoring.card import Card
+from evalmake.scoring.scorer_set import ScorerSet
 
 
-def check_group(members: dict[str, Card], where: str) -> None:
+def check_group(members: dict[str, ScorerSet], where: str) -> None:
     """A group is the mean of each metric that its datasets share, or else of their first metrics."""
     cards = list(members.values())
     shared = [name for name in cards[0].names if all(name in card.names for card in cards)]
@@ -31,7 +31,7 @@ def check_group(members: dict[str, Card], where: str) -> None:
                 )
 
 
-def _first_may_be_better_low(card: Card) -> bool:
+def _first_may_be_better_low(card: ScorerSet) -> bool:
     """A user's function names its metrics only when it runs, so any that it lists as better low may be its first."""
     scorer = card.scorers[0]
     if metrics := scorer.metrics():

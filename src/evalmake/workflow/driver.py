@@ -16,12 +16,12 @@ from typing import Any, ClassVar, NamedTuple
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, describe, suggest
 from evalmake.files import BUNDLED
-from evalmake.run.begin import begin
-from evalmake.run.config import parse_config
-from evalmake.run.lock import locked
-from evalmake.run.plan import RUN_VARIABLE, Job, frozen_plan, make_plan
-from evalmake.run.select import Selection
+from evalmake.plan.config import parse_config
+from evalmake.plan.plan import RUN_VARIABLE, Job, frozen_plan, make_plan
+from evalmake.progress.lock import locked
+from evalmake.progress.selection import Selection
 from evalmake.secrets import redact_output
+from evalmake.stages.prepare import begin
 from evalmake.workflow.internals import Scheduler, Workflow
 from evalmake.workflow.log_events import ScreenFilter
 from evalmake.workflow.monitor import Monitor
@@ -160,7 +160,7 @@ class Driver:
     def _limit_local_resources(self) -> None:
         self._internals.limit_resource("waiting_jobs", _WAITING_JOBS)
         if most := max((int(job.resources.get("gpu", 0)) for job in self.plan.jobs.values()), default=0):
-            from evalmake.models.engine.machine import gpus
+            from evalmake.machine import gpus
 
             self._internals.limit_resource("gpu", max(gpus(), most))
 
@@ -205,8 +205,8 @@ class Driver:
             if not self._monitor.has_job("summarize"):
                 return
             if not succeeded:
-                from evalmake.report.publish import publish
-                from evalmake.run.score import score_all
+                from evalmake.stages.score import score_all
+                from evalmake.stages.summarize import publish
 
                 if not self._monitor.interrupted:
                     asyncio.run(score_all(self.plan, self.plan.to_score))

@@ -9,10 +9,10 @@ from types import FrameType
 
 from evalmake.files import read_json, write_json
 from evalmake.liveness import Process
-from evalmake.run.heartbeat import GivenUp, Heartbeat, Queue, Vigil
-from evalmake.run.plan import Job, Plan
-from evalmake.run.result import current_result
-from evalmake.run.status import Status, read_status
+from evalmake.plan.plan import Job, Plan
+from evalmake.progress.heartbeat import GivenUp, Heartbeat, HeartbeatChecker, Queue
+from evalmake.progress.metrics import current_result
+from evalmake.progress.status import Status, read_status
 from evalmake.workflow.internals import Scheduler
 from evalmake.workflow.log_events import JobEvents
 from evalmake.workflow.terminal import Progress
@@ -43,7 +43,7 @@ class Monitor:
         self._live = dict.fromkeys(sorted(scheduler.jobs), 1)
         """The jobs that have not ended for good, with the attempt that each is on."""
         self._ending: set[str] = set()
-        self._vigil = Vigil(plan)
+        self._vigil = HeartbeatChecker(plan)
         self._progress = Progress(plan)
         self._process = Process.this()
         self._queue: Queue | None = None

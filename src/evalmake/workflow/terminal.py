@@ -9,13 +9,13 @@ from datetime import timedelta
 
 from evalmake.errors import UserError
 from evalmake.files import read_json
+from evalmake.plan.paths import ResultPaths
+from evalmake.plan.plan import Plan
+from evalmake.progress.heartbeat import Heartbeat
 from evalmake.report.origin import dates
 from evalmake.report.summary import Summary
 from evalmake.report.tables import HEADINGS, in_words
-from evalmake.report.text import aligned, printable
-from evalmake.run.heartbeat import Heartbeat
-from evalmake.run.layout import Results
-from evalmake.run.plan import Plan
+from evalmake.terminal_text import aligned, printable
 
 _RATE_SECONDS = 20
 _DATASETS_SHOWN = 4
@@ -191,7 +191,7 @@ def _costs(summary: Summary) -> list[str]:
     ]
 
 
-def print_table(results: Results) -> None:
+def print_table(results: ResultPaths) -> None:
     if not (summary := read_json(results.summary, Summary)):
         return
     rows = [HEADINGS, *in_words(summary)]

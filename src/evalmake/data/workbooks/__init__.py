@@ -13,13 +13,13 @@ from itertools import takewhile
 from typing import IO
 
 from evalmake.data.bad_rows import BadRow
-from evalmake.data.tables import HEAD, Cells, Layout, RawRows, Records, find_header, table_rows
-from evalmake.data.values import fold
+from evalmake.data.tables import HEAD, Cells, RawRows, Records, TableOptions, find_header, table_rows
+from evalmake.data.values import normalize_column
 from evalmake.data.workbooks.sheet import Sheet
 from evalmake.errors import UserError
 
 
-def workbook_rows(file: IO[bytes], layout: Layout) -> RawRows:
+def workbook_rows(file: IO[bytes], layout: TableOptions) -> RawRows:
     with _open_sheets(file) as sheets:
         heads = {sheet.name: head for sheet in sheets if any(map(any, head := _head(sheet)))}
         if not heads:
@@ -66,7 +66,7 @@ def _resized(cells: Cells, width: int) -> Cells:
     return cells[:width] + [""] * (width - len(cells))
 
 
-def _choose(sheets: list[Sheet], heads: dict[str, list[Cells]], layout: Layout) -> Sheet:
+def _choose(sheets: list[Sheet], heads: dict[str, list[Cells]], layout: TableOptions) -> Sheet:
     by_name = {sheet.name: sheet for sheet in sheets}
     if layout.table:
         return by_name[layout.choose(list(by_name), "sheets")]
@@ -81,13 +81,15 @@ def _choose(sheets: list[Sheet], heads: dict[str, list[Cells]], layout: Layout) 
     return chosen
 
 
-def _check_is_no_rival(name: str, head: list[Cells], chosen: str, chosen_head: list[Cells], layout: Layout) -> None:
+def _check_is_no_rival(
+    name: str, head: list[Cells], chosen: str, chosen_head: list[Cells], layout: TableOptions
+) -> None:
     """A sheet that has nearly the columns of the chosen one probably holds questions too."""
     wanted = [cell for cell in chosen_head[find_header(chosen_head, layout).start] if layout.hits([cell])]
     fit = find_header(head, layout)
-    header = [fold(cell[:200]) for cell in head[fit.start]]
-    missing = [column for column in wanted if fold(column) not in header]
-    all_misspelt = all(get_close_matches(fold(column), header, cutoff=0.75) for column in missing)
+    header = [normalize_column(cell[:200]) for cell in head[fit.start]]
+    missing = [column for column in wanted if normalize_column(column) not in header]
+    all_misspelt = all(get_close_matches(normalize_column(column), header, cutoff=0.75) for column in missing)
     # A sheet that explains the columns names them in several rows.
     named_in_one_row = layout.hits(cell for cells in head for cell in cells) == fit.hits
     if missing and (all_misspelt or (len(missing) <= fit.hits and named_in_one_row)):

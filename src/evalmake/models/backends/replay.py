@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from evalmake.config.settings import existing_file
 from evalmake.data.bad_rows import gathering
 from evalmake.data.rows import numbered_rows
-from evalmake.data.tables import Layout
+from evalmake.data.tables import TableOptions
 from evalmake.data.values import Row, column, column_name, text
 from evalmake.errors import UserError
 from evalmake.files import sha256_of
@@ -47,7 +47,7 @@ class Replay(Backend, frozen=True, kw_only=True):
     encoding: str | None = None
     """The encoding of that file if it is not Unicode, such as `cp1252`."""
 
-    def checked(self, folder: Path, where: str) -> Self:
+    def resolve(self, folder: Path, where: str) -> Self:
         return replace(self, replay=str(existing_file(self.replay, folder, f"{where}.replay")))
 
     def check_files(self) -> None:
@@ -56,7 +56,7 @@ class Replay(Backend, frozen=True, kw_only=True):
     def identity(self) -> dict[str, Any]:
         return {"replay": sha256_of(Path(self.replay)), "encoding": self.encoding}
 
-    def cannot(self) -> dict[str, str]:
+    def unsupported_features(self) -> dict[str, str]:
         return dict.fromkeys([*LIKELIHOODS, "scorer: tool_calls"], "a replay holds text alone")
 
     @asynccontextmanager
@@ -74,7 +74,9 @@ class Replay(Backend, frozen=True, kw_only=True):
 
     def _read(self) -> dict[_Key, str]:
         responses: dict[_Key, str] = {}
-        layout = Layout(wanted=frozenset(_COLUMNS), encoding=self.encoding, checked=frozenset(_COLUMNS + _NUMBERS))
+        layout = TableOptions(
+            wanted=frozenset(_COLUMNS), encoding=self.encoding, checked=frozenset(_COLUMNS + _NUMBERS)
+        )
         with gathering() as bad_rows:
             for number, row in numbered_rows(Path(self.replay), layout):
                 try:

@@ -24,7 +24,7 @@ class Bleu(Scorer, frozen=True, kw_only=True):
     """sacrebleu's tokenizer. `auto` goes by each target: `zh` for Chinese, `char` for other scripts without spaces,
     such as Japanese and Thai, and otherwise `13a`."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         language, _, mecab = self.tokenize.partition("-")
         if mecab:
             try:

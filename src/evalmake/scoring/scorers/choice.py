@@ -16,7 +16,7 @@ class Choice(Scorer, frozen=True, kw_only=True):
     multiple: bool = False
     """For "choose all that apply": the reply must name every choice of the target, and no other."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         if not task.choices:
             raise UserError(f"{where}: `choice` needs the dataset's `choices`.")
         return self

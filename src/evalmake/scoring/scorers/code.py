@@ -12,17 +12,17 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
+from evalmake import machine
 from evalmake.data.templates import render
 from evalmake.errors import UserError
-from evalmake.models.engine import machine
 from evalmake.records import Prediction, Sample, Score
+from evalmake.sandbox import bubblewrap
+from evalmake.sandbox.instrument import compile_tests
+from evalmake.sandbox.runner import NO_ASSERTIONS
+from evalmake.sandbox.syntax import BUILTINS, can_vary, last_name, names_of
 from evalmake.scoring.base import Scorer
 from evalmake.scoring.extract.blocks import parse, parse_stub
 from evalmake.scoring.extract.program import FUNCTIONS, IMPORTS, assigned_names, take_program
-from evalmake.scoring.sandbox import bubblewrap
-from evalmake.scoring.sandbox.instrument import compile_tests
-from evalmake.scoring.sandbox.runner import NO_ASSERTIONS
-from evalmake.scoring.sandbox.syntax import BUILTINS, can_vary, last_name, names_of
 
 _CORES = machine.cores()
 # One pool for all datasets, so that together they run a program for each core.
@@ -63,7 +63,7 @@ class Code(Scorer, frozen=True, kw_only=True):
     def runs_programs(self) -> bool:
         return True
 
-    def at_once(self) -> int:
+    def concurrency(self) -> int:
         # More than the pool runs, so that one slow program leaves no core idle.
         return 16 * _CORES
 

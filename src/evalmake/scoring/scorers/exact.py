@@ -24,7 +24,7 @@ class Exact(Scorer, frozen=True, kw_only=True):
     after: str | list[str] = []
     """Take what follows the last of these texts, to the end of its line."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         if not all(self._markers()):
             raise UserError(f"{where}.after: an empty text marks nothing. Give one such as 'Answer:'.")
         return self

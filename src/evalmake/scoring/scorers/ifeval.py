@@ -10,7 +10,7 @@ from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer
 from evalmake.scoring.extract.structure import without_tokens
-from evalmake.scoring.instructions.checks import CHECKS, identifier
+from evalmake.scoring.ifeval.checks import CHECKS, identifier
 
 
 class Ifeval(Scorer, frozen=True, kw_only=True):

@@ -7,18 +7,18 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from msgspec.structs import replace
 
-from evalmake.config.settings import Count
+from evalmake.config.settings import PositiveInt
 from evalmake.config.task import Task
 from evalmake.data.templates import render, render_value
 from evalmake.data.values import text
 from evalmake.errors import UserError, suggest
 from evalmake.files import digest
-from evalmake.models.base import all_landed
+from evalmake.models.base import gather_all
 from evalmake.models.tools import calling_message, spelt_out
 from evalmake.records import Message, Origin, Prediction, Reply, Request, Sample, Score, Swap
-from evalmake.scoring import verdicts
-from evalmake.scoring.base import Panel, Scorer, parse_scorer, targets
-from evalmake.scoring.card import at_turn
+from evalmake.scoring.base import Scorer, ScoringContext, parse_scorer, targets
+from evalmake.scoring.judge import verdicts
+from evalmake.scoring.scorer_set import at_turn
 
 _BRIEFS = {
     "correct": "Decide whether the response reaches the same final answer as the reference (any one, if there are "
@@ -55,12 +55,12 @@ class Judge(Scorer, frozen=True, kw_only=True):
     """The lowest and highest rating."""
     baseline: str | list[str] = []
     """For `pairwise`, the model or models to compare with. By default, all the others."""
-    tries: Count = 3
+    tries: PositiveInt = 3
     """How often the judge is asked for a verdict that can be read."""
     first: Any = None
     """For `correct`, a rule such as `exact`. Only what it scores as wrong goes to the judge."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         if self.mode == "correct" and not (task.target or self.reference or self.rubric):
             raise UserError(f"{where}: `mode: correct` needs the dataset's `target`, or a `rubric`.")
         if (self.first and self.mode != "correct") or (self.baseline and self.mode != "pairwise"):
@@ -104,7 +104,7 @@ class Judge(Scorer, frozen=True, kw_only=True):
     def runs_programs(self) -> bool:
         return bool(self.first and self.first.runs_programs())
 
-    def at_once(self) -> int:
+    def concurrency(self) -> int:
         return 2000  # The judge's own `max_workers` is the real limit.
 
     def fingerprint(self) -> object:
@@ -122,7 +122,7 @@ class Judge(Scorer, frozen=True, kw_only=True):
             value = value[turn : turn + 1]
         return "\n".join(filter(None, map(text, value if isinstance(value, list) else [value])))
 
-    async def grade(self, sample: Sample, prediction: Prediction, panel: Panel) -> Score:
+    async def grade(self, sample: Sample, prediction: Prediction, panel: ScoringContext) -> Score:
         if self.mode == "pairwise":
             return await self._compare(sample, prediction, panel)
         metric, response = self.metrics()[0], _response(sample, prediction)
@@ -139,8 +139,8 @@ class Judge(Scorer, frozen=True, kw_only=True):
         scores = {} if value is None else {metric: value}
         return Score(answer=response, scores=scores, reason=reason, unjudged=value is None)
 
-    async def _compare(self, sample: Sample, ours: Prediction, panel: Panel) -> Score:
-        played = await all_landed([self._play(sample, ours, rival, panel) for rival in self.baseline])
+    async def _compare(self, sample: Sample, ours: Prediction, panel: ScoringContext) -> Score:
+        played = await gather_all([self._play(sample, ours, rival, panel) for rival in self.baseline])
         games = dict(zip(self.baseline, played, strict=True))
         shares = {rival: game.share for rival, game in games.items() if game.share is not None}
         answer, reason = _response(sample, ours) or None, "\n\n".join(game.reason for game in played if game.reason)
@@ -150,7 +150,7 @@ class Judge(Scorer, frozen=True, kw_only=True):
         scores |= {f"win_rate_vs_{rival}": share for rival, share in shares.items() if len(shares) > 1}
         return Score(answer=answer, scores=scores, reason=reason, swaps=[game.swap for game in played if game.swap])
 
-    async def _play(self, sample: Sample, ours: Prediction, rival: str, panel: Panel) -> _Game:
+    async def _play(self, sample: Sample, ours: Prediction, rival: str, panel: ScoringContext) -> _Game:
         """Our response against one rival's, judged once in each order."""
         if rival == panel.model:
             return _Game(0.5)
@@ -162,14 +162,16 @@ class Judge(Scorer, frozen=True, kw_only=True):
         reference = {"reference": self._reference(sample, len(ours.earlier))}
         pairs = (_pair(sample, ours, theirs), _pair(sample, theirs, ours))
         orders = [self._ask(sample, pair | reference, panel, order) for order, pair in enumerate(pairs)]
-        (first, why), (second, why_not) = await all_landed(orders)
+        (first, why), (second, why_not) = await gather_all(orders)
         reason = f"As A, against {rival}: {why}\n\nAs B: {why_not}"
         if first is None or second is None:
             return _Game(None, reason)
         # Between equal responses there is nothing but position to go by, so they tell nothing about the judge.
         return _Game((first + 1 - second) / 2, reason, None if pairs[0] == pairs[1] else _swap(first, second))
 
-    async def _ask(self, sample: Sample, shown: dict[str, str], panel: Panel, turn: int) -> tuple[float | None, str]:
+    async def _ask(
+        self, sample: Sample, shown: dict[str, str], panel: ScoringContext, turn: int
+    ) -> tuple[float | None, str]:
         """The verdict, or None if it stays unreadable; and the judge's words."""
         kind = {"correct": verdicts.CORRECT, "pairwise": verdicts.PREFERENCE}.get(self.mode) or verdicts.rating(
             *self.scale

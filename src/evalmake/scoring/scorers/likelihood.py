@@ -18,7 +18,7 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
     mc2: bool = False
     """Report `mc2` alone: the share of the choices' probability that falls on the right ones."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> "Likelihood":
+    def resolve(self, task: Task, folder: Path, where: str) -> "Likelihood":
         if task.method != "loglikelihood":
             raise UserError(f"{where}: `likelihood` needs `method: loglikelihood`.")
         if self.mc2 and not task.choices:

@@ -3,7 +3,7 @@
 import re
 from math import gcd
 
-from evalmake.config.settings import Positive
+from evalmake.config.settings import PositiveFloat
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer, targets, verdict
@@ -23,10 +23,10 @@ _IN_BASE = re.compile(r"\d+_\{?\d+\}?")
 class Math(Scorer, frozen=True, kw_only=True):
     """The expression that the reply gives as its answer, usually in `\\boxed{}`, equals a target by math-verify."""
 
-    timeout: Positive = 5
+    timeout: PositiveFloat = 5
     """Seconds of CPU time for one comparison. An answer that takes longer is wrong."""
 
-    def at_once(self) -> int:
+    def concurrency(self) -> int:
         return algebra.WORKERS
 
     def check(self, sample: Sample) -> None:

@@ -26,7 +26,7 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
     tolerance: Annotated[float, Meta(ge=0, le=1e300)] | str = 0
     """How far off an answer may be: an amount, such as `0.01`, or a share of the target, such as `2%`."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         if isinstance(self.tolerance, str) and not re.fullmatch(r"\d*\.?\d+(?:[eE]-?\d\d?)? ?%?", self.tolerance):
             raise UserError(f"{where}.tolerance: expected an amount such as 0.01 or a share such as 2%.")
         return self

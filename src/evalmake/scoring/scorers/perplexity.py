@@ -28,7 +28,7 @@ class Perplexity(Scorer, frozen=True, kw_only=True):
     original: str | None = None
     """A template of the text whose words and bytes are counted, where the prompt is a tidied form of it."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         if task.method != "perplexity":
             raise UserError(f"{where}: `perplexity` needs `method: perplexity`.")
         return self

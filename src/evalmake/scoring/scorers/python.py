@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from evalmake import usercode
 from evalmake.config.functions import existing_function
-from evalmake.config.settings import Count, Positive
+from evalmake.config.settings import PositiveFloat, PositiveInt
 from evalmake.config.task import Task
 from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import DATASETS_AT_ONCE, Panel, Scorer, without_turn
+from evalmake.scoring.base import DATASETS_AT_ONCE, Scorer, ScoringContext, without_turn
 from evalmake.scoring.scorer_calls import call_scorer, wanted_arguments
 from evalmake.scoring.scorer_workers import TIMEOUT_OPTION
 from evalmake.workers.client import Worker
@@ -34,16 +34,16 @@ class Python(Scorer, frozen=True, kw_only=True):
     """As `file.py:function`, relative to the config file. Editing it, or a file that it imports or reads, rescores."""
     lower_is_better: list[str] = []
     """Those of its metrics, such as an error rate, by which the lower model ranks first and a rise is a drop."""
-    timeout: Positive = usercode.DEFAULT_TIMEOUT
+    timeout: PositiveFloat = usercode.DEFAULT_TIMEOUT
     """Seconds that one call may take, and so may importing its file. After that, the dataset is incomplete."""
-    max_workers: Count = DATASETS_AT_ONCE
+    max_workers: PositiveInt = DATASETS_AT_ONCE
     """Each model is scored on each dataset in a process of its own, and this many run at once. Lower it for a function
     that loads a large model."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         return replace(self, function=existing_function(self.function, folder, where))
 
-    def at_once(self) -> int:
+    def concurrency(self) -> int:
         return _ROWS_QUEUED  # So that they travel in batches. The worker still takes one at a time.
 
     def datasets_at_once(self) -> int:
@@ -72,7 +72,7 @@ class Python(Scorer, frozen=True, kw_only=True):
     def check(self, sample: Sample) -> None:
         _check_function(self.function, self.timeout)
 
-    async def grade(self, sample: Sample, prediction: Prediction, panel: Panel) -> Score:
+    async def grade(self, sample: Sample, prediction: Prediction, panel: ScoringContext) -> Score:
         worker, wanted = await panel.workers.prepare(self.function, self.timeout)
         response = prediction.response or ""
         given = {

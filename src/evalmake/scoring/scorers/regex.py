@@ -25,7 +25,7 @@ class Regex(Scorer, frozen=True, kw_only=True):
     normalize: text.Normalization = "basic"
     """As for `exact`."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         try:
             regex.compile(self.pattern)
         except regex.error as error:

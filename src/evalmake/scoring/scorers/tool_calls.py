@@ -18,7 +18,7 @@ class ToolCalls(Scorer, frozen=True, kw_only=True):
     ordered: bool = False
     """Whether several calls must come in the target's order."""
 
-    def checked(self, task: Task, folder: Path, where: str) -> Self:
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
         if task.turns:
             raise UserError(
                 f"{where}: a call ends a conversation, so give the earlier turns as `messages`, not `turns`."

@@ -1,1 +1,0 @@
-"""Talking to OpenAI-compatible servers. Imported only when a reply is missing, since `openai` is slow to import."""

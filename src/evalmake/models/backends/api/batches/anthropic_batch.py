@@ -1,0 +1,105 @@
+"""Anthropic's Message Batches, through the anthropic package."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import datetime
+from typing import Any
+
+import anthropic
+import msgspec
+
+from evalmake.models.backends.api.batches.queue import Progress, Record, Resubmit, checked, poll_interval, read_rows
+from evalmake.models.backends.api.formats import Json
+from evalmake.models.backends.api.prompt_cache import PromptCache
+from evalmake.models.backends.api.replicas import ReplicaPool, read_json
+from evalmake.models.backends.api.transports.anthropic_sdk import AnthropicTransport
+
+_CLOCK_SKEW_SECONDS = 3600
+_STATUS_OF_ERROR = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+}
+
+
+class AnthropicBatchApi:
+    """This API has no files: a batch is created with its requests in one call, and carries no name of ours."""
+
+    def __init__(self, servers: ReplicaPool, cache: PromptCache | None) -> None:
+        assert isinstance(servers.transport, AnthropicTransport)
+        self._servers = servers
+        self._transport = servers.transport
+        self._batches = servers.transport.client.messages.batches.with_raw_response
+        self._cache = cache
+        self._unsent: dict[str, list[Any]] = {}
+
+    async def upload(self, path: str, requests: dict[str, bytes]) -> str:
+        """Keeps the requests in memory. Their name is the time, which tells `find` how far back to look."""
+        name = repr(time.time())
+        self._unsent[name] = []
+        for custom_id, encoded in requests.items():
+            body = msgspec.json.decode(encoded)
+            params = self._cache.marked(body, may_split=True) if self._cache else body
+            self._unsent[name].append({"custom_id": custom_id, "params": params})
+        return name
+
+    async def create(self, record: Record) -> str:
+        if record.file not in self._unsent:
+            raise Resubmit  # The job that held the requests ended before it could send them.
+        batch = await self._call(lambda: self._batches.create(requests=self._unsent[record.file]))
+        del self._unsent[record.file]
+        return str(batch["id"])
+
+    async def find(self, record: Record) -> str | None:
+        """Another model's batch may be as large and as old as ours. Only its results tell, so they are waited for."""
+        async for batch in self._created_since(float(record.file) - _CLOCK_SKEW_SECONDS):
+            if sum(batch["request_counts"].values()) == len(record.ids):
+                began = time.monotonic()
+                while not (progress := await self.progress(batch["id"])).ended:
+                    await asyncio.sleep(poll_interval(began))
+                if progress.lines.keys() == record.ids and any(status == 200 for status, _ in progress.lines.values()):
+                    return str(batch["id"])
+        return None
+
+    async def progress(self, batch: str) -> Progress:
+        status = (await self._call(lambda: self._batches.retrieve(batch)))["processing_status"]
+        if status != "ended":
+            return Progress(status)
+        # Not from the batch's `results_url`, which could lead our key to another host.
+        path = f"/messages/batches/{batch}/results"
+        rows = checked(await self._servers.request(lambda transport: transport.send(path), read_rows))["rows"]
+        if all(row["result"]["type"] == "canceled" for row in rows):
+            return Progress(status, ended=True, failure="was cancelled")
+        return Progress(status, ended=True, lines={row["custom_id"]: _line(row["result"]) for row in rows})
+
+    async def _created_since(self, earliest: float) -> AsyncIterator[Json]:
+        """Newest first."""
+        page = await self._page(anthropic.omit)
+        while page["data"]:
+            for batch in page["data"]:
+                if datetime.fromisoformat(batch["created_at"]).timestamp() < earliest:
+                    return
+                yield batch
+            if not page.get("has_more"):
+                return
+            page = await self._page(page["data"][-1]["id"])
+
+    async def _page(self, after: str | anthropic.Omit) -> Json:
+        return await self._call(lambda: self._batches.list(limit=100, after_id=after))
+
+    async def _call(self, call: Callable[[], Awaitable[Any]]) -> Json:
+        return checked(await self._servers.request(lambda _: self._transport.raw(call()), read_json))
+
+
+def _line(result: Json) -> tuple[int, Any]:
+    """The status and body that the request would have had outside a batch."""
+    if result["type"] == "succeeded":
+        return 200, result["message"]
+    if result["type"] == "errored":
+        return _STATUS_OF_ERROR.get(result["error"].get("error", {}).get("type"), 500), result["error"]
+    return 500, {"error": f"the request was {result['type']}"}  # It was not billed, and goes in the next batch.

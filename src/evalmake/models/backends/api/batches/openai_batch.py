@@ -1,0 +1,77 @@
+"""OpenAI's Files and Batch APIs, which Azure and others also serve, through the openai package."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+import openai
+
+from evalmake.models.backends.api.batches.queue import Progress, Record, checked, read_rows
+from evalmake.models.backends.api.errors import Response
+from evalmake.models.backends.api.formats import Json
+from evalmake.models.backends.api.replicas import Read, ReplicaPool, read_json
+from evalmake.models.backends.api.transports.openai_sdk import OpenAITransport
+from evalmake.models.base import RateLimitError
+
+_FILE_NOT_READY = re.compile(r"file\b.*\b(pending|running|uploaded|processing)\b", re.IGNORECASE)
+
+
+class OpenAIBatchApi:
+    def __init__(self, servers: ReplicaPool) -> None:
+        assert isinstance(servers.transport, OpenAITransport)
+        self._servers = servers
+        self._transport = servers.transport
+        self._files = servers.transport.client.files.with_raw_response
+        self._batches = servers.transport.client.batches.with_raw_response
+
+    async def upload(self, path: str, requests: dict[str, bytes]) -> str:
+        content = msgspec.json.Encoder().encode_lines(
+            {"custom_id": name, "method": "POST", "url": f"/v1{path}", "body": msgspec.Raw(body)}
+            for name, body in requests.items()
+        )
+        response = await self._call(lambda: self._files.create(file=("batch.jsonl", content), purpose="batch"))
+        return str(checked(response)["id"])
+
+    async def create(self, record: Record) -> str:
+        endpoint: Any = f"/v1{record.path}"
+        response = await self._call(
+            lambda: self._batches.create(input_file_id=record.file, endpoint=endpoint, completion_window="24h")
+        )
+        if response.status == 400 and _FILE_NOT_READY.search(str(response.body)):
+            # Azure checks a file for some time after its upload. Like a 429, that is waited for and uses no retry.
+            raise RateLimitError(f"the file {record.file} has not been processed yet")
+        return str(checked(response)["id"])
+
+    async def find(self, record: Record) -> str | None:
+        page = await self._page(openai.omit)
+        while True:
+            for batch in page["data"]:
+                if batch.get("input_file_id") == record.file:
+                    return str(batch["id"])
+            if not (page.get("has_more") and page["data"]):
+                return None
+            page = await self._page(page["data"][-1]["id"])
+
+    async def progress(self, batch: str) -> Progress:
+        found = checked(await self._call(lambda: self._batches.retrieve(batch)))
+        status = found["status"]
+        if status not in ("completed", "expired", "cancelled", "failed"):
+            return Progress(status)
+        lines = {}
+        for file in filter(None, (found.get("error_file_id"), found.get("output_file_id"))):
+            for row in await self._rows(file):
+                # With no response of its own, as when the batch expired, a request is put in the next batch.
+                response = row.get("response") or {"status_code": 500, "body": {"error": row.get("error")}}
+                lines[row["custom_id"]] = (response["status_code"], response["body"])
+        failure = f"{status}: {found.get('errors')}" if status in ("failed", "cancelled") else ""
+        return Progress(status, ended=True, lines=lines, failure=failure)
+
+    async def _page(self, after: str | openai.Omit) -> Json:
+        return checked(await self._call(lambda: self._batches.list(limit=100, after=after)))
+
+    async def _rows(self, file: str) -> list[Json]:
+        return list(checked(await self._call(lambda: self._files.content(file), read_rows))["rows"])
+
+    async def _call(self, call: Callable[[], Awaitable[Any]], read: Read = read_json) -> Response:
+        return await self._servers.request(lambda _: self._transport.raw(call()), read)

@@ -1,0 +1,220 @@
+"""A batch API as a way to post: requests are gathered, noted, submitted and collected, after a restart too."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from evalmake.files import digest, read_json, write_json
+from evalmake.models.backends.api.errors import Response, check
+from evalmake.models.backends.api.formats import Json
+from evalmake.models.backends.api.replicas import parse
+from evalmake.models.backends.api.settings import BATCH_REQUESTS
+from evalmake.models.backends.api.transports.plain import RawResponse
+from evalmake.models.base import Activity, Failed, Passing, Stop
+from evalmake.models.retry import RetryLoop
+
+T = TypeVar("T")
+
+_BATCH_BYTES = 190_000_000
+_ENVELOPE_BYTES = 120
+"""What a batch's file holds for each request besides its body."""
+_CONCURRENT_CALLS = 4
+_QUIET_SECONDS = 0.3
+"""A batch is submitted once no request has come for this long."""
+
+
+class Record(Struct):
+    """A batch that has been, or may have been, paid for."""
+
+    path: str
+    file: str
+    """What `BatchApi.upload` returned."""
+    ids: set[str]
+    """The requests whose replies have not reached a journal."""
+    batch: str = ""
+    """Empty until the provider is known to have accepted it."""
+    lines: dict[str, tuple[int, Any]] | None = None
+    """The status and body for each request, once collected."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    status: str
+    """In the provider's own word."""
+    ended: bool = False
+    lines: dict[str, tuple[int, Any]] = field(default_factory=dict)
+    """The status and body for each request."""
+    failure: str = ""
+    """Why the batch as a whole failed, if it did."""
+
+
+class Resubmit(Exception):
+    """Nothing was billed, and the requests are to be gathered into a batch again."""
+
+
+class BatchApi(Protocol):
+    """A provider's calls. Each is one try, and raises as `faults.check` does."""
+
+    async def upload(self, path: str, requests: dict[str, bytes]) -> str:
+        """Make the requests, by id, ready for `create`. This costs nothing."""
+
+    async def create(self, record: Record) -> str:
+        """Start the batch, which costs money, and return its id."""
+
+    async def find(self, record: Record) -> str | None:
+        """The id of the batch, if an earlier `create` reached the provider."""
+
+    async def progress(self, batch: str) -> Progress: ...
+
+
+def checked(response: Response) -> Json:
+    return check(response, answered_before=False)
+
+
+async def read_rows(response: RawResponse) -> Any:
+    """A batch's results as `{"rows": [...]}`, or an error's body. They have no size limit, being paid for."""
+    data = b"".join([chunk async for chunk in response.chunks])
+    if response.status != 200:
+        return parse(data.decode(errors="replace"))
+    rows = [parse(line.decode(errors="replace")) for line in data.split(b"\n") if line.strip()]
+    if not rows or not all(isinstance(row, dict) and "custom_id" in row for row in rows):
+        raise Passing("the batch's output is not JSON Lines")
+    return {"rows": rows}
+
+
+def poll_interval(began: float) -> float:
+    return min(0.2 + (time.monotonic() - began) / 10, 60)
+
+
+class Batches:
+    def __init__(self, api: BatchApi, folder: Path, retries: int, activity: Activity) -> None:
+        self._api = api
+        self._folder = folder
+        self._activity = activity
+        # With an Activity of its own, a batch that is paid for is still collected once the model has been stopped.
+        self._retrying = RetryLoop(_CONCURRENT_CALLS, retries, Activity())
+        # Oldest first: a request that one batch left unanswered is at home in the next.
+        self._records = {path: record for path in sorted(folder.glob("*.json")) if (record := read_json(path, Record))}
+        self._homes = {name: path for path, record in self._records.items() for name in record.ids}
+        self._collecting: dict[Path, asyncio.Task[None]] = {}
+        self._gathering: tuple[Path, dict[str, bytes]] | None = None
+        self._gathered_bytes = 0
+        self._most = BATCH_REQUESTS
+
+    async def post(self, path: str, body: Json, repeat: int) -> Response:
+        name = digest(body, repeat)
+        home = self._homes.get(name) or self._gather(name, path, body)
+        if home not in self._collecting:
+            self._collecting[home] = asyncio.create_task(self._collect(home))
+        try:
+            await asyncio.shield(self._collecting[home])
+        except Resubmit:
+            self._homes.pop(name, None)
+            return await self.post(path, body, repeat)
+        record = self._records[home]
+        record.ids.discard(name)
+        self._homes.pop(name, None)
+        if name not in (record.lines or {}):
+            raise Passing("the batch ended without this request")
+        return Response(*(record.lines or {})[name])
+
+    def close(self, journaled: bool) -> None:
+        """`journaled` says that every reply handed out has been stored."""
+        for home, task in self._collecting.items():
+            task.cancel()
+            if journaled and (record := self._records.get(home)) and record.lines is not None:
+                record.lines = {name: line for name, line in record.lines.items() if name in record.ids}
+                record.ids = set(record.lines)
+                if record.ids:
+                    write_json(home, record)
+                else:
+                    home.unlink()
+
+    def _gather(self, name: str, path: str, body: Json) -> Path:
+        encoded = msgspec.json.encode(body)
+        size = len(encoded) + _ENVELOPE_BYTES
+        if not self._gathering or len(self._gathering[1]) >= self._most or self._gathered_bytes + size > _BATCH_BYTES:
+            self._gathering = (self._folder / f"{time.time_ns()}.json", {})
+            self._gathered_bytes = 0
+            before = next(reversed(self._collecting.values()), None)
+            self._collecting[self._gathering[0]] = asyncio.create_task(self._submit(path, *self._gathering, before))
+        home, requests = self._gathering
+        requests[name] = encoded
+        self._gathered_bytes += size
+        return home
+
+    async def _submit(
+        self, path: str, home: Path, requests: dict[str, bytes], before: asyncio.Task[None] | None
+    ) -> None:
+        if before and self._most < BATCH_REQUESTS:
+            await asyncio.wait([before])  # The account's queue holds one batch at a time.
+        if self._activity.stopped:
+            raise Stop(self._activity.stopped)
+        if len(requests) > self._most:
+            raise Resubmit
+        size = 0
+        while size != len(requests):
+            size = len(requests)
+            await asyncio.sleep(_QUIET_SECONDS)
+        if self._gathering and self._gathering[0] == home:
+            self._gathering = None
+        file = await self._retried(lambda: self._api.upload(path, requests))
+        self._records[home] = Record(path, file, set(requests))
+        write_json(home, self._records[home])
+        await self._collect(home, may_exist=False)
+
+    async def _create(self, record: Record, may_exist: bool) -> str:
+        """Creating is what costs. After a crash or a lost response it may have happened already, so look first."""
+
+        async def create() -> str:
+            nonlocal may_exist
+            if may_exist and (found := await self._api.find(record)):
+                return found
+            may_exist = True
+            return await self._api.create(record)
+
+        return await self._retried(create)
+
+    async def _collect(self, home: Path, may_exist: bool = True) -> None:
+        record = self._records[home]
+        if record.lines is not None:
+            return
+        if not record.batch:
+            try:
+                record.batch = await self._create(record, may_exist)
+            except Resubmit:
+                self._discard(home)
+                raise
+            write_json(home, record)
+        began = time.monotonic()
+        while not (progress := await self._retried(lambda: self._api.progress(record.batch))).ended:
+            self._activity.note = f"batch {record.batch} is {progress.status}"
+            await asyncio.sleep(poll_interval(began))
+        if progress.failure and not progress.lines:
+            self._discard(home)
+            if "token_limit_exceeded" in progress.failure and len(record.ids) > 1:
+                self._most = min(self._most, len(record.ids) // 2)
+                if others := [task for path, task in self._collecting.items() if path in self._records]:
+                    await asyncio.wait(others)  # They may be what fills the queue.
+                raise Resubmit
+            raise Stop(f"batch {record.batch} {progress.failure}"[:400])
+        record.lines = progress.lines
+        self._activity.note = ""
+        write_json(home, record)
+
+    def _discard(self, home: Path) -> None:
+        home.unlink()
+        del self._records[home]
+
+    async def _retried(self, step: Callable[[], Awaitable[T]]) -> T:
+        """A step that fails for good stops the model: passing the fault on would submit the requests again."""
+        try:
+            return await self._retrying.run(step)
+        except (Failed, Stop) as error:
+            raise Stop(f"the Batch API: {error}") from None

@@ -1,0 +1,1 @@
+"""Log-likelihoods over an API."""

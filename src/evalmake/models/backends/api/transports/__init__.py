@@ -1,0 +1,1 @@
+"""How a request travels: by plain HTTP, or through a maker's SDK."""

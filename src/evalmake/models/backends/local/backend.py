@@ -1,0 +1,171 @@
+"""Weights run inside the job, with transformers."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from msgspec.structs import replace
+
+from evalmake import machine
+from evalmake.config.settings import NonNegativeInt, PositiveInt, existing_file, expand_path
+from evalmake.errors import UserError
+from evalmake.models.backends.local.checkpoint import Checkpoint, hub_commit
+from evalmake.models.backends.local.params import parse_params
+from evalmake.models.base import BEYOND_TEXT, Backend, Model, Seat, Stop
+
+if TYPE_CHECKING:
+    from evalmake.models.backends.local.scheduler import Engine
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@.+)?")
+
+
+class Local(Backend, frozen=True, kw_only=True):
+    """A model run in the job. Needs the `local` extra."""
+
+    local: str
+    """A name on the Hugging Face hub, or a folder."""
+    revision: str | None = None
+    """A branch, tag or commit on the hub."""
+    adapter: str | None = None
+    """A LoRA adapter: a folder, or a name on the hub with an optional `@revision`."""
+    dtype: Literal["float32", "float16", "bfloat16"] = "float32"
+    """The precision of the weights."""
+    chat_template: bool | None = None
+    """By default generation uses the chat template, and log-likelihoods do not. `true`: both. `false`: neither."""
+    max_length: PositiveInt | None = None
+    """The most tokens that the model is shown at once. By default, as many as it holds."""
+    trust_remote_code: bool = False
+    """Run Python code that comes with the model."""
+    gpus: NonNegativeInt | None = None
+    """GPUs to spread each job's weights over. By default one, if this machine has any. 0 keeps to the processor."""
+    cores: PositiveInt | None = None
+    """Cores for each job. By default, this machine's divided among the shards, and at most four beside a GPU."""
+    max_workers: PositiveInt = 64
+    """The most replies that each job writes at once."""
+
+    def resolve(self, folder: Path, where: str) -> Self:
+        """A hub name becomes `name@commit`, so that all jobs of a run use the same weights."""
+        if not (find_spec("transformers") and find_spec("torch")):
+            raise UserError(f"{where}: local models need torch and transformers. Install the `local` extra.")
+        self.check_params(self.params, f"{where}.params")
+        for dataset, override in self.overrides.items():
+            self.check_params(override.params, f"{where}.overrides.{dataset}.params")
+        local = self._located(self.local, self.revision, "config.json", folder, f"{where}.local")
+        adapter = self.adapter and self._located(self.adapter, None, "adapter_config.json", folder, f"{where}.adapter")
+        return replace(self, local=local, adapter=adapter)
+
+    def check_params(self, params: dict[str, Any], where: str) -> None:
+        parse_params(params, where)
+
+    def _located(self, name: str, revision: str | None, config: str, folder: Path, where: str) -> str:
+        path = (folder / expand_path(name, where)).resolve()
+        needs = [Path(need).resolve() for need in self.needs]
+        to_be_made = any(need.is_relative_to(path) or path.is_relative_to(need) for need in needs)
+        to_be_made |= bool(needs) and not _HUB_NAME.fullmatch(name)
+        if not to_be_made and not path.exists() and _HUB_NAME.fullmatch(name):
+            name, _, given = name.partition("@")
+            try:
+                return f"{name}@{hub_commit(name, given or revision or 'main', config)}"
+            except UserError as error:
+                raise UserError(f"{where}: {error}") from None
+        if revision:
+            raise UserError(f"{where}: {path} is a folder, which has no `revision`. Remove that key.")
+        if not to_be_made and not (existing_file(name, folder, where) / config).exists():
+            hint = " Put an adapter under `adapter`, and its base model here." * (path / "adapter_config.json").exists()
+            raise UserError(f"{where}: {path} is not a folder that holds {config}.{hint}")
+        return str(path)
+
+    def _checkpoints(self) -> list[Checkpoint]:
+        """The model, and its adapter if it has one."""
+        names = filter(None, [self.local, self.adapter])
+        places = ([name, ""] if Path(name).is_absolute() else name.split("@") for name in names)
+        return [Checkpoint(name, commit, self.trust_remote_code) for name, commit in places]
+
+    def _template_arguments(self) -> dict[str, Any]:
+        """Those for likelihoods, whose requests carry no parameters."""
+        return (self.chat_template and self.params.get("chat_template_kwargs")) or {}
+
+    def _options(self) -> dict[str, Any]:
+        options = {
+            "dtype": self.dtype,
+            "chat_template": self.chat_template,
+            "chat_template_kwargs": self._template_arguments() or None,
+            "max_length": self.max_length,
+            "trust_remote_code": self.trust_remote_code or None,
+        }
+        return {key: value for key, value in options.items() if value is not None}
+
+    def unsupported_features(self) -> dict[str, str]:
+        return dict.fromkeys(BEYOND_TEXT, "a local model takes text alone, unless you put it behind a server")
+
+    def may_be_base_model(self) -> bool:
+        return not self.chat_template
+
+    def fingerprint(self) -> object:
+        return [checkpoint.fingerprint() for checkpoint in self._checkpoints()], self._options()
+
+    def identity(self) -> dict[str, Any]:
+        model, *adapter = (checkpoint.identity() for checkpoint in self._checkpoints())
+        return model | ({"adapter": adapter[0]} if adapter else {}) | self._options()
+
+    def fetch(self) -> None:
+        for checkpoint in self._checkpoints():
+            if checkpoint.commit:
+                checkpoint.fetch()
+
+    def resources(self) -> dict[str, int | str]:
+        count = min(1, machine.gpus()) if self.gpus is None else self.gpus
+        return {"gpu": count} if count else {}
+
+    def threads(self) -> int:
+        share = max(1, machine.cores() // self.shards)
+        return self.cores or (min(share, 4) if self.resources() else share)
+
+    def max_pending_samples(self, seat: Seat) -> int:
+        """Large, so that the engine finds the prefixes that a dataset's samples share."""
+        return max(2048, 8 * self.max_workers)
+
+    @asynccontextmanager
+    async def open(self, seat: Seat) -> AsyncIterator[Model]:
+        with ExitStack() as held:
+            thread = ThreadPoolExecutor(1)
+            held.callback(thread.shutdown, wait=False)
+            seat.activity.note = "loading weights"
+            try:
+                engine = await asyncio.get_running_loop().run_in_executor(thread, self._load, thread, held)
+            finally:
+                seat.activity.note = ""
+            held.callback(asyncio.create_task(engine.run()).cancel)
+            yield engine
+
+    def _load(self, thread: Executor, held: ExitStack) -> "Engine":
+        folders = [checkpoint.fetch() for checkpoint in self._checkpoints()]
+        before, threads = self.fingerprint(), machine.prepare_threads(self.threads())
+        import torch
+
+        from evalmake.models import tokens
+        from evalmake.models.backends.local import load, probe, scheduler
+
+        torch.set_num_threads(threads)
+        try:
+            network = load.network(folders, self.dtype, self.gpus, self.trust_remote_code, held)
+            tokenizer = load.tokenizer(folders, self.trust_remote_code)
+            limit = load.context_length(network, tokenizer, self.max_length)
+            words = tokens.PromptEncoder(
+                tokenizer, limit, self.chat_template, self._template_arguments(), self.reasoning_markers
+            )
+            engine = scheduler.Engine(network, words, load.end_tokens(network, tokenizer), self.max_workers, thread)
+            probe.probe(network, tokenizer)
+        except Exception as error:
+            raise scheduler.explain(error) from error
+        if self.fingerprint() != before:
+            raise Stop("the checkpoint changed while it was being loaded. Run again once it has been written.")
+        return engine
+
+
+BACKEND = Local

@@ -1,0 +1,1 @@
+"""The whole config, checked and turned into jobs, requests, paths and cost estimates."""

@@ -1,0 +1,266 @@
+"""The whole config, with each block checked by the back end, method or scorer that it names."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalmake import methods, plugins
+from evalmake.config.credentials import register_credentials
+from evalmake.config.settings import PositiveFloat, PositiveInt, Settings, expand_path, output_folder, parse
+from evalmake.config.task import Task, parse_task
+from evalmake.config.yaml_file import read_yaml
+from evalmake.errors import UserError, suggest
+from evalmake.models import backends
+from evalmake.models.backends.api.backend import Api
+from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Backend, Override, Seat
+from evalmake.scoring.base import Scorer, parse_scorer
+from evalmake.scoring.groups import check_group
+from evalmake.scoring.scorer_set import ScorerSet
+
+_SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+
+
+class Watch(Settings, frozen=True, kw_only=True):
+    """Under `watch:`."""
+
+    watch_interval: PositiveFloat = 0.1
+    """Seconds between looks for finished datasets."""
+    heartbeat_timeout: PositiveFloat = 60
+    """Seconds without a heartbeat after which a job is taken for hung, and ended."""
+    log_interval: PositiveFloat = 30
+    """Seconds between progress lines where there is no terminal."""
+
+
+class _Params(Settings, frozen=True, kw_only=True):
+    """The parameters that evalmake itself reads. Any others are the server's business."""
+
+    max_tokens: PositiveInt | None = None
+    max_completion_tokens: PositiveInt | None = None
+    max_output_tokens: PositiveInt | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    stop: str | list[str] | None = None
+
+
+class ConfigFile(Settings, frozen=True, kw_only=True):
+    """The top level of the file."""
+
+    models: dict[str, Any]
+    """The models under test, by name."""
+    datasets: dict[str, Any]
+    """What they are asked, by name."""
+    judges: dict[str, Any] = {}
+    """Models that grade and are not under test. They take the same keys."""
+    groups: dict[str, list[str]] = {}
+    """Named lists of datasets, each averaged for every model."""
+    budget: PositiveFloat | None = None
+    """The most that these models and judges may cost together, over all runs in this store. Each needs a `price`."""
+    watch: bool | Watch = True
+    """The watcher's settings, or `false` to score only after inference."""
+    results_dir: str = "results"
+    """Where results go, relative to the working folder. Like every path, it may hold `${VARIABLE}`."""
+    store_dir: str = "store"
+    """Where every reply is kept, relative to the working folder."""
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    models: dict[str, Backend]
+    judges: dict[str, Backend]
+    """The models that some scorer consults."""
+    datasets: dict[str, Task]
+    scorers: dict[str, list[Scorer]]
+    """By dataset."""
+    groups: dict[str, list[str]]
+    watching: bool
+    watch: Watch
+    results: Path
+    store: Path
+    folder: Path
+    """The config file's."""
+    budget: float | None
+
+    def compared(self, model: str, dataset: str) -> list[str]:
+        """The model, then any whose predictions are needed to score it."""
+        return list(dict.fromkeys([model, *(name for scorer in self.scorers[dataset] for name in scorer.rivals())]))
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each model with each dataset that it runs."""
+        return [
+            (model, dataset)
+            for model in self.models
+            for dataset, task in self.datasets.items()
+            if task.models is None or model in task.models
+        ]
+
+
+def load_config(path: Path) -> Config:
+    return parse_config(read_yaml(path), path.absolute().parent)
+
+
+def parse_config(raw: dict[str, Any], folder: Path) -> Config:
+    """`folder` is what the config's paths are relative to."""
+    register_credentials(raw)
+    top = parse(ConfigFile, raw, "")
+    _check_names([*top.models, *top.judges] if top.models else [], "models")
+    _check_names([*top.datasets, *top.groups] if top.datasets else [], "datasets")
+    everyone = {name: _parse_model(block, folder, f"models.{name}") for name, block in top.models.items()}
+    everyone |= {name: _parse_model(block, folder, f"judges.{name}") for name, block in top.judges.items()}
+    everyone = _share_limits(everyone)
+    datasets = {name: parse_task(block, folder, f"datasets.{name}") for name, block in top.datasets.items()}
+    scorers = {name: _parse_scorers(task, top, folder, f"datasets.{name}") for name, task in datasets.items()}
+    config = Config(
+        models={name: everyone[name] for name in top.models},
+        judges={name: everyone[name] for each in scorers.values() for scorer in each for name in scorer.judges()},
+        datasets=datasets,
+        scorers=scorers,
+        groups=top.groups,
+        watching=top.watch is not False,
+        watch=top.watch if isinstance(top.watch, Watch) else Watch(),
+        results=output_folder(top.results_dir, "results_dir"),
+        store=output_folder(top.store_dir, "store_dir"),
+        folder=folder,
+        budget=top.budget,
+    )
+    _check_references(config)
+    _check_prices(config)
+    _check_abilities(config)
+    _check_dataset_params(config)
+    return config
+
+
+def _parse_scorers(task: Task, top: ConfigFile, folder: Path, where: str) -> list[Scorer]:
+    plugins.find(methods, task.method, f"{where}.method")
+    _check_params(task.params, f"{where}.params")
+    if max(task.pass_at, default=1) > task.repeats:
+        raise UserError(f"{where}: pass@{max(task.pass_at)} needs `repeats: {max(task.pass_at)}` or more.")
+    runners = [name for name in top.models if task.models is None or name in task.models]
+    choices, where = task.scorer if isinstance(task.scorer, list) else [task.scorer], f"{where}.scorer"
+    return [
+        parse_scorer(choice, task, folder, where).among(top.judges, top.models, runners, where) for choice in choices
+    ]
+
+
+def _parse_model(block: object, folder: Path, where: str) -> Backend:
+    if not isinstance(block, dict):
+        raise UserError(f"{where}: expected keys such as `base_url` and `model`, or `local`, or `replay`.")
+    for key in block.keys() & _Params.__struct_fields__:
+        raise UserError(f"{where}.{key}: put it under `params`, as in `params: {{{key}: {block[key]}}}`.")
+    kinds = [name for name in plugins.names(backends) if name != "api"]
+    kind = next((name for name in kinds if name in block), "api")
+    settings: type[Backend] = plugins.find(backends, kind, where).BACKEND
+    model = parse(settings, block, where, also=kinds)
+    model = replace(model, needs=[str(expand_path(need, f"{where}.needs")) for need in model.needs])
+    model = model.resolve(folder, where)
+    if not model.workers(Seat(where, folder, model.shards - 1, model.shards)):
+        raise UserError(f"{where}: max_workers is divided among the shards, so it must be {model.shards} or more.")
+    _check_params(model.params, f"{where}.params")
+    for dataset, override in model.overrides.items():
+        _check_params(override.params, f"{where}.overrides.{dataset}.params")
+    if model.budget and not model.price:
+        raise UserError(f"{where}: `budget` needs `price`, as in `price: {{input: 0.4, output: 1.6}}`.")
+    return model
+
+
+def _check_params(params: dict[str, Any], where: str) -> None:
+    parse(_Params, {key: value for key, value in params.items() if key in _Params.__struct_fields__}, where)
+
+
+def _share_limits(models: dict[str, Backend]) -> dict[str, Backend]:
+    """Give each model on an account the limits that any of them states."""
+    on_accounts = {name: model for name, model in models.items() if isinstance(model, Api) and model.account}
+    for name, model in on_accounts.items():
+        for key in ("rpm", "tpm"):
+            stated = {getattr(other, key) for other in on_accounts.values() if other.account == model.account} - {None}
+            if len(stated) > 1:
+                raise UserError(f"The models on the account '{model.account}' disagree on `{key}`. State it once.")
+            models[name] = replace(models[name], **{key: max(stated, default=None)})
+    return models
+
+
+def _check_names(names: list[str], where: str) -> None:
+    """Names become paths, perhaps on a file system that ignores letter case."""
+    if not names:
+        raise UserError(f"{where}: name at least one.")
+    seen: dict[str, str] = {}
+    for name in names:
+        if not _SAFE_NAME.fullmatch(name):
+            safe = re.sub(r"[^A-Za-z0-9._-]+", "-", name).strip("._-")[:100] or "name"
+            raise UserError(f"{where}: '{name}' is not safe in a path. Use letters, digits and ._- as in '{safe}'.")
+        if twin := seen.get(name.lower()):
+            raise UserError(f"{where}: '{name}' and '{twin}' are equal or differ only in letter case. Rename one.")
+        seen[name.lower()] = name
+
+
+def _check_references(config: Config) -> None:
+    def known(name: str, among: dict[str, Any], where: str) -> None:
+        if name not in among:
+            raise UserError(f"{where}: '{name}' is not in this config. {suggest(name, among)}")
+
+    for name, task in config.datasets.items():
+        for model_name in task.models or ():
+            known(model_name, config.models, f"datasets.{name}.models")
+    for name, members in config.groups.items():
+        for dataset in members or [""]:
+            known(dataset, config.datasets, f"groups.{name}")
+        cards = {dataset: ScorerSet(config.datasets[dataset], config.scorers[dataset]) for dataset in members}
+        check_group(cards, f"groups.{name}")
+    for name, judge in config.judges.items():
+        if name not in config.models and (judge.shards > 1 or judge.needs):
+            raise UserError(
+                f"judges.{name}: a judge runs where scoring does, so it takes neither `shards` nor `needs`."
+            )
+    for name, model in (config.models | config.judges).items():
+        for dataset in model.overrides:
+            known(dataset, config.datasets, f"models.{name}.overrides")
+    if not config.pairs():
+        raise UserError("No model runs any dataset: every dataset has an empty `models:`.")
+    if re.search("[{}]", str(config.results)):
+        raise UserError("results_dir: Snakemake would read { and } as a wildcard. Name a folder without them.")
+    if config.store.resolve().is_relative_to(config.results.resolve()):
+        raise UserError("store_dir must lie outside results_dir, so that deleting results loses no reply.")
+
+
+def _check_dataset_params(config: Config) -> None:
+    """Each model must take the parameters of the datasets that it runs, other than those that it sets itself."""
+    for name, dataset in config.pairs():
+        model, task = config.models[name], config.datasets[dataset]
+        if task.method != "generate":
+            continue
+        replaced = model.params | model.overrides.get(dataset, Override()).params
+        params = {key: value for key, value in task.params.items() if key not in replaced}
+        try:
+            model.check_params(params, f"datasets.{dataset}.params")
+        except UserError as error:
+            raise UserError(
+                f"{error} models.{name} cannot take it. To remove it for that model, set it to null in its `params`."
+            ) from None
+
+
+def _check_prices(config: Config) -> None:
+    for name, model in (config.models | config.judges).items():
+        if config.budget and model.remote and not model.price:
+            section = "models" if name in config.models else "judges"
+            raise UserError(
+                f"{section}.{name}: the top-level `budget` needs its `price`. "
+                "If it costs nothing, write `price: {input: 0, output: 0}`."
+            )
+
+
+def _check_abilities(config: Config) -> None:
+    unable = {name: model.unsupported_features() for name, model in config.models.items()}
+    for name, dataset in config.pairs():
+        task = config.datasets[dataset]
+        method = LETTERS if task.weighs_letters() else f"method: {task.method}"
+        needs = {method, *(f"scorer: {scorer.name()}" for scorer in config.scorers[dataset])}
+        needs.update(key for key in BEYOND_TEXT if getattr(task, key))
+        for need in sorted(needs.intersection(unable[name])):
+            able = [other for other, its in config.pairs() if its == dataset and needs.isdisjoint(unable[other])]
+            raise UserError(
+                f"models.{name} cannot do `{need}`: {unable[name][need]}. Under datasets.{dataset}, "
+                + "use `method: generate`, or " * (need in LIKELIHOODS)
+                + f"skip it with `models: [{', '.join(able)}]`."
+            )

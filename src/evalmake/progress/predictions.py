@@ -1,0 +1,67 @@
+"""Prediction files: filled in any order, written in the dataset's, and visible only when whole."""
+
+import heapq
+import tempfile
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from evalmake.files import atomic_write, read_lines, sha256_of
+from evalmake.plan.paths import ResultPaths
+from evalmake.plan.plan import Plan
+from evalmake.records import Prediction, Sample
+from evalmake.secrets import redacted_json
+
+
+class PredictionBuffer:
+    """Rows wait on disk, so that one slow reply does not keep all later ones in memory."""
+
+    def __init__(self, folder: Path, rows: int) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._offsets = array("q", [-1]) * rows
+        self._end = 0
+
+    def put(self, place: int, prediction: Prediction) -> None:
+        self._offsets[place] = self._end
+        self._end += self._file.write(redacted_json(prediction) + b"\n")
+
+    def save(self, path: Path) -> str:
+        """Write the rows in order, and return the file's hash."""
+        with atomic_write(path) as file:
+            for offset in self._offsets:
+                self._file.seek(offset)
+                file.write(self._file.readline())
+        return sha256_of(path)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def as_graded(results: ResultPaths, model: str, dataset: str, shards: int) -> Iterator[Prediction]:
+    """All shards' predictions in the dataset's order, less any response that is no answer."""
+    files = [read_lines(results.predictions(model, dataset, shard), Prediction) for shard in range(shards)]
+    return map(_without_refusals, heapq.merge(*files, key=lambda prediction: prediction.index))
+
+
+def _without_refusals(prediction: Prediction) -> Prediction:
+    """Neither a refusal's wording nor what a content filter let through is graded."""
+    outcomes = prediction.turn_outcomes or [prediction.outcome]
+    if "refused" not in outcomes:
+        return prediction
+    responses = zip([*prediction.earlier, prediction.response or ""], outcomes, strict=True)
+    *earlier, last = ("" if outcome == "refused" else response for response, outcome in responses)
+    return replace(prediction, earlier=earlier, response=last)
+
+
+def answered(plan: Plan, model: str, dataset: str) -> Iterator[tuple[Sample, Prediction]]:
+    """Each sample with each of its predictions."""
+    predictions = as_graded(plan.results, model, dataset, len(plan.shards(model)))
+    repeats = range(plan.config.datasets[dataset].repeats)
+    for index, sample in enumerate(read_lines(plan.results.samples(dataset), Sample)):
+        for repeat in repeats:
+            prediction = next(predictions, None)
+            if not prediction or (prediction.index, prediction.id, prediction.repeat) != (index, sample.id, repeat):
+                raise ValueError(f"the prediction files have no row for id {sample.id}")
+            yield sample, prediction

@@ -1,0 +1,154 @@
+"""What is out of date, judged by digests and not by the times of files, and the jobs that will mend it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from os.path import abspath
+from pathlib import Path
+
+from evalmake.files import digest, read_json
+from evalmake.models.base import Backend
+from evalmake.plan.plan import Job, Plan
+from evalmake.progress.metrics import DatasetResult, current_result
+from evalmake.progress.status import finished, rejected_by_server, statuses_of, too_many_rejected
+from evalmake.store.guard import changed_models
+from evalmake.store.suspect import likely_cause
+
+_CLUSTER_CORES = 4
+"""What a job that computes asks a cluster for, unless its model says."""
+
+
+def summary_digest(plan: Plan, results: Mapping[tuple[str, str], DatasetResult | None]) -> str:
+    scored = [
+        (pair, result and not result.error and (result.digest, result.sha256)) for pair, result in results.items()
+    ]
+    prices = [model.price for model in (plan.config.models | plan.config.judges).values()]
+    return digest(scored, prices, plan.config.groups)
+
+
+def _must_ask(plan: Plan, model: str, dataset: str, shard: int) -> bool:
+    status = finished(plan, model, dataset, shard)
+    if not status or status.failed:
+        return True
+    if not rejected_by_server([status]):
+        return False
+    # Rejections are not stored. A few stand, but if they leave the dataset incomplete, they are asked again.
+    statuses = statuses_of(plan, model, dataset)
+    failed, rows = sum(each.failed for each in statuses), sum(each.total for each in statuses)
+    return too_many_rejected(plan.config.datasets[dataset], rejected_by_server(statuses), failed, rows)
+
+
+class Selection:
+    """Finds what is out of date, and fills in the plan's jobs. `targets` are the command line's stages and files."""
+
+    def __init__(self, plan: Plan, targets: Sequence[str] = ()) -> None:
+        self.plan = plan
+        plan.may_ask = _may_ask(targets)
+        results = {pair: current_result(plan, *pair) for pair in plan.config.pairs()}
+        self._shards = [(model, dataset, shard) for model, dataset in results for shard in plan.shards(model)]
+        self.stale_shards = {shard for shard in self._shards if _must_ask(plan, *shard)}
+        if plan.may_ask:
+            plan.changed_models = changed_models(plan.config.store, plan.config.models)
+            doubted = {pair for pair, result in results.items() if self._in_doubt(pair[0], result)}
+            self.stale_shards |= {shard for shard in self._shards if shard[:2] in doubted}
+        self.stale_scores = [
+            pair for pair, result in results.items() if not result or self.stale_shards & {*plan.needed_to_score(*pair)}
+        ]
+        summarized = read_json(plan.results.summarized, str) == summary_digest(plan, results)
+        self.stale_summary = bool(self.stale_scores) or not summarized
+
+        plan.to_score = [] if list(targets) == ["infer"] else list(results)
+        self._named_scores = self._narrow({abspath(target) for target in targets}) if targets else []
+        self._make_scoring_jobs()
+        self._make_inference_jobs()
+
+    def force(self) -> None:
+        """Make everything again that was asked for. Replies still come from the store."""
+        self.stale_scores = list(dict.fromkeys(self.stale_scores + self.plan.to_score))
+        self.stale_summary = self.stale_summary or bool(self.plan.to_score)
+        self._make_inference_jobs(everything=True)
+
+    def place_jobs(self, on_cluster: bool) -> None:
+        """Scores keep a job of their own if they are asked for by name, or would load a cluster's login node."""
+        plan, stale = self.plan, set(self.stale_scores)
+        plan.on_cluster = on_cluster
+        jobs = {(job.model, job.datasets[0]): job for job in plan.scoring_jobs.values()}
+        kept = {pair for pair in jobs if pair in self._named_scores or (on_cluster and pair in stale)}
+        plan.scoring_jobs = {job.name: job for pair, job in jobs.items() if pair in kept}
+        plan.to_score = [pair for pair in plan.to_score if pair not in kept]
+
+    def keep(self, jobs: Collection[str], stages: Collection[str]) -> None:
+        """Snakemake has chosen these jobs to run, for these of our target rules."""
+        self.plan.jobs = {name: job for name, job in self.plan.jobs.items() if name in jobs}
+        self.plan.may_ask = self.plan.may_ask and _may_ask(stages)
+
+    def _in_doubt(self, model: str, result: DatasetResult | None) -> bool:
+        """Whether a result is not to be shown again unchecked: its server has other weights, or seemed broken."""
+        if model in self.plan.changed_models:
+            return True
+        remote = self.plan.config.models[model].remote
+        return bool(remote and result and likely_cause(result.meter.symptom, result.meter.replies))
+
+    def stale_files(self) -> list[Path]:
+        results = self.plan.results
+        return [
+            *(results.status(*shard) for shard in self.stale_shards),
+            *(results.scores(*pair) for pair in self.stale_scores),
+            *([*results.summaries, results.watched] if self.stale_summary else []),
+        ]
+
+    def _narrow(self, targets: set[str]) -> list[tuple[str, str]]:
+        """If only datasets' own files are asked for, no other dataset is paid for. Returns the scores asked for."""
+        plan, results = self.plan, self.plan.results
+        makers = {abspath(file(*s)): [s] for s in self._shards for file in (results.predictions, results.status)}
+        named = [pair for pair in plan.to_score if abspath(results.scores(*pair)) in targets]
+        makers |= {abspath(results.scores(*pair)): plan.needed_to_score(*pair) for pair in named}
+        if targets <= makers.keys():
+            needed = {shard for target in targets for shard in makers[target]}
+            self._shards, plan.to_score = [shard for shard in self._shards if shard in needed], named
+        return named
+
+    def _make_scoring_jobs(self) -> None:
+        """Every job that `place_jobs` may keep, since Snakemake needs its rules before it says where they will run."""
+        plan = self.plan
+        for model, dataset in plan.to_score:
+            scorers = plan.config.scorers[dataset]
+            judges = [plan.config.judges[name] for scorer in scorers for name in scorer.judges()]
+            heavy = any(judge.threads() for judge in judges) or any(scorer.runs_programs() for scorer in scorers)
+            if heavy or (model, dataset) in self._named_scores:
+                name = f"score_{model}+{dataset}"
+                plan.scoring_jobs[name] = _job(name, model, 0, [dataset], judges, heavy)
+
+    def _make_inference_jobs(self, everything: bool = False) -> None:
+        by_job = defaultdict(list)
+        for model, dataset, shard in self._shards:
+            by_job[model, shard].append(dataset)
+        for (model, shard), datasets in by_job.items():
+            backend, name = self.plan.config.models[model], f"infer_{model}_{shard}"
+            # Snakemake deletes a job's outputs before it starts, so a job that has to run leaves out what is current.
+            stale = [dataset for dataset in datasets if (model, dataset, shard) in self.stale_shards]
+            asked = datasets if everything or backend.needs or not stale else stale
+            self.plan.jobs[name] = _job(name, model, shard, asked, [backend], heavy=False)
+
+
+def _may_ask(stages: Collection[str]) -> bool:
+    return "score" not in stages or "all" in stages or "infer" in stages
+
+
+def _job(name: str, model: str, shard: int, datasets: list[str], backends: Sequence[Backend], heavy: bool) -> Job:
+    """`backends` are the models that run in the job. A `heavy` job computes, even if none of them does."""
+    threads = max((backend.threads() for backend in backends), default=0)
+    resources: dict[str, int | str] = {} if threads else {"waiting_jobs": 1}
+    for backend in backends:
+        resources |= backend.resources()
+        if backend.memory_gb:
+            resources["mem_mb"] = max(1, round(backend.memory_gb * 1024))
+        if backend.hours:
+            resources["runtime"] = max(1, round(backend.hours * 60))
+        if backend.partition:
+            resources["slurm_partition"] = backend.partition
+    if resources.get("gpu"):
+        resources["nodes"] = 1  # Slurm would otherwise gather the GPUs from several nodes.
+    # The cores of the machine that submits a job say nothing of the node that will run it.
+    cluster_threads = max((backend.cores or 0 for backend in backends), default=0)
+    cluster_threads = cluster_threads or (_CLUSTER_CORES if threads or heavy else 1)
+    return Job(name, model, shard, datasets, threads, cluster_threads, resources)

@@ -1,0 +1,122 @@
+"""The sandbox from outside: what a program may see, and starting one."""
+
+import marshal
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from functools import cache
+from pathlib import Path
+
+from evalmake.errors import UserError
+from evalmake.sandbox.guards import SANDBOX_FILE
+from evalmake.sandbox.instrument import compile_tests
+from evalmake.sandbox.runner import LINE
+from evalmake.scoring.extract.blocks import PARSER_LOCK
+
+SCRATCH_BYTES = 64 << 20
+
+_STDLIB = os.path.realpath(sysconfig.get_path("stdlib"))
+
+# Not the whole of /usr, since projects are often put in /usr/src.
+_SYSTEM_PATHS = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/lib"]
+_SYSTEM_PATHS += ["/usr/share/zoneinfo", "/etc/ld.so.cache", "/etc/alternatives"]
+
+# If any of this fails, right programs would be scored as wrong.
+_SELF_TEST = "import numpy, threading; open('file', 'w'); threading.Thread().start()"
+
+
+class SandboxError(Exception):
+    """The sandbox failed, which says nothing about the program."""
+
+
+def run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = "") -> str:
+    """Why the program fails its tests, or nothing if it passes. Blocks until all its processes are gone."""
+    require()
+    reason = _run(program, tests, seconds, memory_mb, stub)
+    lines = dict(enumerate(tests.split("\n"), 1))
+    return re.sub(LINE + r"(\d+)", lambda match: lines.get(int(match[1]), "").strip(), reason)[:200]
+
+
+@cache
+def require() -> None:
+    """Raise a UserError unless programs can be run here."""
+    try:
+        problem = _run(_SELF_TEST, "", 60, 2048)
+    except SandboxError as error:
+        problem = str(error)
+    if problem:
+        raise UserError(
+            f"no sandbox can be had for the code scorer ({problem}). It needs Linux 5.14 with user namespaces, and "
+            "bubblewrap 0.8: `conda install -c conda-forge bubblewrap` or `apt install bubblewrap`."
+        )
+
+
+def import_path() -> list[str]:
+    """The standard library and installed packages, without the user's own folders and editable installs."""
+    packages = [os.path.realpath(path) for path in sys.path if path.endswith(("/site-packages", "/dist-packages"))]
+    return [_STDLIB, f"{_STDLIB}/lib-dynload", *packages]
+
+
+@cache
+def _compiled_modules() -> bytes:
+    """The modules that run inside the sandbox, each after those that it imports."""
+    modules = {}
+    for name in ("guards", "observer", "runner", "supervisor"):
+        source = Path(__file__).with_name(f"{name}.py").read_bytes()
+        with PARSER_LOCK:
+            modules[f"{__package__}.{name}"] = compile(source, SANDBOX_FILE, "exec")
+    return marshal.dumps(modules)
+
+
+def _run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = "") -> str:
+    job = (program, compile_tests(tests, program, stub), seconds, memory_mb << 20)
+    payload = marshal.dumps((_compiled_modules(), job))  # type: ignore[arg-type]
+    timeout = 60 + 30 * seconds
+    # The supervisor ends everything when this pipe closes, and the kernel closes it however this process ends.
+    reader, writer = os.pipe()
+    with open(reader, "rb"), open(writer, "wb"):
+        command = [*_command(), str(reader)]
+        try:
+            done = subprocess.run(
+                command, input=payload, capture_output=True, env={}, pass_fds=[reader], timeout=timeout
+            )
+        except subprocess.TimeoutExpired:
+            raise SandboxError(f"no verdict after {timeout:g} s: the machine is overloaded") from None
+    if done.returncode:
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise SandboxError(last_line or f"the sandbox ended with status {done.returncode}")
+    return done.stdout.decode(errors="replace")
+
+
+def _command() -> list[str]:
+    if not (bwrap := shutil.which("bwrap") or shutil.which("bwrap", path=Path(sys.executable).parent)):
+        raise SandboxError("bwrap was not found")
+    python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    command = [bwrap, "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]
+    command += ["--as-pid-1", "--new-session", "--die-with-parent", "--cap-drop", "ALL"]
+    # Root needs another user's id to give to the program, and a user namespace would hold only its own.
+    command += ["--unshare-user"] if os.getuid() else ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+    command += ["--proc", "/proc", "--dev", "/dev"]
+    for scratch in ("/tmp", "/dev/shm"):
+        command += ["--size", str(SCRATCH_BYTES), "--perms", "1777", "--tmpfs", scratch]
+    # Of Python's prefix only the libraries: the rest may be a home or a project, or hold keys in an activation script.
+    for path in [*_SYSTEM_PATHS, python, os.path.realpath(f"{sys.base_prefix}/lib"), *import_path()]:
+        command += ["--dir", os.path.dirname(path), "--ro-bind-try", path, path]
+    command += ["--ro-bind", str(Path(__file__).with_name("bootstrap.py")), "/bootstrap.py"]
+    command += ["--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
+    environment = {
+        "PATH": "/usr/bin:/bin",
+        "HOME": "/tmp",
+        "PYTHONPATH": ":".join(import_path()),
+        "PYTHONUTF8": "1",
+        "PYTHONHASHSEED": "0",
+        # Threads and their heaps count against the limits, so their number must not follow the machine's cores.
+        "OMP_NUM_THREADS": "1",
+        "MALLOC_ARENA_MAX": "1",
+    }
+    for name, value in environment.items():
+        command += ["--setenv", name, value]
+    return [*command, python, "-S", "/bootstrap.py"]

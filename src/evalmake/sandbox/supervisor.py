@@ -1,0 +1,177 @@
+"""Process 1 of a sandbox: runs one program in a child, holds it to its limits, and prints why it failed.
+
+When this process ends, the kernel kills every other in the sandbox. A status other than 0 means that the
+sandbox broke. It starts once for each program, so it imports little.
+"""
+
+import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, which takes as long as most programs.
+import ctypes
+import os
+import resource
+import select
+import struct
+import sys
+import time
+
+from evalmake.sandbox.runner import CompiledTests, run
+
+MAX_PROCESSES = 64
+NOBODY = 65534
+POLL_SECONDS = 0.05
+
+CLONE_NEWUSER = 0x10000000
+CAPABILITY_VERSION_3 = 0x20080522
+PR_SET_SECCOMP = 22
+SECCOMP_MODE_FILTER = 2
+AF_INET6 = 10
+
+# For each architecture: its audit number, the number of socket(), and the calls that get past namespaces or limits:
+# memfd_create, shmget, semget, msgget, add_key, request_key, keyctl, io_uring_setup and memfd_secret.
+SYSTEM_CALLS = {
+    "x86_64": (0xC000003E, 41, [319, 29, 64, 68, 248, 249, 250, 425, 447]),
+    "aarch64": (0xC00000B7, 198, [279, 194, 190, 186, 217, 218, 219, 425, 447]),
+}
+
+
+def main(program: str, tests: CompiledTests, seconds: float, memory: int) -> None:
+    # Standard input becomes the pipe that closes when evalmake ends.
+    lifeline = int(sys.argv[1])
+    os.dup2(lifeline, 0)
+    os.close(lifeline)
+    # Without a handler, process 1 cannot be signalled from inside.
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    os.write(1, supervise(program, tests, seconds, memory).encode())
+    os._exit(0)
+
+
+def supervise(program: str, tests: CompiledTests, seconds: float, memory: int) -> str:
+    """Why the program fails, or nothing if it passes."""
+    # The child reports a pass with a random token, since a program could imitate an exit status or a fixed word.
+    pass_token = os.urandom(16).hex()
+    reader, writer = os.pipe()
+    child = os.fork()
+    if not child:
+        os.close(reader)
+        run_child(program, tests, memory, writer, pass_token)
+    os.close(writer)
+    if not os.read(reader, 1):
+        sys.exit(1)
+    ending = wait_within_limits(child, seconds, memory)
+    if isinstance(ending, str):
+        return ending
+    if ending < 0:
+        return f"crashed: {_signal.strsignal(-ending)}"
+    report = ""
+    if select.select([reader], [], [], 0)[0]:
+        report = os.read(reader, 1000).decode(errors="replace")
+    if report == pass_token:
+        return ""
+    return report[:200] or f"exited with status {ending} before the tests ended"
+
+
+def run_child(program: str, tests: CompiledTests, memory: int, writer: int, pass_token: str) -> None:
+    """Writes one byte once it is confined, and then its report."""
+    confine(memory)
+    # These are taken now, since the program can replace them in `os`.
+    write, getpid, exit_now = os.write, os.getpid, os._exit
+    pid = getpid()
+    write(writer, b"+")
+    try:
+        reason = run(program, tests)
+        if getpid() == pid:  # A process that the program forked gets here too.
+            write(writer, (reason or pass_token).encode(errors="replace"))
+    finally:
+        exit_now(0)
+
+
+def confine(memory: int) -> None:
+    def call(name: str, *arguments: object) -> None:
+        if getattr(libc, name)(*arguments):
+            raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+
+    libc = ctypes.CDLL(None, use_errno=True)
+    if os.getuid() == 0:  # RLIMIT_NPROC does not apply to root.
+        os.setgroups([])
+        os.setgid(NOBODY)
+        os.setuid(NOBODY)
+    # In a user namespace of its own, the program's processes are counted apart from all others, and cannot trace
+    # this one. It maps no ids, so no further one can be made in it; and its capabilities are dropped.
+    call("unshare", CLONE_NEWUSER)
+    call("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
+    rules = seccomp_filter()
+    filter_program = struct.pack("HP", len(rules) // 8, ctypes.addressof(rules))
+    call("prctl", PR_SET_SECCOMP, ctypes.c_ulong(SECCOMP_MODE_FILTER), filter_program)
+    for kind, limit in [
+        (resource.RLIMIT_AS, memory),
+        (resource.RLIMIT_NPROC, MAX_PROCESSES),
+        (resource.RLIMIT_NOFILE, 256),
+        (resource.RLIMIT_CORE, 0),
+    ]:
+        resource.setrlimit(kind, (limit, limit))
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):
+        os.dup2(null, stream)
+
+
+def seccomp_filter() -> "ctypes.Array[ctypes.c_char]":
+    machine, socket, denied = SYSTEM_CALLS[os.uname().machine]
+    load, equal, above, answer = 0x20, 0x15, 0x25, 0x06  # BPF opcodes.
+    allow = (answer, 0, 0, 0x7FFF0000)
+    deny = (answer, 0, 0, 0x50001)  # EPERM.
+    # A rule is: opcode, rules to skip if the condition holds, rules to skip if it does not, operand.
+    rules = [(load, 0, 0, 4), (equal, 1, 0, machine), deny]
+    rules += [(load, 0, 0, 0), (above, 0, 1, 0x3FFFFFFF), deny]  # x32 numbers the same calls differently.
+    for number in denied:
+        rules += [(equal, 0, 1, number), deny]
+    # Of the families after AF_INET6, some lead out of a network namespace.
+    rules += [(equal, 0, 3, socket), (load, 0, 0, 16), (above, 0, 1, AF_INET6), deny, allow]
+    code = b"".join(struct.pack("HBBI", *rule) for rule in rules)
+    return ctypes.create_string_buffer(code, len(code))
+
+
+def wait_within_limits(child: int, seconds: float, memory: int) -> int | str:
+    """The child's exit code, or the limit that it broke. Time spent waiting for a core or a disk is not counted."""
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGCHLD])
+    idle_seconds = 0.0
+    last_poll = time.monotonic()
+    while not select.select([0], [], [], 0)[0]:
+        ended, status = os.waitpid(-1, os.WNOHANG)
+        if ended == child:
+            return os.waitstatus_to_exitcode(status)
+        elapsed = time.monotonic() - last_poll
+        if elapsed < POLL_SECONDS:
+            if not ended:
+                _signal.sigtimedwait([_signal.SIGCHLD], POLL_SECONDS - elapsed)
+            continue
+        last_poll += elapsed
+        cpu_seconds, resident_bytes, busy = resource_usage()
+        if not busy:
+            idle_seconds += min(elapsed, 1)  # A longer gap means that the whole job was suspended.
+        if cpu_seconds + idle_seconds > seconds:
+            return f"out of time ({seconds:g} s)"
+        if resident_bytes > memory:
+            return f"out of memory ({memory >> 20} MB)"
+    sys.exit(1)
+
+
+def resource_usage() -> tuple[float, int, bool]:
+    """CPU seconds and resident bytes of all the program's processes, and whether any thread runs or waits for disk."""
+
+    def stat(folder: str) -> list[bytes]:
+        with open(f"{folder}/stat", "rb") as file:
+            return file.read().rpartition(b")")[2].split()
+
+    ticks = sum(map(int, stat("/proc/1")[13:15]))  # Orphans that have ended.
+    pages = 0
+    busy = False
+    for pid in os.listdir("/proc"):
+        if pid.isdigit() and pid != "1":
+            try:
+                fields = stat(f"/proc/{pid}")
+                ticks += sum(map(int, fields[11:15]))
+                pages += int(fields[21])
+                tasks = f"/proc/{pid}/task"
+                busy = busy or any(stat(f"{tasks}/{task}")[0] in b"RD" for task in os.listdir(tasks))
+            except (FileNotFoundError, ProcessLookupError):
+                busy = True
+    return ticks / os.sysconf("SC_CLK_TCK"), pages * resource.getpagesize(), busy

@@ -1,0 +1,1 @@
+"""What the `judge` scorer needs: reading verdicts."""

@@ -1,0 +1,1 @@
+"""The stages of a run, one for each Snakemake rule: prepare, infer, watch, score and summarize."""

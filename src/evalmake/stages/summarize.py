@@ -1,0 +1,48 @@
+"""Write everything that sums up a run, after a failed one too."""
+
+from collections import defaultdict
+from itertools import combinations
+
+from evalmake.files import write_json
+from evalmake.plan.paths import ResultPaths
+from evalmake.plan.plan import Plan
+from evalmake.progress.metrics import current_result
+from evalmake.progress.selection import summary_digest
+from evalmake.report.comparisons import Comparison, holm, write_comparisons
+from evalmake.report.excerpt import Excerpt, Excerpts
+from evalmake.report.page import write_page
+from evalmake.report.score_table import ScoreTable
+from evalmake.report.summary import Summary, SummaryEntry, summarize
+from evalmake.report.tables import write_tables
+
+
+def publish(plan: Plan) -> Summary:
+    results = {pair: current_result(plan, *pair) for pair in plan.config.pairs()}
+    summary = summarize(plan, results)
+    write_json(plan.results.summary, summary)
+    write_tables(plan.results, summary)
+    comparisons, excerpts = _read_back(plan.results, summary)
+    write_comparisons(plan.results.root / "comparisons.csv", comparisons)
+    write_page(plan.results.root / "report.html", summary, comparisons, excerpts)
+    write_json(plan.results.summarized, summary_digest(plan, results))
+    return summary
+
+
+def _read_back(results: ResultPaths, summary: Summary) -> tuple[list[Comparison], list[Excerpt]]:
+    """One dataset's scores are in memory at a time, and serve both purposes."""
+    complete: dict[str, list[SummaryEntry]] = defaultdict(list)
+    for entry in summary.entries:
+        if not entry.error:
+            complete[entry.dataset].append(entry)
+    comparisons: dict[str, list[Comparison]] = {dataset: [] for dataset in complete}
+    excerpts = Excerpts(sum(not entries[0].private for entries in complete.values()))
+    for entries in sorted(complete.values(), key=lambda entries: entries[0].metrics[0].n):
+        sheets = [ScoreTable(results, entry) for entry in entries]
+        for a, b in combinations(sheets, 2):
+            from evalmake.report.pairing import compare_sheets
+
+            comparisons[a.entry.dataset] += compare_sheets(a, b, (a.entry.model, b.entry.model))
+        if not entries[0].private:
+            excerpts.add(sheets)
+    holm(together := [comparison for each in comparisons.values() for comparison in each])
+    return together, excerpts.made

@@ -1,0 +1,1 @@
+"""Intervals and paired tests. This package works on arrays, and knows nothing of files."""

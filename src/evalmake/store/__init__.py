@@ -1,0 +1,1 @@
+"""The reply store, and the wrappers that make any model resumable: cache, leases and budgets."""

@@ -1,0 +1,144 @@
+"""A configured model, wrapped so that it is opened only when needed and never paid twice."""
+
+import asyncio
+import errno
+import math
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import replace
+from functools import partial
+
+from evalmake.errors import describe
+from evalmake.files import digest, write_json
+from evalmake.models.base import Backend, Failed, Model, Seat, Stop, parsing
+from evalmake.models.tools import running_calls
+from evalmake.plan.config import Config
+from evalmake.records import Reply, Request, Usage
+from evalmake.store.budget import Budget, Limit
+from evalmake.store.cached import CachedModel
+from evalmake.store.folders import confirm_folder, find_folder, model_folder
+from evalmake.store.guard import ModelGuard
+from evalmake.store.journals import Journals, key_of
+from evalmake.store.lease import lease
+from evalmake.store.spending import Ledger, ledgers
+
+_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+
+
+class LazyModel:
+    """Opens the back end at the first request, so that a rerun from the store loads no weights and needs no server."""
+
+    def __init__(self, backend: Backend, seat: Seat, stack: AsyncExitStack) -> None:
+        self._backend, self._seat, self._stack = backend, seat, stack
+        self._opening = asyncio.Lock()
+        self._model: Model | None = None
+        self._error = ""
+
+    async def __call__(self, request: Request) -> Reply:
+        model = self._model or await self._open()
+        try:
+            return await model(request)
+        except OSError as error:
+            # Such as an image that is gone. Further up, an OSError means that the store cannot be written.
+            raise Failed(describe(error)) from None
+
+    async def _open(self) -> Model:
+        async with self._opening:
+            if not self._model and not self._error:
+                try:
+                    self._model = await self._stack.enter_async_context(self._backend.open(self._seat))
+                except Exception as error:
+                    self._error = describe(error)
+            if not self._model:
+                raise Stop(self._error)
+            return self._model
+
+
+@asynccontextmanager
+async def open_model(backend: Backend, seat: Seat, config: Config, may_ask: bool = True) -> AsyncIterator[Model]:
+    async with AsyncExitStack() as stack:
+        yield parsing(await _open(stack, backend, seat, config, may_ask), backend.reasoning_markers)
+
+
+@asynccontextmanager
+async def open_judges(names: Iterable[str], run: str, config: Config) -> AsyncIterator[dict[str, Model]]:
+    """The judges by name. Names of one model share it, under the lowest of their budgets."""
+    backends = {name: config.judges[name] for name in names}
+    ids = {name: digest(it.identity() if it.stored else name) for name, it in backends.items()}
+    async with AsyncExitStack() as stack:
+        opened: dict[str, Model] = {}
+        # All at once and in one order whatever their names, so that two processes never wait for each other's leases.
+        for name in sorted(backends, key=lambda name: (ids[name], backends[name].budget or math.inf, name)):
+            if ids[name] not in opened:
+                seat = Seat(name, config.store, run=run, judging=True, asks=frozenset(["verdicts"]))
+                opened[ids[name]] = await _open(stack, backends[name], seat, config, may_ask=True)
+        yield {name: parsing(opened[ids[name]], it.reasoning_markers) for name, it in backends.items()}
+
+
+async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, config: Config, may_ask: bool) -> Model:
+    if not backend.stored:
+        return running_calls(LazyModel(backend, seat, stack))
+    identity = backend.identity()
+    if not may_ask:
+        return _stored_only(stack, backend, seat, "the target `score` asks for none")
+    folder = model_folder(seat.store, identity)
+    try:
+        write_json(folder / "identity.json", identity)
+    except OSError as error:
+        if error.errno not in _READ_ONLY:
+            raise
+        return _stored_only(stack, backend, seat, f"none can be, since {seat.store} is read-only")
+    confirm_folder(folder)
+    seat = replace(seat, folder=folder)
+    held = await stack.enter_async_context(lease(folder / "leases", seat, config.watch.heartbeat_timeout))
+    journals = stack.enter_context(closing(Journals(folder, seat.writer)))
+    unused = stack.enter_context(closing(Journals(folder, seat.writer, "broken")))
+    budget = _budget(backend, seat, config, held.id)
+    seat = replace(seat, billed=partial(_bill_unused, seat, unused, budget))
+
+    model: Model = LazyModel(backend, seat, stack)
+    if backend.remote:
+        model = stack.enter_context(closing(ModelGuard(model, backend, seat, journals)))
+    if budget:
+        stack.callback(budget.close)
+        model = partial(budget.ask, model)
+    cached = CachedModel(running_calls(model), backend, journals, seat, may_ask=True)
+    stack.callback(asyncio.create_task(cached.watch_lease(held)).cancel)
+    return cached
+
+
+def _stored_only(stack: AsyncExitStack, backend: Backend, seat: Seat, reason: str) -> Model:
+    """Asks nothing and writes nothing."""
+
+    async def refuse(request: Request) -> Reply:
+        raise Failed(f"no reply is stored, and {reason}")
+
+    journals = stack.enter_context(closing(Journals(find_folder(seat.store, backend.identity()))))
+    return CachedModel(refuse, backend, journals, seat, may_ask=False)
+
+
+def _budget(backend: Backend, seat: Seat, config: Config, lease_id: str) -> Budget | None:
+    if not backend.price or not (backend.price.input or backend.price.output):
+        return None
+    ledger = Ledger(seat.folder, backend.price)
+    limits = []
+    if backend.budget:
+        limits.append(Limit(backend.budget, [ledger]))
+    if config.budget:
+        everyone = ledgers(seat.store, (config.models | config.judges).values()) | {seat.folder: ledger}
+        limits.append(Limit(config.budget, list(everyone.values()), top_level=True))
+    return Budget(limits, ledger, backend, seat, lease_id) if limits else None
+
+
+def _bill_unused(seat: Seat, unused: Journals, budget: Budget | None, request: Request, usage: Usage) -> None:
+    """Record a reply that was paid for and is not used."""
+    tokens = usage.input_tokens + usage.output_tokens
+    if not tokens:
+        return
+    seat.activity.unused_tokens += tokens
+    try:
+        unused.add(key_of(request), request, Reply(outcome="failed", usage=usage))
+        if budget:
+            budget.charge_unused(usage)
+    except OSError as error:
+        seat.activity.stopped = describe(error)
