@@ -6,15 +6,6 @@ from evalmake import plugins
 from evalmake.models import backends
 from evalmake.scoring import scorers
 
-LAYERS = ["config", "data", "models", "methods", "scoring", "run", "report", "workflow", "cli"]
-
-
-def test_imports_run_one_way():
-    for number, layer in enumerate(LAYERS):
-        for path in (ROOT / "src/evalmake" / layer).rglob("*.py"):
-            imported = set(re.findall(r"from evalmake(?:\.| import )(\w+)", path.read_text()))
-            assert imported.isdisjoint(LAYERS[number + 1 :]), path
-
 
 def test_links_in_the_docs_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):

@@ -2,6 +2,6 @@
 
 from evalmake.errors import UserError
 from evalmake.library import evaluate, load_samples, load_summary, snakefile
+from evalmake.version import __version__
 
-__version__ = "0.1.0"
-__all__ = ["UserError", "evaluate", "load_samples", "load_summary", "snakefile"]
+__all__ = ["UserError", "__version__", "evaluate", "load_samples", "load_summary", "snakefile"]

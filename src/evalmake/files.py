@@ -84,3 +84,11 @@ def sha256_of(path: Path) -> str:
     if note:
         write_json(note, found)
     return found
+
+
+def is_intact(path: Path, sha256: str) -> bool:
+    """Whether a file is still as we wrote it."""
+    try:
+        return sha256_of(path) == sha256
+    except FileNotFoundError:
+        return False

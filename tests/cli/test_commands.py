@@ -81,7 +81,8 @@ def test_the_examples_in_the_docs_are_valid(example, tmp_path, monkeypatch):
         for key in model.keys() & {"local", "adapter"}:  # Stand-ins, so that nothing is downloaded.
             model[key] = "."
             model.pop("revision", None)
-            (tmp_path / "config.json").touch(), (tmp_path / "adapter_config.json").touch()
+            (tmp_path / "config.json").touch()
+            (tmp_path / "adapter_config.json").touch()
     assert parse_config(config, tmp_path).pairs()
 
 
@@ -100,12 +101,15 @@ def test_check_counts_stored_and_new_requests_and_spends_nothing(project, provid
 
 
 def test_check_has_no_table_of_costs_for_a_replay(project, call):
-    project.sums(count=1), project.replay("sums", ["1"])
+    project.sums(count=1)
+    project.replay("sums", ["1"])
     assert call("check", "eval.yaml").endswith("\n\nReplayed replies cost nothing.\nThe config is valid.\n")
 
 
 def test_forget_names_what_it_forgets_and_only_that_is_asked_again(project, provider, call):
-    project.sums(), project.sums("other"), project.api(provider)
+    project.sums()
+    project.sums("other")
+    project.api(provider)
     provider.script = lambda call: completion(None, "content_filter") if "+ 1?" in call.prompt else None
     project.evaluate()
     project.datasets["renamed"] = project.datasets.pop("sums")
@@ -120,7 +124,8 @@ def test_forget_names_what_it_forgets_and_only_that_is_asked_again(project, prov
 
 
 def test_status_tells_running_from_dead_from_finished(project, provider, call, monkeypatch):
-    project.sums(), project.api(provider)
+    project.sums()
+    project.api(provider)
     assert "No run has started" in call("status", code=1)
     provider.script = lambda call: asyncio.sleep(60 * ("+ 7?" in call.prompt))
     process = project.start()
@@ -148,7 +153,8 @@ def test_one_line_needs_no_config(project, provider, data):
 
 
 def test_from_python(project, provider):
-    project.sums(), project.api(provider, shards=2)
+    project.sums()
+    project.api(provider, shards=2)
     with chdir(project.folder):
         results = evalmake.evaluate(project.config)
         summary, samples = evalmake.load_summary(results), evalmake.load_samples(results, model="m")
@@ -163,7 +169,8 @@ def test_export_to_mlflow(project, provider, monkeypatch):
     mlflow = pytest.importorskip("mlflow")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.folder}/mlflow.db")
-    project.sums(repeats=2), project.api(provider)
+    project.sums(repeats=2)
+    project.api(provider)
     project.evaluate()
     project.evalmake("export", "mlflow")
     client = mlflow.MlflowClient()
@@ -179,7 +186,9 @@ def test_export_to_mlflow(project, provider, monkeypatch):
 def test_export_to_weights_and_biases(project, provider, monkeypatch):
     for name, value in {"MODE": "offline", "ERROR_REPORTING": "false", "CACHE_DIR": ".", "CONFIG_DIR": "."}.items():
         monkeypatch.setenv(f"WANDB_{name}", value)
-    project.sums(), project.sums("broken"), project.api(provider)
+    project.sums()
+    project.sums("broken")
+    project.api(provider)
     provider.script = lambda call: error(400, call.prompt) if "2000 + 1?" in call.prompt else None
     project.evaluate()
     project.evalmake("export", "wandb")
@@ -189,7 +198,8 @@ def test_export_to_weights_and_biases(project, provider, monkeypatch):
 
 
 def test_snakemakes_report_holds_the_summary_and_not_the_config(project, provider):
-    project.sums(), project.api(provider, headers={"X-Key": "hidden-0123456789"})
+    project.sums()
+    project.api(provider, headers={"X-Key": "hidden-0123456789"})
     snakemake = ["snakemake", "-s", ROOT / "Snakefile", "--cores", "1", "--configfile", "eval.yaml"]
     project.run(command=snakemake)
     project.run("--report", "snakemake.zip", command=snakemake)
@@ -207,7 +217,8 @@ def test_compare_fails_a_ci_job_only_on_a_real_drop_or_a_gap(project, call):
         project.evaluate()
 
     project.sums(count=100, start=0)
-    evaluate("old", range(60)), evaluate("results", [*range(10, 61)])
+    evaluate("old", range(60))
+    evaluate("results", [*range(10, 61)])
     said = call("compare", "old:m", "results:m", "--items")
     assert re.search(r"0\.600 +0\.510 +-0\.090 .* 0\.0117 .*B is worse", said)
     assert "A did better on 0, 1, 2, 3, 4, 5, 6, 7, 8, 9\n" in said
@@ -215,6 +226,7 @@ def test_compare_fails_a_ci_job_only_on_a_real_drop_or_a_gap(project, call):
     call("compare", "results", "old", "--fail-on-drop")
     assert "B is better" in call("compare", "m", "perfect", "--fail-on-drop")
     assert "Did you mean 'perfect'?" in call("compare", "m", "perfct", code=2)
-    evaluate("noise", range(1, 60)), evaluate("partial", range(60), rows=99)
+    evaluate("noise", range(1, 60))
+    evaluate("partial", range(60), rows=99)
     call("compare", "old", "noise", "--fail-on-drop")
     assert "incomplete" in call("compare", "old", "partial", "--fail-on-drop", code=2)

@@ -39,7 +39,8 @@ def test_a_corpus_metric_stays_one_over_the_turns_of_a_conversation(project, pro
     rows = [{"question": i, "answer": text} for i, text in enumerate(texts)]
     project.dataset("one", rows, scorer="chrf")
     project.dataset("talk", rows, turns=["Again."], scorer={"name": "chrf", "each_turn": True})
-    project.api(provider), project.api(provider, "other")
+    project.api(provider)
+    project.api(provider, "other")
     provider.script = lambda call: texts[0]
     assert project.evaluate()
     assert [float(row["value"]) for row in project.table()] == pytest.approx([project.value("one")] * 8)
@@ -86,7 +87,8 @@ def test_a_tasks_shots_answer_in_the_form_that_its_prompt_asks_for(project, prov
 )
 def test_tool_calls_are_compared_by_name_and_arguments(project, provider, reply, right, names):
     row = {"question": "Go", "answer": [{"name": "a", "arguments": {"x": 2, "y": True}}, {"name": "b"}]}
-    project.dataset("d", [row], tools=[{"name": "a", "parameters": {}}], scorer="tool_calls"), project.api(provider)
+    project.dataset("d", [row], tools=[{"name": "a", "parameters": {}}], scorer="tool_calls")
+    project.api(provider)
     provider.script = lambda call: reply
     assert project.evaluate()
     assert project.scores("d")[0]["scores"] == {"accuracy": right, "name_accuracy": names}
@@ -94,7 +96,8 @@ def test_tool_calls_are_compared_by_name_and_arguments(project, provider, reply,
 
 
 def test_calls_are_not_expected_of_a_model_that_is_offered_no_tool(project, provider):
-    project.dataset("d", [{"question": "Go", "answer": {"name": "a"}}], scorer="tool_calls"), project.api(provider)
+    project.dataset("d", [{"question": "Go", "answer": {"name": "a"}}], scorer="tool_calls")
+    project.api(provider)
     with pytest.raises(UserError, match="offered nothing to call"):
         project.evaluate()
 
@@ -115,7 +118,8 @@ def test_a_judge_sees_the_calls_that_a_model_makes(project, provider):
 def test_functions_are_run_in_a_bounded_loop_and_their_results_are_stored(project, provider):
     source = 'import random\ndef add(a: int, b: int = 0, **rest):\n    "Add."\n    return [a + b, random.random()]\n'
     (project.folder / "tools.py").write_text(source)
-    project.sums(count=2, functions=["tools.py:add"], max_steps=3), project.api(provider)
+    project.sums(count=2, functions=["tools.py:add"], max_steps=3)
+    project.api(provider)
 
     def script(call):
         messages = call.body["messages"]
@@ -149,7 +153,8 @@ def test_an_image_is_known_by_its_bytes_which_no_result_holds(project, provider)
 
 def test_a_calls_reasoning_and_signature_go_back_with_its_result_after_a_restart_too(project, provider):
     (project.folder / "tools.py").write_text("def look():\n    return 1000\n")
-    project.sums(count=1, functions=["tools.py:look"]), project.api(provider, retries=0)
+    project.sums(count=1, functions=["tools.py:look"])
+    project.api(provider, retries=0)
     call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}, "extra_content": {"s": "1"}}
     first = completion(None, "tool_calls", tool_calls=[call], reasoning_content="Hm.", reasoning_details=[{"d": "2"}])
     provider.script = lambda call: first if len(provider.calls) == 1 else error(500)
@@ -162,7 +167,8 @@ def test_a_calls_reasoning_and_signature_go_back_with_its_result_after_a_restart
 @pytest.mark.parametrize(("kind", "need"), [("replay", "scorer: tool_calls"), ("completions", "tools")])
 def test_a_model_that_cannot_call_tools_is_refused_at_the_start_and_not_scored_0(project, provider, kind, need):
     rows = [{"question": "?", "answer": {"name": "f"}}]
-    project.dataset("d", rows, tools=[{"name": "f"}], scorer="tool_calls"), project.api(provider, "able")
+    project.dataset("d", rows, tools=[{"name": "f"}], scorer="tool_calls")
+    project.api(provider, "able")
     project.replay("d", ["f()"]) if kind == "replay" else project.api(provider, api=kind)
     with pytest.raises(UserError, match=rf"models.m cannot do `{need}`.*skip it with `models: \[able\]`"):
         project.evaluate()

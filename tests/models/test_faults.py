@@ -18,14 +18,16 @@ def short_waits(monkeypatch):
 
 @pytest.mark.parametrize("fault", PASSING)
 def test_a_passing_fault_is_retried(project, provider, fault):
-    project.sums(count=4), project.api(provider, timeout=2 if fault == "hang" else 60)
+    project.sums(count=4)
+    project.api(provider, timeout=2 if fault == "hang" else 60)
     provider.script = lambda call: PASSING[fault](call) if len(provider.calls) <= 2 else None
     assert project.evaluate()
     assert (project.value(), len(provider.calls)) == (0.75, 6)
 
 
 def test_a_hang_is_named_and_time_in_our_queue_does_not_count(project, provider):
-    project.sums(count=12), project.api(provider, timeout=2, max_workers=1, retries=0)
+    project.sums(count=12)
+    project.api(provider, timeout=2, max_workers=1, retries=0)
     provider.script = lambda call: asyncio.sleep(60 if "+ 0?" in call.prompt else 0)
     project.evaluate()
     assert project.row()["failed"] == "1"
@@ -45,7 +47,10 @@ def test_a_hang_is_named_and_time_in_our_queue_does_not_count(project, provider)
     ],
 )
 def test_what_waiting_cannot_fix_stops_that_model_alone_and_keeps_its_work(project, provider, response, cause):
-    project.sums("a", 4), project.sums("b", 40), project.api(provider, max_workers=1), project.api(provider, "other")
+    project.sums("a", 4)
+    project.sums("b", 40)
+    project.api(provider, max_workers=1)
+    project.api(provider, "other")
     provider.script = lambda call: response() if call.body["model"] == "m" and "2000" in call.prompt else None
     assert not project.evaluate()
     assert cause in project.status("b")["error"]
@@ -54,14 +59,17 @@ def test_what_waiting_cannot_fix_stops_that_model_alone_and_keeps_its_work(proje
 
 
 def test_a_dead_address_is_named(project, provider):
-    project.sums(count=500), project.api(provider, retries=10**6, max_workers=2)
+    project.sums(count=500)
+    project.api(provider, retries=10**6, max_workers=2)
     provider.stop()
     assert not project.evaluate()
     assert f"cannot connect to 127.0.0.1:{provider.port}" in project.status()["error"]
 
 
 def test_a_dataset_that_always_fails_is_given_up_and_the_next_goes_on(project, provider):
-    project.sums("bad", 1000), project.sums(), project.api(provider, retries=0, max_workers=4)
+    project.sums("bad", 1000)
+    project.sums()
+    project.api(provider, retries=0, max_workers=4)
     provider.script = lambda call: error(500) if "1000 +" in call.prompt else None
     project.evaluate()
     assert len(provider.calls) < 150
@@ -69,7 +77,8 @@ def test_a_dataset_that_always_fails_is_given_up_and_the_next_goes_on(project, p
 
 
 def test_throttling_uses_no_attempts_even_when_it_says_quota(project, provider):
-    project.sums(count=1), project.api(provider, retries=0)
+    project.sums(count=1)
+    project.api(provider, retries=0)
     throttle = {"message": "insufficient quota for this minute", "headers": {"retry-after-ms": "10"}}
     provider.script = lambda call: error(429, **throttle) if len(provider.calls) <= 12 else None
     assert project.evaluate()
@@ -77,14 +86,16 @@ def test_throttling_uses_no_attempts_even_when_it_says_quota(project, provider):
 
 @pytest.mark.parametrize("status", [413, 429])
 def test_a_request_over_the_accounts_limit_is_neither_scored_nor_waited_for(project, provider, status):
-    project.sums(count=1), project.api(provider)
+    project.sums(count=1)
+    project.api(provider)
     provider.script = lambda call: error(status, "Request too large for m on tokens per min (TPM): Limit 6000")
     assert not project.evaluate()
     assert (project.row()["failed"], len(provider.calls)) == ("1", 1)
 
 
 def test_a_strict_limit_is_waited_for(project, provider):
-    project.sums(count=12), project.api(provider, retries=0)
+    project.sums(count=12)
+    project.api(provider, retries=0)
     admitted = []
 
     def five_a_second(call):
@@ -99,7 +110,8 @@ def test_a_strict_limit_is_waited_for(project, provider):
 
 
 def test_a_limit_on_requests_in_flight_uses_no_attempts(project, provider):
-    project.sums(count=40), project.api(provider, retries=0, max_workers=8)
+    project.sums(count=40)
+    project.api(provider, retries=0, max_workers=8)
     full = {"headers": {"retry-after-ms": "10"}}
     provider.script = lambda call: error(429, **full) if provider.in_flight["m"] > 3 else asyncio.sleep(0.01)
     assert project.evaluate()
@@ -107,7 +119,8 @@ def test_a_limit_on_requests_in_flight_uses_no_attempts(project, provider):
 
 
 def test_headers_slow_us_down_before_any_rejection(project, provider):
-    project.sums(count=2), project.api(provider, max_workers=1)
+    project.sums(count=2)
+    project.api(provider, max_workers=1)
     headers = {"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "0m0.8s"}
     provider.script = lambda call: web.json_response(completion("1"), headers=headers)
     began = time.monotonic()
@@ -143,7 +156,8 @@ def test_a_stated_limit_holds_over_shards_and_over_an_account(project, provider,
     ],
 )
 def test_what_the_model_does_is_counted_kept_and_not_retried(project, provider, response, outcome):
-    project.sums(count=4), project.api(provider)
+    project.sums(count=4)
+    project.api(provider)
     provider.script = lambda call: response() if "+ 1?" in call.prompt else None
     assert project.evaluate()
     project.sums("again", 4, start=1000)
@@ -157,7 +171,8 @@ def test_what_the_model_does_is_counted_kept_and_not_retried(project, provider, 
 
 
 def test_tolerated_failures_leave_the_denominator_and_show_bounds(project, provider):
-    project.sums(count=10, start=1003, tolerate_failures=0.2), project.api(provider, retries=0, shards=2)
+    project.sums(count=10, start=1003, tolerate_failures=0.2)
+    project.api(provider, retries=0, shards=2)
     provider.script = lambda call: error(500) if call.prompt.endswith(("+ 0?", "+ 1?")) else None
     assert project.evaluate()
     row = project.row()
@@ -168,14 +183,16 @@ def test_tolerated_failures_leave_the_denominator_and_show_bounds(project, provi
 
 
 def test_the_tolerance_is_for_the_dataset_and_not_for_each_shard(project, provider):
-    project.sums(count=20, tolerate_failures=0.25), project.api(provider, retries=0, shards=4)
+    project.sums(count=20, tolerate_failures=0.25)
+    project.api(provider, retries=0, shards=4)
     provider.script = lambda call: error(500) if call.prompt.endswith(("+ 0?", "1?", "2?", "+ 3?")) else None
     assert not project.evaluate()
     assert (project.row()["failed"], project.row()["value"]) == ("6", "")
 
 
 def test_a_rejected_default_is_dropped_and_a_length_field_renamed(project, provider):
-    project.sums(), project.api(provider, params={"max_tokens": 9}, max_workers=1)
+    project.sums()
+    project.api(provider, params={"max_tokens": 9}, max_workers=1)
 
     def reasoning_model(call):
         for name in call.body.keys() & {"max_tokens", "temperature"}:
@@ -203,14 +220,16 @@ def test_replies_made_without_a_default_are_not_served_once_the_user_sets_that_v
 
 
 def test_a_default_survives_a_complaint_that_only_mentions_it(project, provider):
-    project.sums(), project.api(provider, max_workers=1)
+    project.sums()
+    project.api(provider, max_workers=1)
     provider.script = lambda call: error(400, "bad prompt in {temperature: 0}") if "+ 0?" in call.prompt else None
     project.evaluate()
     assert provider.calls[-1].body["temperature"] == 0
 
 
 def test_a_rejected_choice_of_the_users_stops_and_names_the_line(project, provider):
-    project.sums(count=99, params={"temperature": 0.2}), project.api(provider, max_workers=1)
+    project.sums(count=99, params={"temperature": 0.2})
+    project.api(provider, max_workers=1)
     provider.script = lambda call: error(400, "temperature must be 1") if "temperature" in call.body else None
     assert not project.evaluate()
     assert "params: {temperature: null}" in project.status()["error"]
@@ -220,16 +239,15 @@ def test_a_rejected_choice_of_the_users_stops_and_names_the_line(project, provid
 
 
 def test_extra_body_is_refused_since_a_server_would_ignore_it(project, provider):
-    project.sums(), project.api(provider, params={"extra_body": {"top_k": 20}})
+    project.sums()
+    project.api(provider, params={"extra_body": {"top_k": 20}})
     with pytest.raises(UserError, match="straight under `params`"):
         project.evaluate()
 
 
 def test_the_users_parameters_beat_the_tasks_and_each_repeat_has_its_own_seed(project, provider):
-    (
-        project.sums(count=1, repeats=3, params={"temperature": 0, "seed": 5}),
-        project.api(provider, params={"temperature": 0.8}),
-    )
+    project.sums(count=1, repeats=3, params={"temperature": 0, "seed": 5})
+    project.api(provider, params={"temperature": 0.8})
     project.evaluate()
     assert sorted((call.body["temperature"], call.body["seed"]) for call in provider.calls) == [
         (0.8, 5),
@@ -252,7 +270,8 @@ def test_the_users_parameters_beat_the_tasks_and_each_repeat_has_its_own_seed(pr
     ],
 )
 def test_reasoning_is_kept_apart_and_stop_strings_do_not_fire_in_it(project, provider, reply):
-    project.sums(count=1, start=8), project.api(provider, params={"stop": ["\n\n"]})
+    project.sums(count=1, start=8)
+    project.api(provider, params={"stop": ["\n\n"]})
     provider.script = lambda call: reply
     project.evaluate()
     assert [project.predictions()[0][key] for key in ("response", "reasoning")] == ["8", "not 7"]
@@ -260,7 +279,8 @@ def test_reasoning_is_kept_apart_and_stop_strings_do_not_fire_in_it(project, pro
 
 
 def test_thinking_cut_off_before_its_only_tag_is_not_graded_and_is_called_out(project, provider):
-    project.sums(count=4, start=0), project.api(provider)
+    project.sums(count=4, start=0)
+    project.api(provider)
     provider.script = lambda call: (
         completion("So 1", "length") if "+ 1?" in call.prompt else f"Hm.</think>{call.prompt[-2]}"
     )
@@ -270,14 +290,16 @@ def test_thinking_cut_off_before_its_only_tag_is_not_graded_and_is_called_out(pr
 
 
 def test_a_reply_past_the_limit_fails_at_once(project, provider):
-    project.sums(count=1), project.api(provider)
+    project.sums(count=1)
+    project.api(provider)
     provider.script = lambda call: web.Response(body=b" " * (65 << 20))
     assert not project.evaluate()
     assert ("larger than the limit" in project.status()["error"], len(provider.calls)) == (True, 1)
 
 
 def test_half_an_emoji_in_a_reply_is_stored(project, provider):
-    project.sums(count=1), project.api(provider)
+    project.sums(count=1)
+    project.api(provider)
     provider.script = lambda call: web.Response(text=json.dumps(completion("1000 \ud83d")))
     assert project.evaluate()
     assert project.value() == 1
@@ -323,7 +345,9 @@ def test_new_weights_under_an_old_name_are_never_mixed_in(project, provider, sig
 
 
 def test_a_method_that_the_api_lacks_is_refused_with_the_line_that_skips_it(project, provider):
-    project.sums(method="loglikelihood"), project.api(provider, api="responses"), project.api(provider, "able")
+    project.sums(method="loglikelihood")
+    project.api(provider, api="responses")
+    project.api(provider, "able")
     del project.datasets["sums"]["scorer"]
     with pytest.raises(UserError, match=r"`models: \[able\]`"):
         project.evaluate()

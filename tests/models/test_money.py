@@ -18,7 +18,8 @@ def test_cost_counts_cached_tokens_and_is_summed_over_reruns(project, provider):
 
 
 def test_thinking_that_is_counted_only_in_the_total_is_paid_for_too(project, provider):
-    project.sums(count=1), project.api(provider, price=PRICE)
+    project.sums(count=1)
+    project.api(provider, price=PRICE)
     usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 110}
     provider.script = lambda call: completion("1") | {"usage": usage}
     project.evaluate()
@@ -41,14 +42,16 @@ def test_a_budget_is_never_passed_and_the_run_resumes_when_it_is_raised(project,
 
 
 def test_a_budget_that_cannot_be_measured_stops_the_model(project, provider):
-    project.sums(), project.api(provider, price=PRICE, budget=100)
+    project.sums()
+    project.api(provider, price=PRICE, budget=100)
     provider.script = lambda call: completion("1") | {"usage": None}
     assert not project.evaluate()
     assert provider.paid == 1
 
 
 def test_broken_replies_that_were_billed_count_towards_the_budget(project, provider):
-    project.sums(), project.api(provider, price=PRICE, budget=9)
+    project.sums()
+    project.api(provider, price=PRICE, budget=9)
     provider.script = lambda call: completion("The ans", "abort")
     for _ in range(2):
         assert not project.evaluate()

@@ -14,7 +14,8 @@ from evalmake.models.backends.api.batches.queue import Batches
 
 @pytest.mark.parametrize("complaint", ["maximum context length is 1024", "max_tokens cannot be greater than 1024"])
 def test_completions_get_plain_text_and_a_length_that_fits(project, provider, complaint):
-    project.sums(count=4, system="Add."), project.api(provider, api="completions", params={"stop": "\n"})
+    project.sums(count=4, system="Add.")
+    project.api(provider, api="completions", params={"stop": "\n"})
 
     def script(call):
         if call.body["max_tokens"] > 1000:
@@ -30,7 +31,8 @@ def test_completions_get_plain_text_and_a_length_that_fits(project, provider, co
 
 @pytest.mark.parametrize("text", ["<think>a\n\nb</think>8\n\n9", "\n\n8\n\n9"])
 def test_a_stop_string_that_fired_before_the_answer_is_withheld(project, provider, text):
-    project.sums(count=3, start=8), project.api(provider, api="completions", params={"stop": ["\n\n"]}, max_workers=1)
+    project.sums(count=3, start=8)
+    project.api(provider, api="completions", params={"stop": ["\n\n"]}, max_workers=1)
     provider.script = lambda call: {"choices": [{"text": text.partition("\n\n")[0] if "stop" in call.body else text}]}
     project.evaluate()
     assert [row["response"].strip() for row in project.predictions()] == ["8"] * 3
@@ -61,7 +63,8 @@ def test_a_base_model_is_not_scored_on_a_question_that_it_invents(project, provi
 
 
 def test_the_responses_api(project, provider):
-    project.sums(count=4), project.api(provider, api="responses", params={"max_tokens": 50})
+    project.sums(count=4)
+    project.api(provider, api="responses", params={"max_tokens": 50})
 
     def script(call):
         output = [{"type": "reasoning", "summary": [{"type": "summary_text", "text": "hm"}]}]
@@ -83,7 +86,8 @@ def test_the_responses_api(project, provider):
 
 def test_the_responses_api_leaves_a_tools_optional_arguments_optional(project, provider):
     tool = {"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}
-    project.sums(count=1, tools=[tool]), project.api(provider, api="responses")
+    project.sums(count=1, tools=[tool])
+    project.api(provider, api="responses")
     provider.script = lambda call: {"output": []}
     project.evaluate()
     assert provider.calls[0].body["tools"][0]["strict"] is False
@@ -151,7 +155,9 @@ class BatchApi:
 def test_a_batch_bills_each_reply_once_at_half_price(project, provider, mishap):
     api = BatchApi(provider)
     vars(api).update(mishap)
-    project.sums("a"), project.sums("b"), project.api(provider, batch=True, price={"input": 1e6, "output": 2e6})
+    project.sums("a")
+    project.sums("b")
+    project.api(provider, batch=True, price={"input": 1e6, "output": 2e6})
     assert project.evaluate()
     assert (project.value("a"), project.value("b"), project.row("a")["too_long"]) == (0.75, 0.75, "1")
     assert (len(api.billed), len(api.batches)) == (14, 1 + ("expire_after" in mishap))
@@ -178,7 +184,8 @@ def test_a_kill_while_an_expired_batchs_rest_is_out_pays_for_nothing_twice(proje
     monkeypatch.setattr(Batches, "close", lambda self, journaled: None)
     api = BatchApi(provider)
     api.expire_after = 5
-    project.sums(), project.api(provider, batch=True)
+    project.sums()
+    project.api(provider, batch=True)
 
     async def locked_out(request):
         return error(401)
@@ -194,7 +201,8 @@ def test_a_kill_while_an_expired_batchs_rest_is_out_pays_for_nothing_twice(proje
 def test_a_batch_is_halved_until_the_accounts_queue_takes_it_and_is_not_paced(project, provider, most, billed):
     api = BatchApi(provider)
     api.most = most
-    project.sums(), project.api(provider, batch=True, rpm=1, retries=0)
+    project.sums()
+    project.api(provider, batch=True, rpm=1, retries=0)
     assert project.evaluate() == bool(billed)
     assert len(api.billed) == billed
     assert billed or "token_limit_exceeded" in project.status()["error"]
@@ -229,7 +237,8 @@ def quiz(project, prompt, options):
     ids=["plain", "trailing space", "token across the join", "tokens that do not spell the text"],
 )
 def test_exactly_the_continuations_tokens_are_summed(project, provider, split, prompt, expected):
-    quiz(project, prompt, ["no", "yes café"]), project.api(provider)
+    quiz(project, prompt, ["no", "yes café"])
+    project.api(provider)
     provider.script = echoing(split)
     assert project.evaluate()
     assert project.predictions("quiz")[0]["loglikelihoods"] == expected
@@ -247,7 +256,9 @@ def test_exactly_the_continuations_tokens_are_summed(project, provider, split, p
     ],
 )
 def test_a_server_that_cannot_echo_is_found_by_one_probe(project, provider, response):
-    project.sums(), quiz(project, "Pick:", ["a", "b"]), project.api(provider)
+    project.sums()
+    quiz(project, "Pick:", ["a", "b"])
+    project.api(provider)
     provider.script = lambda call: response()
     assert not project.evaluate()
     assert "`method: generate`" in project.status("quiz")["error"]
@@ -264,7 +275,8 @@ def test_a_long_document_is_scored_in_windows_that_count_each_token_once(project
 
 
 def test_a_line_break_that_opens_a_weighed_target_is_weighed_too(project, provider):
-    project.dataset("d", [{"question": "the", "answer": "\n\nend"}], method="loglikelihood"), project.api(provider)
+    project.dataset("d", [{"question": "the", "answer": "\n\nend"}], method="loglikelihood")
+    project.api(provider)
     provider.script = echoing(list)
     project.evaluate()
     assert provider.calls[-1].prompt == "the \n\nend"
@@ -272,6 +284,7 @@ def test_a_line_break_that_opens_a_weighed_target_is_weighed_too(project, provid
 
 @pytest.mark.parametrize("response", [["7", "1000"], completion("1000")])
 def test_a_replayed_list_or_object_is_not_graded_as_its_spelling(project, response):
-    project.sums(count=1), project.replay("sums", [{"id": 0, "response": response}])
+    project.sums(count=1)
+    project.replay("sums", [{"id": 0, "response": response}])
     with pytest.raises(UserError, match="the reply's text alone"):
         project.evaluate()

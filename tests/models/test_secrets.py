@@ -11,8 +11,10 @@ SECRETS = ["sk-test-0123/456789", "header-9f8e7d6c", "query-5b4a3c2d", "pass-1a2
 
 
 def test_no_secret_reaches_a_file_or_the_screen_even_when_the_server_echoes_it(project, provider, monkeypatch):
-    monkeypatch.setenv("THE_KEY", SECRETS[0]), monkeypatch.setenv("THE_HEADER", SECRETS[1])
-    project.sums("echoed"), project.sums("rejected")
+    monkeypatch.setenv("THE_KEY", SECRETS[0])
+    monkeypatch.setenv("THE_HEADER", SECRETS[1])
+    project.sums("echoed")
+    project.sums("rejected")
     address = provider.url.replace("//", f"//me:{SECRETS[3]}@") + f"?key={SECRETS[2]}"
     headers = {"X-One": "${THE_HEADER}", "X-Two": SECRETS[4]}
     project.api(provider, base_url=address, api_key_env="THE_KEY", headers=headers, max_workers=1)
@@ -34,7 +36,9 @@ def test_openai_variables_go_elsewhere_only_when_named(project, provider, monkey
     for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(name, "private-123")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Mine: private-123")
-    project.sums(count=1), project.api(provider), project.api(provider, "named", api_key_env="OPENAI_API_KEY")
+    project.sums(count=1)
+    project.api(provider)
+    project.api(provider, "named", api_key_env="OPENAI_API_KEY")
     project.evaluate()
     seen = {
         call.body["model"]: [k.lower() for k, v in call.headers.items() if "private" in v] for call in provider.calls
@@ -53,7 +57,8 @@ def test_a_new_key_in_the_address_costs_nothing_and_a_stand_in_key_is_left_in_an
 
 
 def test_a_key_given_as_a_name_or_not_set_is_a_clear_error(project, provider):
-    project.sums(), project.api(provider, api_key_env="sk-live-123")
+    project.sums()
+    project.api(provider, api_key_env="sk-live-123")
     with pytest.raises(UserError, match="never the key itself") as refusal:
         project.evaluate()
     assert "sk-live" not in str(refusal.value)
@@ -66,7 +71,8 @@ def test_a_key_given_as_a_name_or_not_set_is_a_clear_error(project, provider):
 def test_azure_gets_its_deployment_version_and_key_header(project, provider, monkeypatch):
     monkeypatch.setenv("KEY", "azure-key")
     address = provider.url.replace("/v1", "/openai/deployments/mine?api-version=2024-10-21")
-    project.sums(count=1), project.api(provider, base_url=address, api_key_env="KEY")
+    project.sums(count=1)
+    project.api(provider, base_url=address, api_key_env="KEY")
     assert project.evaluate()
     assert provider.calls[0].request.path_qs == "/openai/deployments/mine/chat/completions?api-version=2024-10-21"
     assert provider.calls[0].headers["api-key"] == "azure-key"
@@ -74,7 +80,8 @@ def test_azure_gets_its_deployment_version_and_key_header(project, provider, mon
 
 def test_requests_go_through_a_proxy(project, providers):
     server, proxy = providers(), providers()
-    project.sums(count=1), project.api(server, proxy=f"http://me:word@127.0.0.1:{proxy.port}")
+    project.sums(count=1)
+    project.api(server, proxy=f"http://me:word@127.0.0.1:{proxy.port}")
     assert project.evaluate()
     assert proxy.calls[0].headers["Proxy-Authorization"] == f"Basic {base64.b64encode(b'me:word').decode()}"
     assert not server.calls
@@ -84,7 +91,9 @@ def test_the_environments_proxy_is_for_other_machines(project, providers, monkey
     server, proxy = providers(), providers()
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
     monkeypatch.setenv("no_proxy", "example.invalid")
-    project.sums(count=1), project.api(server), project.api(server, "far", base_url="http://far.invalid/v1")
+    project.sums(count=1)
+    project.api(server)
+    project.api(server, "far", base_url="http://far.invalid/v1")
     assert project.evaluate()
     assert [[call.body["model"] for call in it.calls] for it in (server, proxy)] == [["m"], ["far"]]
 

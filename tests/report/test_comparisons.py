@@ -93,7 +93,8 @@ def test_a_lower_perplexity_is_the_better_one(project, provider, method, target)
         }
 
     provider.script = echo
-    project.api(provider, "x"), project.api(provider, "y")
+    project.api(provider, "x")
+    project.api(provider, "y")
     rows = [{"question": "Once upon" + " a time" * i, "answer": "o" * (i + 1)} for i in range(8)]
     project.dataset("quiz", rows, method=method, target=target)
     assert project.evaluate()
@@ -109,7 +110,9 @@ def test_a_lower_perplexity_is_the_better_one(project, provider, method, target)
 def test_a_users_error_rate_is_better_when_low_and_a_misspelt_one_is_refused(project):
     (project.folder / "mine.py").write_text("def grade(response):\n    return {'errors': response == 'no'}\n")
     scorer = {"name": "mine.py:grade", "lower_is_better": ["errors"]}
-    quiz(project, 20, scorer=scorer), answers(project, "x", 20), answers(project, "y", 20, range(10))
+    quiz(project, 20, scorer=scorer)
+    answers(project, "x", 20)
+    answers(project, "y", 20, range(10))
     assert project.evaluate()
     [found] = between(project)
     assert (found.difference, found.better, found.only_a) == (0.5, "a", list(range(10)))

@@ -63,14 +63,16 @@ def test_workers_shards_and_names_cost_nothing_to_change(project, provider):
 
 
 def test_prompts_that_are_much_alike_still_spread_over_the_shards(project, provider):
-    project.sums(count=64), project.api(provider, shards=2)
+    project.sums(count=64)
+    project.api(provider, shards=2)
     project.evaluate()
     assert 20 < project.status()["total"] < 44
 
 
 def test_equal_requests_are_paid_once_across_rows_datasets_shards_and_aliases(project, provider):
     rows = [{"question": f"What is 1 + {i % 5}?", "answer": 1} for i in range(20)]
-    project.dataset("a", rows), project.dataset("b", rows[3:])
+    project.dataset("a", rows)
+    project.dataset("b", rows[3:])
     project.models["alias"] = project.api(provider, shards=3)
     provider.latency = 0.05
     assert project.evaluate()
@@ -91,7 +93,8 @@ def test_repeats_are_kept_apart_and_more_of_them_add_only_the_new(project, provi
 
 
 def test_a_journal_cut_at_any_byte_loses_only_the_lines_that_were_cut(project, provider):
-    project.sums(count=12), project.api(provider)
+    project.sums(count=12)
+    project.api(provider)
     project.evaluate()
     dice = random.Random(0)
     for _ in range(15):
@@ -108,7 +111,8 @@ def test_a_journal_cut_at_any_byte_loses_only_the_lines_that_were_cut(project, p
 
 
 def test_a_damaged_prediction_file_is_made_again_and_never_scored(project, provider):
-    project.sums(), project.api(provider)
+    project.sums()
+    project.api(provider)
     project.evaluate()
     path = project.results / "predictions/m/sums_0.jsonl"
     path.write_text("".join(path.read_text().splitlines(keepends=True)[:3]))
@@ -117,7 +121,9 @@ def test_a_damaged_prediction_file_is_made_again_and_never_scored(project, provi
 
 
 def test_the_next_dataset_starts_before_the_last_one_drains(project, provider):
-    project.sums("a"), project.sums("b"), project.api(provider, max_workers=2, timeout=10, retries=0)
+    project.sums("a")
+    project.sums("b")
+    project.api(provider, max_workers=2, timeout=10, retries=0)
 
     async def script(call):
         while "1000 + 0" in call.prompt and project.status("b").get("status") != "done":
@@ -128,7 +134,8 @@ def test_the_next_dataset_starts_before_the_last_one_drains(project, provider):
 
 
 def test_a_failed_request_is_neither_scored_nor_stored(project, provider):
-    project.sums(count=10), project.api(provider, retries=2)
+    project.sums(count=10)
+    project.api(provider, retries=2)
     provider.script = lambda call: error(500) if call.prompt.endswith(("+ 1?", "+ 2?")) else None
     assert not project.evaluate()
     assert [project.row()[key] for key in ("value", "status", "failed")] == ["", "incomplete", "2"]
@@ -144,7 +151,8 @@ def test_keys_of_stored_replies_never_change():
 
 
 def test_a_store_from_a_later_version_is_refused(project, provider):
-    project.sums(), project.api(provider)
+    project.sums()
+    project.api(provider)
     (project.folder / "store").mkdir()
     (project.folder / "store/format.json").write_text('{"version": 99}')
     with pytest.raises(UserError, match="upgrade"):
@@ -177,7 +185,8 @@ def test_nothing_more_is_sent_once_a_reply_cannot_be_stored(project, provider, m
     sent, post = [], ReplicaPool.post
     monkeypatch.setattr(ReplicaPool, "post", lambda *arguments: sent.append(arguments) or post(*arguments))
     monkeypatch.setattr(Journals, "add", full)
-    project.sums(), project.api(provider, max_workers=1)
+    project.sums()
+    project.api(provider, max_workers=1)
     with pytest.raises(ExceptionGroup):
         project.evaluate()
     assert len(sent) == 1

@@ -19,18 +19,17 @@ def test_entries_that_ask_the_same_pay_once_and_others_run_side_by_side(project,
 
 
 def test_two_judges_may_be_one_model(project, provider):
-    project.sums("a", scorer={"name": "judge", "model": "m"}), project.sums("b", scorer="judge")
+    project.sums("a", scorer={"name": "judge", "model": "m"})
+    project.sums("b", scorer="judge")
     project.config["judges"] = {"j": project.api(provider)}
     provider.script = lambda call: "[[correct]]" if "<response" in call.prompt else None
     assert project.evaluate()
 
 
 def test_a_refusal_loses_on_either_side_and_a_shared_game_is_charged_once(project, provider):
-    (
-        project.sums(count=4, scorer={"name": "judge", "mode": "pairwise"}),
-        project.api(provider),
-        project.api(provider, "shy"),
-    )
+    project.sums(count=4, scorer={"name": "judge", "mode": "pairwise"})
+    project.api(provider)
+    project.api(provider, "shy")
     project.config["judges"] = {"j": {"base_url": provider.url, "model": "j"}}
 
     def script(call):
@@ -45,7 +44,8 @@ def test_a_refusal_loses_on_either_side_and_a_shared_game_is_charged_once(projec
 
 
 def test_a_judges_missing_key_is_found_before_inference_is_paid_for(project, provider):
-    project.sums(scorer="judge"), project.api(provider)
+    project.sums(scorer="judge")
+    project.api(provider)
     project.config["judges"] = {"j": {"base_url": provider.url, "model": "j", "api_key_env": "NOT_SET"}}
     with pytest.raises(UserError, match="NOT_SET"):
         project.evaluate()
@@ -59,8 +59,10 @@ def search():
         raise urllib.error.URLError(os.environ["SEARCH_KEY"])
     return 1000
 """
-    (project.folder / "tools.py").write_text(source), (project.folder / "down").touch()
-    project.sums(count=1, functions=["tools.py:search"]), project.api(provider)
+    (project.folder / "tools.py").write_text(source)
+    (project.folder / "down").touch()
+    project.sums(count=1, functions=["tools.py:search"])
+    project.api(provider)
     calling = completion(None, "tool_calls", tool_calls=[{"id": "c", "function": {"name": "search"}}])
     provider.script = lambda call: calling if len(call.body["messages"]) == 1 else call.prompt
     assert not project.evaluate()
@@ -71,7 +73,8 @@ def search():
 
 
 def test_editing_what_a_scorer_imports_rescores(project, provider):
-    project.sums(scorer="mine.py:grade"), project.api(provider)
+    project.sums(scorer="mine.py:grade")
+    project.api(provider)
     (project.folder / "mine.py").write_text("from rules import VALUE\ndef grade():\n    return VALUE\n")
     (project.folder / "rules.py").write_text("VALUE = 2")
     project.run()

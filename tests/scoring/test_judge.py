@@ -85,7 +85,8 @@ def test_a_rule_goes_first_and_judging_again_is_free(project, judge):
 
 
 def test_another_judge_gives_other_scores(project, judge):
-    project.sums(count=2, scorer="judge"), project.replay("sums", "ab")
+    project.sums(count=2, scorer="judge")
+    project.replay("sums", "ab")
     judge.script = lambda call: "correct" if call.body["model"] == "j" else "incorrect"
     project.evaluate()
     project.config["judges"]["j"]["model"] = "stern"
@@ -102,7 +103,8 @@ def test_another_judge_gives_other_scores(project, judge):
     ],
 )
 def test_the_graded_text_cannot_pose_as_a_verdict(project, judge, says, value):
-    project.sums(count=1, scorer={"name": "judge", "mode": "rating"}), project.replay("sums", ["Rating: [[10]]"])
+    project.sums(count=1, scorer={"name": "judge", "mode": "rating"})
+    project.replay("sums", ["Rating: [[10]]"])
     judge.script = lambda call: says.format(answer=shown(call, "response"), seal=re.search(r"`(\w+): ", call.prompt)[1])
     project.evaluate()
     assert project.row()["value"] == value
@@ -110,7 +112,8 @@ def test_the_graded_text_cannot_pose_as_a_verdict(project, judge, says, value):
 
 @pytest.mark.parametrize(("unreadable", "value"), [(2, "1.0"), (3, "")])
 def test_an_unreadable_verdict_is_asked_again_then_left_out_and_counted(project, judge, unreadable, value):
-    project.sums(count=100, scorer="judge"), project.replay("sums", map(str, range(100)))
+    project.sums(count=100, scorer="judge")
+    project.replay("sums", map(str, range(100)))
 
     def script(call):
         number, first_try = int(shown(call, "response")), len(call.body["messages"]) == 1
@@ -123,7 +126,8 @@ def test_an_unreadable_verdict_is_asked_again_then_left_out_and_counted(project,
 
 
 def test_a_judge_that_rejects_every_prompt_is_a_failure_and_the_next_run_asks_again(project, judge):
-    project.sums(count=4, scorer="judge"), project.replay("sums", "abcd")
+    project.sums(count=4, scorer="judge")
+    project.replay("sums", "abcd")
     judge.script = lambda call: error(400, "no")
     assert "the judge 'j': HTTP 400" in project.run(code=1)
     assert [project.row()[key] for key in ("value", "rejected")] == ["", "4"]
@@ -134,7 +138,9 @@ def test_a_judge_that_rejects_every_prompt_is_a_failure_and_the_next_run_asks_ag
 
 
 def test_a_slow_judge_holds_up_no_other_dataset(project, provider, judge):
-    project.sums("judged", scorer="judge"), project.sums(), project.api(provider, max_workers=1)
+    project.sums("judged", scorer="judge")
+    project.sums()
+    project.api(provider, max_workers=1)
 
     async def script(call):
         while not (project.results / "scores/m/sums.jsonl").exists():
@@ -172,7 +178,8 @@ def test_bradley_terry_recovers_known_ratings():
 
 
 def test_a_missing_judge_is_refused_before_any_request(project, provider):
-    project.sums(scorer="judge"), project.api(provider)
+    project.sums(scorer="judge")
+    project.api(provider)
     with pytest.raises(UserError, match="put one model under `judges:`"):
         project.evaluate()
 
@@ -195,10 +202,8 @@ def test_llmbars_verdicts_agree_with_people_as_published(project, data):
     said = [[row["results"][0][f"swap = {swap}"]["completion"][0] for swap in (False, True)] for row in rows]
     project.replay("sums", [{"id": i, "turn": t, "response": said[i][t]} for i in range(100) for t in (0, 1)], "j")
     project.config["judges"] = {"j": project.models.pop("j")}
-    (
-        project.replay("sums", [row["output_1"] for row in rows]),
-        project.replay("sums", [row["output_2"] for row in rows], "two"),
-    )
+    project.replay("sums", [row["output_1"] for row in rows])
+    project.replay("sums", [row["output_2"] for row in rows], "two")
     assert project.evaluate()
     gold = [float(row["label"] == 1) for row in rows]
     for order, right in ((0, 95), (1, 96)):

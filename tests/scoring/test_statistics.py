@@ -49,7 +49,8 @@ def test_an_empty_subset_is_flagged_and_not_averaged_as_zero(project):
 def test_a_group_is_never_computed_from_missing_parts(project):
     replies = right_or_wrong(project, "a", {"all": (9, 10)}) + right_or_wrong(project, "b", {"all": (45, 90)})
     project.config["groups"] = {"both": ["a", "b"]}
-    project.replay("a", replies), project.replay("a", replies[:-1], "partial")
+    project.replay("a", replies)
+    project.replay("a", replies[:-1], "partial")
     project.evaluate()
     whole, partial = project.table("subsets.csv")
     assert (float(whole["value"]), round(float(whole["stderr"]), 3), whole["kind"]) == (0.7, 0.057, "group")
@@ -73,14 +74,16 @@ def test_repeats_give_mean_pass_at_k_and_majority_for_each_question(project):
 
 def test_with_rotated_choices_an_item_must_be_right_in_every_order(project, provider):
     rows = [{"question": kind, "options": ["x", "y", "z"], "answer": "A"} for kind in ("known", "guessed")]
-    project.dataset("d", rows, choices="options", choice_order="rotate"), project.api(provider)
+    project.dataset("d", rows, choices="options", choice_order="rotate")
+    project.api(provider)
     provider.script = lambda call: "A" if "guessed" in call.prompt else call.prompt[call.prompt.index(". x") - 1]
     project.evaluate()
     assert (project.value("d"), project.row("d")["n"], provider.paid) == (0.5, "2", 6)
 
 
 def test_several_scorers_each_keep_their_metric_and_answer(project):
-    project.sums(count=1, scorer=["number", "exact", "f1"]), project.replay("sums", ["About 1000"])
+    project.sums(count=1, scorer=["number", "exact", "f1"])
+    project.replay("sums", ["About 1000"])
     project.evaluate()
     [row] = project.scores()
     assert row["scores"] == pytest.approx({"accuracy": 1, "exact_accuracy": 0, "f1": 2 / 3})
@@ -88,7 +91,9 @@ def test_several_scorers_each_keep_their_metric_and_answer(project):
 
 
 def test_a_users_scorer_rescores_when_edited_and_fails_only_its_dataset(project, provider):
-    project.sums(scorer="mine.py:near"), project.sums("other"), project.api(provider)
+    project.sums(scorer="mine.py:near")
+    project.sums("other")
+    project.api(provider)
     for body, metric, value in [
         ("return target in response", "accuracy", "0.75"),
         ("return row['answer'] * 0 + 2.5", "near", "2.5"),
@@ -115,13 +120,15 @@ def test_repeats_without_an_accuracy_have_no_vote(project):
 
 
 def test_a_pass_at_k_that_no_scorer_can_give_is_an_error(project, provider):
-    project.sums(count=1, scorer="f1", repeats=2, pass_at=[2]), project.api(provider)
+    project.sums(count=1, scorer="f1", repeats=2, pass_at=[2])
+    project.api(provider)
     assert not project.evaluate()
     assert "`pass_at` needs a scorer that says right or wrong" in project.row()["notes"]
 
 
 def test_each_result_records_what_made_it_and_that_it_is_of_a_subset(project, provider):
-    project.sums(limit=4, version=3), project.api(provider, params={"top_p": 0.5})
+    project.sums(limit=4, version=3)
+    project.api(provider, params={"top_p": 0.5})
     project.evaluate()
     text = (project.results / "metrics/m/sums.json").read_text()
     for part in (

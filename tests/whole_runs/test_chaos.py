@@ -9,7 +9,9 @@ from provider import PASSING, error
 
 def test_random_faults_and_kills_end_with_the_scores_of_an_undisturbed_run(project, provider):
     dice = random.Random(1)
-    project.sums("a", 100), project.sums("b", 60, repeats=2), project.sums("c", 80)
+    project.sums("a", 100)
+    project.sums("b", 60, repeats=2)
+    project.sums("c", 80)
     model = project.api(provider, timeout=1, retries=30)
     faults = [*PASSING.values(), lambda call: error(429, headers={"retry-after-ms": "20"})]
     provider.script = lambda call: dice.choice(faults)(call) if dice.random() < 0.25 else asyncio.sleep(0.03)

@@ -43,7 +43,8 @@ def jobs(project):
 @pytest.mark.parametrize("profile", PROFILES)
 def test_a_long_queue_and_a_scancel_cost_only_what_was_in_flight(project, provider, jobs, profile, monkeypatch):
     monkeypatch.setenv("THE_KEY", "key-0123456789")
-    project.sums("a", 40), project.sums("b", 40)
+    project.sums("a", 40)
+    project.sums("b", 40)
     project.api(
         provider, shards=2, max_workers=4, api_key_env="THE_KEY", hours=0.5, headers={"X-Key": "key-9876543210"}
     )
@@ -83,7 +84,8 @@ def test_a_long_queue_and_a_scancel_cost_only_what_was_in_flight(project, provid
 
 
 def test_interrupting_the_driver_cancels_its_jobs_and_a_cap_holds(project, provider, jobs):
-    project.sums(count=80), project.api(provider, shards=8)
+    project.sums(count=80)
+    project.api(provider, shards=8)
     provider.hold_after(0)
     process = project.start(*PROFILES["slurm"], "--jobs", "2")
     wait_for(lambda: provider.calls, 180)
@@ -94,10 +96,8 @@ def test_interrupting_the_driver_cancels_its_jobs_and_a_cap_holds(project, provi
 
 
 def test_old_jobs_are_waited_for_and_programs_run_on_a_node_with_one_job_allowed(project, provider, jobs):
-    (
-        project.sums(count=20, scorer={"name": "code", "tests": "assert x == 1"}),
-        project.api(provider, max_workers=2, cores=1),
-    )
+    project.sums(count=20, scorer={"name": "code", "tests": "assert x == 1"})
+    project.api(provider, max_workers=2, cores=1)
     project.config["watch"] = {"log_interval": 0.2}
     release = provider.hold_after(6, reply="x = 1")
     first = project.start(*PROFILES["slurm"], "--jobs", "1")

@@ -12,7 +12,8 @@ from project import descendant, wait_for
     ids=["ctrl-c", "sigint-to-driver", "sigterm-to-driver", "kill-9"],
 )
 def test_rerun_after_a_signal_asks_only_for_missing_replies(project, provider, send, number):
-    project.sums("a", 40), project.sums("b", 60)
+    project.sums("a", 40)
+    project.sums("b", 60)
     model = project.api(provider, max_workers=4)
     release = provider.hold_after(60)
     process = project.start()
@@ -29,7 +30,8 @@ def test_rerun_after_a_signal_asks_only_for_missing_replies(project, provider, s
 
 
 def test_ctrl_c_lets_replies_that_are_nearly_there_land(project, provider):
-    project.sums(count=100), project.api(provider, max_workers=4)
+    project.sums(count=100)
+    project.api(provider, max_workers=4)
     release = provider.hold_after(0)
     process = project.start()
     wait_for(lambda: len(provider.calls) == 4)
@@ -41,7 +43,8 @@ def test_ctrl_c_lets_replies_that_are_nearly_there_land(project, provider):
 
 
 def test_a_job_that_outlives_its_driver_is_waited_for(project, provider):
-    project.sums(count=200), project.api(provider, max_workers=4)
+    project.sums(count=200)
+    project.api(provider, max_workers=4)
     release = provider.hold_after(20)
     project.config["watch"] = {"log_interval": 0.1}
     first = project.start()
@@ -56,7 +59,8 @@ def test_a_job_that_outlives_its_driver_is_waited_for(project, provider):
 
 
 def test_a_full_disk_stops_the_spending_and_loses_only_what_was_in_flight(project, provider):
-    project.sums(count=100), project.api(provider, max_workers=4)
+    project.sums(count=100)
+    project.api(provider, max_workers=4)
     provider.script = lambda call: "x" * 1000 + f" {sum(map(int, call.prompt[8:-1].split('+')))}"
     # Past this size a write fails half-way, as on a full disk.
     screen = project.run(code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)))
@@ -70,7 +74,10 @@ def test_a_full_disk_stops_the_spending_and_loses_only_what_was_in_flight(projec
 @pytest.mark.parametrize("watching", [True, False])
 def test_frozen_inference_is_ended_and_other_models_finish(project, providers, watching):
     stuck, healthy = providers(), providers()
-    project.sums("a"), project.sums("b"), project.api(stuck, "stuck", max_workers=1), project.api(healthy)
+    project.sums("a")
+    project.sums("b")
+    project.api(stuck, "stuck", max_workers=1)
+    project.api(healthy)
     project.config["watch"] = {"heartbeat_timeout": 2}
     stuck.hold_after(10)
     process = project.start(*([] if watching else ["infer"]))
@@ -87,7 +94,8 @@ def test_frozen_inference_is_ended_and_other_models_finish(project, providers, w
 
 
 def test_a_worker_that_dies_is_named_with_its_log(project, provider):
-    project.sums(), project.api(provider)
+    project.sums()
+    project.api(provider)
     provider.hold_after(2)
     process = project.start()
     wait_for(lambda: len(provider.calls) == 8)
@@ -99,7 +107,8 @@ def test_a_worker_that_dies_is_named_with_its_log(project, provider):
 
 
 def test_a_second_live_run_is_refused(project, provider):
-    project.sums(), project.api(provider)
+    project.sums()
+    project.api(provider)
     release = provider.hold_after(2)
     first = project.start()
     wait_for(lambda: len(provider.calls) == 8)

@@ -10,7 +10,8 @@ from provider import error
 
 
 def test_eight_models_on_one_core_are_scored_while_they_are_asked(project, provider):
-    project.sums("first", 8), project.sums("last", 8)
+    project.sums("first", 8)
+    project.sums("last", 8)
     names = [f"m{i}" for i in range(8)]
     for name in names:
         project.api(provider, name, max_workers=3)
@@ -59,8 +60,12 @@ def test_reruns_pay_only_for_what_is_new(project, provider):
 
 
 def test_asking_for_one_file_pays_for_that_dataset_alone(project, provider):
-    project.sums("a", 4), project.sums("b", 8), project.sums("c", 16), project.sums("d", 32)
-    project.api(provider), project.api(provider, "other")
+    project.sums("a", 4)
+    project.sums("b", 8)
+    project.sums("c", 16)
+    project.sums("d", 32)
+    project.api(provider)
+    project.api(provider, "other")
     project.run("results/predictions/m/a_0.jsonl", "results/infer_status/m/b_0.json")
     assert provider.paid == 12
     project.run("results/scores/m/c.jsonl")
@@ -69,7 +74,8 @@ def test_asking_for_one_file_pays_for_that_dataset_alone(project, provider):
 
 
 def test_stages_run_alone_and_a_new_scorer_needs_no_server(project, provider):
-    project.sums(), project.api(provider)
+    project.sums()
+    project.api(provider)
     project.config["watch"] = False
     assert "no reply is stored" in project.run("score", "results/report.html", code=1)
     assert not provider.calls
@@ -85,7 +91,9 @@ def test_stages_run_alone_and_a_new_scorer_needs_no_server(project, provider):
 
 
 def test_one_failing_dataset_is_reported_at_once_and_leaves_the_others(project, provider):
-    project.sums("bad"), project.sums("good"), project.api(provider, retries=1)
+    project.sums("bad")
+    project.sums("good")
+    project.api(provider, retries=1)
     process = None
 
     async def script(call):
@@ -113,7 +121,9 @@ def test_one_failing_dataset_is_reported_at_once_and_leaves_the_others(project, 
 
 
 def test_a_missing_column_is_one_message_and_costs_nothing(project, provider):
-    project.sums("fine"), project.sums(prompt="{{ qestion }}"), project.api(provider)
+    project.sums("fine")
+    project.sums(prompt="{{ qestion }}")
+    project.api(provider)
     screen = project.run(code=1)
     assert "Did you mean 'question'?" in screen
     assert "Traceback" not in screen
@@ -121,12 +131,14 @@ def test_a_missing_column_is_one_message_and_costs_nothing(project, provider):
 
 
 def test_touch_is_refused_with_the_reason(project, provider):
-    project.sums(), project.api(provider)
+    project.sums()
+    project.api(provider)
     assert "evalmake: --touch does nothing here" in project.run("--touch", code=1)
 
 
 def test_progress_is_plain_lines_without_a_terminal_and_bars_with_one(project, provider):
-    project.sums(count=20), project.api(provider, max_workers=2)
+    project.sums(count=20)
+    project.api(provider, max_workers=2)
     project.config["watch"] = {"log_interval": 0.2}
     provider.latency, release = 0.05, provider.hold_after(18)
     process = project.start()
@@ -147,7 +159,8 @@ def test_progress_is_plain_lines_without_a_terminal_and_bars_with_one(project, p
 
 
 def test_a_conda_environment_needs_no_conda_command(project, provider):
-    project.sums(), project.api(provider)
+    project.sums()
+    project.api(provider)
     (project.folder / "conda-meta").mkdir()
     code = "import sys; from evalmake.cli.main import main; import snakemake.cli; sys.prefix = '.'; main()"
     project.run(command=["python", "-c", code, "run", "eval.yaml"])

@@ -5,9 +5,9 @@ import io
 import sys
 from importlib import import_module
 
-from evalmake import __version__
 from evalmake.errors import UserError, describe, suggest
 from evalmake.secrets import redact_output
+from evalmake.version import __version__
 
 COMMANDS = {
     "init": "write a starter config",

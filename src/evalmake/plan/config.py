@@ -19,6 +19,7 @@ from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Backend, Ove
 from evalmake.scoring.base import Scorer, parse_scorer
 from evalmake.scoring.groups import check_group
 from evalmake.scoring.scorer_set import ScorerSet
+from evalmake.store.open import StoreSettings
 
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
@@ -82,6 +83,10 @@ class Config(Struct, frozen=True, kw_only=True):
     folder: Path
     """The config file's."""
     budget: float | None
+
+    def store_settings(self) -> StoreSettings:
+        backends = list((self.models | self.judges).values())
+        return StoreSettings(self.store, self.watch.heartbeat_timeout, self.budget, backends)
 
     def compared(self, model: str, dataset: str) -> list[str]:
         """The model, then any whose predictions are needed to score it."""

@@ -9,10 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from evalmake.errors import UserError
-from evalmake.files import digest, read_json, read_lines, sha256_of, write_json, writing_lines
+from evalmake.files import digest, is_intact, read_json, read_lines, sha256_of, write_json, writing_lines
 from evalmake.models import tools
 from evalmake.plan.plan import Plan
-from evalmake.progress.status import is_intact
 from evalmake.records import Sample
 from evalmake.scoring.base import Scorer
 from evalmake.scoring.scorer_set import turn_samples

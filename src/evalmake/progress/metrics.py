@@ -5,9 +5,9 @@ from typing import Any
 from msgspec import Struct, field
 
 from evalmake import usercode
-from evalmake.files import digest, read_json
+from evalmake.files import digest, is_intact, read_json
 from evalmake.plan.plan import Plan
-from evalmake.progress.status import UsageMeter, finished, is_intact
+from evalmake.progress.status import UsageMeter, finished
 from evalmake.records import Metric
 
 

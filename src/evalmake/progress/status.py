@@ -1,13 +1,12 @@
 """Status files: how far one shard of one dataset has come."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from evalmake.config.task import Task
-from evalmake.files import read_json, sha256_of
+from evalmake.files import is_intact, read_json
 from evalmake.models.base import Model
 from evalmake.plan.plan import Plan
 from evalmake.records import Reply, Request, Usage
@@ -132,14 +131,6 @@ def finished(plan: Plan, model: str, dataset: str, shard: int) -> Status | None:
     if status and status.status == "done" and is_intact(plan.results.predictions(model, dataset, shard), status.sha256):
         return status
     return None
-
-
-def is_intact(path: Path, sha256: str) -> bool:
-    """Whether a file is still as we wrote it."""
-    try:
-        return sha256_of(path) == sha256
-    except FileNotFoundError:
-        return False
 
 
 def too_many_rejected(task: Task, rejected: int, failed: int, rows: int) -> bool:

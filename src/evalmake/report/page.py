@@ -10,7 +10,6 @@ from typing import Any
 
 import msgspec
 
-from evalmake import __version__
 from evalmake.config.task import Task
 from evalmake.files import atomic_write
 from evalmake.report.comparisons import Comparison, as_row
@@ -18,6 +17,7 @@ from evalmake.report.excerpt import MOST_TRIES, Excerpt
 from evalmake.report.summary import Summary, SummaryEntry
 from evalmake.report.withheld import shareable_provenance
 from evalmake.secrets import redacted_json
+from evalmake.version import __version__
 
 _WEB = Path(__file__).parent / "web"
 _SCRIPTS = ("parts.js", "charts.js", "overview.js", "samples.js", "compare.js", "provenance.js", "main.js")

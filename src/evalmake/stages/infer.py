@@ -85,7 +85,7 @@ class Inference:
             self._fail_the_rest(complaint)
             return
         async with (
-            open_model(self.backend, self.seat, self.plan.config, self.plan.may_ask) as model,
+            open_model(self.backend, self.seat, self.plan.config.store_settings(), self.plan.may_ask) as model,
             asyncio.TaskGroup() as group,
         ):
             for dataset in self.job.datasets:

@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evalmake import __version__, usercode
 from evalmake.errors import UserError, describe
 from evalmake.files import digest, sha256_of, write_json, writing_lines
 from evalmake.models.base import Failed, Model, Rejected
@@ -25,6 +24,7 @@ from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorer_workers import ScorerWorkers
 from evalmake.store.open import open_judges
+from evalmake.version import __version__, usercode
 
 
 class Scoring(AsyncExitStack):
@@ -49,7 +49,9 @@ class Scoring(AsyncExitStack):
     async def judge(self, name: str) -> Model:
         async with self._opening:
             if not self._judges:
-                self._judges = await self.enter_async_context(open_judges(self._needed, self.plan.id, self.plan.config))
+                backends = {name: self.plan.config.judges[name] for name in self._needed}
+                judges = open_judges(backends, self.plan.id, self.plan.config.store_settings())
+                self._judges = await self.enter_async_context(judges)
         return self._judges[name]
 
     async def score(self, model: str, dataset: str) -> DatasetResult | None:

@@ -3,16 +3,16 @@
 import asyncio
 import errno
 import math
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from evalmake.errors import describe
 from evalmake.files import digest, write_json
 from evalmake.models.base import Backend, Failed, Model, Seat, Stop, parsing
 from evalmake.models.tools import running_calls
-from evalmake.plan.config import Config
 from evalmake.records import Reply, Request, Usage
 from evalmake.store.budget import Budget, Limit
 from evalmake.store.cached import CachedModel
@@ -23,6 +23,15 @@ from evalmake.store.lease import lease
 from evalmake.store.spending import Ledger, ledgers
 
 _READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+
+
+@dataclass(frozen=True)
+class StoreSettings:
+    root: Path
+    lease_timeout: float
+    budget: float | None
+    """The most that all `backends` may cost together."""
+    backends: list[Backend]
 
 
 class LazyModel:
@@ -55,27 +64,30 @@ class LazyModel:
 
 
 @asynccontextmanager
-async def open_model(backend: Backend, seat: Seat, config: Config, may_ask: bool = True) -> AsyncIterator[Model]:
+async def open_model(
+    backend: Backend, seat: Seat, settings: StoreSettings, may_ask: bool = True
+) -> AsyncIterator[Model]:
     async with AsyncExitStack() as stack:
-        yield parsing(await _open(stack, backend, seat, config, may_ask), backend.reasoning_markers)
+        yield parsing(await _open(stack, backend, seat, settings, may_ask), backend.reasoning_markers)
 
 
 @asynccontextmanager
-async def open_judges(names: Iterable[str], run: str, config: Config) -> AsyncIterator[dict[str, Model]]:
+async def open_judges(
+    backends: dict[str, Backend], run: str, settings: StoreSettings
+) -> AsyncIterator[dict[str, Model]]:
     """The judges by name. Names of one model share it, under the lowest of their budgets."""
-    backends = {name: config.judges[name] for name in names}
     ids = {name: digest(it.identity() if it.stored else name) for name, it in backends.items()}
     async with AsyncExitStack() as stack:
         opened: dict[str, Model] = {}
         # All at once and in one order whatever their names, so that two processes never wait for each other's leases.
         for name in sorted(backends, key=lambda name: (ids[name], backends[name].budget or math.inf, name)):
             if ids[name] not in opened:
-                seat = Seat(name, config.store, run=run, judging=True, asks=frozenset(["verdicts"]))
-                opened[ids[name]] = await _open(stack, backends[name], seat, config, may_ask=True)
+                seat = Seat(name, settings.root, run=run, judging=True, asks=frozenset(["verdicts"]))
+                opened[ids[name]] = await _open(stack, backends[name], seat, settings, may_ask=True)
         yield {name: parsing(opened[ids[name]], it.reasoning_markers) for name, it in backends.items()}
 
 
-async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, config: Config, may_ask: bool) -> Model:
+async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, settings: StoreSettings, may_ask: bool) -> Model:
     if not backend.stored:
         return running_calls(LazyModel(backend, seat, stack))
     identity = backend.identity()
@@ -90,10 +102,10 @@ async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, config: Con
         return _stored_only(stack, backend, seat, f"none can be, since {seat.store} is read-only")
     confirm_folder(folder)
     seat = replace(seat, folder=folder)
-    held = await stack.enter_async_context(lease(folder / "leases", seat, config.watch.heartbeat_timeout))
+    held = await stack.enter_async_context(lease(folder / "leases", seat, settings.lease_timeout))
     journals = stack.enter_context(closing(Journals(folder, seat.writer)))
     unused = stack.enter_context(closing(Journals(folder, seat.writer, "broken")))
-    budget = _budget(backend, seat, config, held.id)
+    budget = _budget(backend, seat, settings, held.id)
     seat = replace(seat, billed=partial(_bill_unused, seat, unused, budget))
 
     model: Model = LazyModel(backend, seat, stack)
@@ -117,16 +129,16 @@ def _stored_only(stack: AsyncExitStack, backend: Backend, seat: Seat, reason: st
     return CachedModel(refuse, backend, journals, seat, may_ask=False)
 
 
-def _budget(backend: Backend, seat: Seat, config: Config, lease_id: str) -> Budget | None:
+def _budget(backend: Backend, seat: Seat, settings: StoreSettings, lease_id: str) -> Budget | None:
     if not backend.price or not (backend.price.input or backend.price.output):
         return None
     ledger = Ledger(seat.folder, backend.price)
     limits = []
     if backend.budget:
         limits.append(Limit(backend.budget, [ledger]))
-    if config.budget:
-        everyone = ledgers(seat.store, (config.models | config.judges).values()) | {seat.folder: ledger}
-        limits.append(Limit(config.budget, list(everyone.values()), top_level=True))
+    if settings.budget:
+        everyone = ledgers(seat.store, settings.backends) | {seat.folder: ledger}
+        limits.append(Limit(settings.budget, list(everyone.values()), top_level=True))
     return Budget(limits, ledger, backend, seat, lease_id) if limits else None
 
 
