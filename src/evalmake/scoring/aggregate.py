@@ -9,14 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from evalmake.errors import UserError
-from evalmake.records import Metric, ScoreRow
+from evalmake.records import UNSCORED, Metric, ScoreRow
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.stats import intervals
 from evalmake.stats.design import Design, design_of
 from evalmake.stats.intervals import Estimate, Floats, Labels
 from evalmake.stats.questions import Columns
 
-_UNSCORED = ("failed", "unjudged")
 _MOST_FLIPS = 0.9
 """A judge that picks the same position in both orders for this share of the pairs gives no score."""
 
@@ -42,7 +41,7 @@ class MetricAggregator(Columns):
         self._outcomes[row.subset][row.outcome] += 1
         if row.swaps:
             self._swaps.update(row.swaps)
-        if None in row.scores.values() and row.outcome not in _UNSCORED:
+        if None in row.scores.values() and row.outcome not in UNSCORED:
             for name, value in row.scores.items():
                 self._left_out[name][row.subset] += value is None
 
@@ -105,7 +104,7 @@ class MetricAggregator(Columns):
         known = values[~np.isnan(values)]
         counts = question_counts(self, name) if name in self.counts else None
         share = counts is None and self._card.may_be_share(name) and bool(((known >= 0) & (known <= 1)).all())
-        bounded = share and any(self.outcomes[outcome] for outcome in _UNSCORED)
+        bounded = share and any(self.outcomes[outcome] for outcome in UNSCORED)
         return _Column(name, self._card, design, values, counts, share, bounded)
 
     def _notes(self, name: str, design: Design) -> list[str]:
@@ -154,7 +153,7 @@ class _Column:
                 metric = _noted(metric, "no interval: the values show no spread to estimate it from")
         if not self.bounded:
             return metric
-        unscored = sum(outcomes[outcome] for outcome in _UNSCORED) / outcomes.total()
+        unscored = sum(outcomes[outcome] for outcome in UNSCORED) / outcomes.total()
         lacking = max(unscored, float(np.average(missing, weights=None if weights is None else weights[places])))
         low = (metric.value or 0) * (1 - lacking)
         return _bounded(metric, low, low + lacking)

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from evalmake import usercode
 from evalmake.errors import UserError, describe
 from evalmake.files import digest, sha256_of, write_json, writing_lines
 from evalmake.models.base import Failed, Model, Rejected
@@ -24,7 +25,7 @@ from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorer_workers import ScorerWorkers
 from evalmake.store.open import open_judges
-from evalmake.version import __version__, usercode
+from evalmake.version import __version__
 
 
 class Scoring(AsyncExitStack):
