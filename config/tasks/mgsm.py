@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from evalmake.data.rows import numbered_rows
-from evalmake.data.tables import TableOptions
+from evalmake.data.readers.rows import numbered_rows
+from evalmake.data.readers.tables import TableOptions
 from evalmake.data.values import Row
 
 

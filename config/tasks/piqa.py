@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from evalmake.data.rows import read_rows
+from evalmake.data.readers.rows import read_rows
 from evalmake.data.values import Row
 
 

@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from evalmake.data.rows import read_rows
+from evalmake.data.readers.rows import read_rows
 from evalmake.data.values import Row
 
 # The spacing that is undone for published perplexities. Their order matters, and so do their quirks.

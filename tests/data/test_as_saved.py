@@ -10,7 +10,7 @@ import pytest
 from pyarrow import parquet
 
 from evalmake.data.bad_rows import MAX_BAD_ROWS
-from evalmake.data.rows import read_rows
+from evalmake.data.readers.rows import read_rows
 from evalmake.errors import UserError
 
 ROW = {"question": "Why?", "answer": "So"}

@@ -14,9 +14,9 @@ import pyarrow
 import pytest
 from pyarrow import feather, ipc, parquet
 
-from evalmake.data import delimited as delimited_module
-from evalmake.data import documents, rows
-from evalmake.data.rows import read_rows
+from evalmake.data.readers import delimited as delimited_module
+from evalmake.data.readers import documents, rows
+from evalmake.data.readers.rows import read_rows
 from evalmake.errors import UserError
 
 HEADER = ["question", "answer"]

@@ -13,8 +13,8 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from evalmake.data.rows import read_rows
-from evalmake.data.workbooks.number_formats import show_number
+from evalmake.data.readers.rows import read_rows
+from evalmake.data.readers.workbooks.number_formats import show_number
 from evalmake.errors import UserError
 
 SAVED = Path(__file__).parent / "saved"

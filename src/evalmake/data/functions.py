@@ -7,8 +7,8 @@ from pathlib import Path
 
 from evalmake import usercode
 from evalmake.config.builtin import TASKS
+from evalmake.data.readers.tables import Numbered
 from evalmake.data.row_calls import BATCH_ROWS, change_row, read_more, rows_from
-from evalmake.data.tables import Numbered
 from evalmake.data.values import Row
 from evalmake.errors import UserError, describe
 from evalmake.workers.audit import files_read

@@ -13,8 +13,8 @@ from evalmake import usercode
 from evalmake.config.task import Task, is_glob
 from evalmake.data import downloads, fields
 from evalmake.data.functions import RowFunctions, is_built_in
-from evalmake.data.rows import bare_name, numbered_rows
-from evalmake.data.tables import Numbered, TableOptions
+from evalmake.data.readers.rows import bare_name, numbered_rows
+from evalmake.data.readers.tables import Numbered, TableOptions
 from evalmake.errors import UserError, suggest
 from evalmake.files import cache_folder, digest, read_json, sha256_of, write_json
 from evalmake.workers.audit import MISSING

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from evalmake.config.settings import existing_file
 from evalmake.data.bad_rows import gathering
-from evalmake.data.rows import numbered_rows
-from evalmake.data.tables import TableOptions
+from evalmake.data.readers.rows import numbered_rows
+from evalmake.data.readers.tables import TableOptions
 from evalmake.data.values import Row, column, column_name, text
 from evalmake.errors import UserError
 from evalmake.files import sha256_of

@@ -10,7 +10,7 @@ import yaml
 from evalmake.config.backslashes import JSON_COMMAND, REPLY_COMMAND, lost_backslash
 from evalmake.config.yaml_file import MOST_BYTES, TAG, Loader, load_yaml
 from evalmake.data.bad_rows import BadRow
-from evalmake.data.tables import RawRows, TableOptions
+from evalmake.data.readers.tables import RawRows, TableOptions
 from evalmake.data.values import JSON, Row, VerbatimFloat, cleaned
 from evalmake.errors import UserError
 

@@ -6,7 +6,16 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from evalmake.data.bad_rows import BadRow
-from evalmake.data.tables import HEAD, Cells, RawRows, Records, TableOptions, find_header, formula_error, table_rows
+from evalmake.data.readers.tables import (
+    HEAD,
+    Cells,
+    RawRows,
+    Records,
+    TableOptions,
+    find_header,
+    formula_error,
+    table_rows,
+)
 from evalmake.data.values import MAX_ROW
 from evalmake.errors import UserError
 

@@ -13,9 +13,9 @@ from itertools import takewhile
 from typing import IO
 
 from evalmake.data.bad_rows import BadRow
-from evalmake.data.tables import HEAD, Cells, RawRows, Records, TableOptions, find_header, table_rows
+from evalmake.data.readers.tables import HEAD, Cells, RawRows, Records, TableOptions, find_header, table_rows
+from evalmake.data.readers.workbooks.sheet import Sheet
 from evalmake.data.values import normalize_column
-from evalmake.data.workbooks.sheet import Sheet
 from evalmake.errors import UserError
 
 
@@ -38,7 +38,7 @@ def _open_sheets(file: IO[bytes]) -> Iterator[list[Sheet]]:
     signature = file.read(4)
     file.seek(0)
     if signature == b"\xd0\xcf\x11\xe0":
-        from evalmake.data.workbooks.xls import xls_sheets
+        from evalmake.data.readers.workbooks.xls import xls_sheets
 
         yield xls_sheets(file)
         return
@@ -46,11 +46,11 @@ def _open_sheets(file: IO[bytes]) -> Iterator[list[Sheet]]:
         raise UserError("it is not an Excel workbook. If it is text, end its name in .csv. Or save it as .xlsx.")
     with zipfile.ZipFile(file) as archive:
         if "content.xml" in archive.namelist():
-            from evalmake.data.workbooks.ods import ods_sheets
+            from evalmake.data.readers.workbooks.ods import ods_sheets
 
             yield ods_sheets(archive)
         else:
-            from evalmake.data.workbooks.xlsx import xlsx_sheets
+            from evalmake.data.readers.workbooks.xlsx import xlsx_sheets
 
             yield xlsx_sheets(archive)
 

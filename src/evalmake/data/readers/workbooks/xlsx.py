@@ -11,9 +11,9 @@ from openpyxl.utils.cell import column_index_from_string, range_boundaries
 from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900, from_ISO8601, to_excel
 from openpyxl.utils.escape import unescape
 
-from evalmake.data.tables import bad_cell, formula_error
-from evalmake.data.workbooks.number_formats import builtin_format, show_number, show_text
-from evalmake.data.workbooks.sheet import PLAIN, Font, Merges, Sheet, SheetRow, stream_xml, styled_text
+from evalmake.data.readers.tables import bad_cell, formula_error
+from evalmake.data.readers.workbooks.number_formats import builtin_format, show_number, show_text
+from evalmake.data.readers.workbooks.sheet import PLAIN, Font, Merges, Sheet, SheetRow, stream_xml, styled_text
 from evalmake.errors import UserError
 
 _TRUE = ("1", "true")

@@ -14,9 +14,9 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 from evalmake.data.bad_rows import BadRow, gathering
-from evalmake.data.delimited import delimited_rows
-from evalmake.data.documents import json_lines_rows, json_rows, yaml_rows
-from evalmake.data.tables import Numbered, RawRows, TableOptions
+from evalmake.data.readers.delimited import delimited_rows
+from evalmake.data.readers.documents import json_lines_rows, json_rows, yaml_rows
+from evalmake.data.readers.tables import Numbered, RawRows, TableOptions
 from evalmake.data.values import MAX_ROW, Row
 from evalmake.errors import UserError, describe
 
@@ -154,7 +154,7 @@ def _tsv(file: io.BufferedReader, layout: TableOptions) -> RawRows:
 
 
 def _workbook(file: IO[bytes], layout: TableOptions) -> RawRows:
-    from evalmake.data.workbooks import workbook_rows
+    from evalmake.data.readers.workbooks import workbook_rows
 
     return workbook_rows(_seekable(file), layout)
 

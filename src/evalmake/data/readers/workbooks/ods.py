@@ -6,9 +6,18 @@ from functools import partial
 from xml.etree.ElementTree import Element
 from zipfile import ZipFile
 
-from evalmake.data.tables import bad_cell, formula_error
-from evalmake.data.workbooks.number_formats import show_number
-from evalmake.data.workbooks.sheet import PLAIN, Font, Merges, Sheet, SheetRow, local_name, stream_xml, styled_text
+from evalmake.data.readers.tables import bad_cell, formula_error
+from evalmake.data.readers.workbooks.number_formats import show_number
+from evalmake.data.readers.workbooks.sheet import (
+    PLAIN,
+    Font,
+    Merges,
+    Sheet,
+    SheetRow,
+    local_name,
+    stream_xml,
+    styled_text,
+)
 from evalmake.errors import UserError
 
 _OFFICE, _STYLE, _TABLE, _TEXT = (

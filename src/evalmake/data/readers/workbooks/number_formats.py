@@ -16,8 +16,8 @@ from typing import NamedTuple
 from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils.datetime import CALENDAR_WINDOWS_1900
 
-from evalmake.data.tables import BadCell, bad_cell
-from evalmake.data.workbooks.date_formats import DATE_TOKEN, show_date
+from evalmake.data.readers.tables import BadCell, bad_cell
+from evalmake.data.readers.workbooks.date_formats import DATE_TOKEN, show_date
 
 _TOKEN = re.compile(rf'"[^"]*"|[\\_*].|\[[^]]*]|general|e[+-]|{DATE_TOKEN}|.', re.IGNORECASE | re.DOTALL)
 _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?[\d.]+)]")

@@ -9,9 +9,9 @@ from typing import IO, Any
 import xlrd
 from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
-from evalmake.data.tables import formula_error
-from evalmake.data.workbooks.number_formats import builtin_format, show_number, show_text
-from evalmake.data.workbooks.sheet import PLAIN, Font, Merges, Sheet, SheetRow, styled_text
+from evalmake.data.readers.tables import formula_error
+from evalmake.data.readers.workbooks.number_formats import builtin_format, show_number, show_text
+from evalmake.data.readers.workbooks.sheet import PLAIN, Font, Merges, Sheet, SheetRow, styled_text
 from evalmake.errors import UserError
 
 _FIRST_CUSTOM_FORMAT = 50

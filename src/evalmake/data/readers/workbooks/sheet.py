@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, NamedTuple
 from xml.etree.ElementTree import Element, iterparse
 
-from evalmake.data.tables import Cells, bad_cell
+from evalmake.data.readers.tables import Cells, bad_cell
 
 Merges = dict[int, dict[int, int]]
 """The last row of each merged cell, by its first row and then its column. Rows count from 1, and columns from 0."""
