@@ -2,16 +2,7 @@
 
 import sys
 
-from evalmake.plan.plan import Plan
 from evalmake.stages.job import run_job
-from evalmake.stages.score import score_all
+from evalmake.stages.score import score
 
-
-async def main(plan: Plan) -> bool:
-    job = plan.scoring_jobs[sys.argv[1]]
-    [result] = await score_all(plan, [(job.model, dataset) for dataset in job.datasets])
-    print((result.error or "scored") if result else "its predictions are incomplete")
-    return bool(result and not result.error)
-
-
-run_job(main)
+run_job(lambda plan: score(plan, plan.scoring_jobs[sys.argv[1]]))

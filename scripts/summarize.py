@@ -1,14 +1,6 @@
-"""Score whatever is left, and write the tables."""
+"""Score whatever is left, and write the tables and the page."""
 
-from evalmake.plan.plan import Plan
 from evalmake.stages.job import run_job
-from evalmake.stages.score import score_all
-from evalmake.stages.summarize import publish
+from evalmake.stages.summarize import summarize
 
-
-async def main(plan: Plan) -> bool:
-    await score_all(plan, plan.to_score)
-    return publish(plan).complete
-
-
-run_job(main)
+run_job(summarize)

@@ -15,11 +15,7 @@ import psutil
 
 from evalmake.plan.config import parse_config
 from evalmake.plan.plan import make_plan
-from evalmake.progress.selection import Selection
-from evalmake.stages.infer import Inference
-from evalmake.stages.prepare import begin
-from evalmake.stages.score import score_all
-from evalmake.stages.summarize import publish
+from evalmake.stages.in_process import run_in_process
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -108,22 +104,10 @@ class Project:
         return self.run(*arguments, command=["evalmake"], code=code)
 
     def evaluate(self):
-        """The same stages in this process. True if every dataset is complete."""
-
-        async def stages():
-            stale = {(model, shard) for model, _, shard in selection.stale_shards}
-            await asyncio.gather(
-                *(Inference(plan, job).run() for job in plan.jobs.values() if (job.model, job.shard) in stale)
-            )
-            await score_all(plan, plan.to_score)
-
+        """Without Snakemake. True if every dataset is complete."""
         with chdir(self.folder):
-            self.plan = plan = make_plan(parse_config(json.loads(json.dumps(self.config)), self.folder))
-            selection = Selection(plan)
-            selection.place_jobs(on_cluster=False)
-            begin(selection)
-            asyncio.run(stages())
-            return publish(plan).complete
+            self.plan = make_plan(parse_config(json.loads(json.dumps(self.config)), self.folder))
+            return asyncio.run(run_in_process(self.plan))
 
     def table(self, name="summary.csv"):
         with (self.results / name).open(newline="") as file:

@@ -18,7 +18,7 @@ from evalmake.errors import UserError
 from evalmake.plan.config import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.progress.selection import Selection
-from evalmake.stages.prepare import begin
+from evalmake.stages.prepare import prepare_run
 from evalmake.workflow.terminal import print_table
 
 
@@ -32,7 +32,7 @@ def lists(provider, *entries):
 def notices(project):
     """What a run says before it spends."""
     with chdir(project.folder):
-        return "\n".join(begin(Selection(make_plan(parse_config(project.config, project.folder)))))
+        return "\n".join(prepare_run(Selection(make_plan(parse_config(project.config, project.folder)))))
 
 
 def follow(advice):

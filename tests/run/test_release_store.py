@@ -14,7 +14,7 @@ from evalmake.config.yaml_file import read_yaml
 from evalmake.plan.config import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.progress.selection import Selection
-from evalmake.stages.prepare import begin
+from evalmake.stages.prepare import prepare_run
 
 RELEASE = Path(__file__).parent / "release_store"
 
@@ -63,7 +63,7 @@ def test_two_models_that_differ_only_in_a_header_never_both_get_the_old_replies(
 def test_replies_that_two_models_could_have_given_are_offered_to_each(upgraded, provider):
     upgraded.config["models"]["twin"] = upgraded.config["models"]["routed"] | {"headers": {"x-model-version": "3"}}
     with chdir(upgraded.folder):
-        said = begin(Selection(make_plan(parse_config(upgraded.config, upgraded.folder))))
+        said = prepare_run(Selection(make_plan(parse_config(upgraded.config, upgraded.folder))))
     assert any("neither gets them" in notice for notice in said)
     [offer] = [notice for notice in said if notice.startswith("routed has no stored replies")]
     reuse.main(ArgumentParser(), shlex.split(offer.partition("evalmake reuse")[2]))

@@ -203,7 +203,7 @@ def test_a_new_scorer_checks_the_kept_samples_and_gets_their_rows_if_it_needs_th
     assert (project.value("d"), (project.folder / kept).stat().st_ino) == (0.5, before)
     dataset["scorer"] = "number"
     for _ in range(2):
-        with pytest.raises(UserError, match=r"datasets.d: id 1: the target 'a few' is not a number"):
+        with pytest.raises(UserError, match=r"datasets.d: .*row 2: id 1: the target 'a few' is not a number"):
             project.evaluate()
     (project.folder / "mine.py").write_text("def long(row):\n    return len(row['answer'])\n")
     dataset["scorer"] = "mine.py:long"

@@ -14,7 +14,7 @@ from evalmake.models.backends.api.replicas import ReplicaPool
 from evalmake.plan.config import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.progress.selection import Selection
-from evalmake.stages.prepare import begin
+from evalmake.stages.prepare import prepare_run
 from evalmake.stages.score import score_all
 
 
@@ -54,7 +54,7 @@ def test_two_runs_with_one_judge_under_two_names_pay_for_each_verdict_once(proje
             shutil.copytree("results", name)
             judges = {name: {"base_url": provider.url, "model": "j"}}
             plans.append(make_plan(parse_config(project.config | {"judges": judges, "results_dir": name}, Path.cwd())))
-            begin(Selection(plans[-1]))
+            prepare_run(Selection(plans[-1]))
         assert [result.metrics[0].value for [result] in asyncio.run(score_both())] == [1, 1]
     assert provider.paid == 8 + 8
 

@@ -39,8 +39,12 @@ def test_a_refusal_loses_on_either_side_and_a_shared_game_is_charged_once(projec
 
     provider.script = script
     assert project.evaluate()
-    assert (project.value(), project.value(model="shy"), provider.paid) == (1, 0, 8 + 8)
-    assert sum(int(row["replies"]) for row in project.table("usage.csv")) == provider.paid
+    assert (project.value(), project.value(model="shy"), provider.paid) == (1, 0, 8)  # No judge is needed.
+    project.models["shy"]["model"] = "other"
+    provider.script = lambda call: "other words" if call.body["model"] == "other" else script(call)
+    assert project.evaluate()
+    assert (project.value(), project.value(model="shy"), provider.paid) == (1, 0, 8 + 4 + 8)
+    assert sum(int(row["replies"]) for row in project.table("usage.csv")) == 8 + 8
 
 
 def test_a_judges_missing_key_is_found_before_inference_is_paid_for(project, provider):

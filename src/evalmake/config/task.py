@@ -174,7 +174,7 @@ class Task(Settings, frozen=True, kw_only=True):
         return self.shots if isinstance(self.shots, Shots) else Shots(count=self.shots)
 
     def asked(self) -> "Task":
-        """The task less what cannot change a prediction."""
+        """The task with only the keys that can change a prediction. The others are at their defaults."""
         # Under a limit, the average decides how subsets are drawn.
         kept: dict[str, Any] = {"average": self.average} if self.limit else {}
         if self.examples.count and self.asks_for_all_right_choices():
@@ -187,6 +187,14 @@ class Task(Settings, frozen=True, kw_only=True):
 
     def weighs_letters(self) -> bool:
         return self.method == "loglikelihood" and self.weigh == "letter"
+
+    def refuse_keys(self, keys: list[str], where: str) -> None:
+        """For a method that cannot use these keys."""
+        given = [f"`{key}`" for key in keys if getattr(self, key)]
+        if given:
+            raise UserError(
+                f"{where}.method: `{self.method}` cannot take {', '.join(given)}. Such keys need `method: generate`."
+            )
 
     def origin(self) -> str:
         """Where the rows come from, in a line that is safe to show."""
@@ -272,26 +280,17 @@ def _check_file_keys(task: Task, where: str) -> None:
 
 
 def _check_prompt(task: Task, where: str) -> None:
-    shots, weighed = task.examples, task.method == "loglikelihood"
-    talks = task.turns or task.tools or task.functions or task.images
-    mistakes = {
-        **{
-            f'{key}: this is the same for every row. For a column, write "{{{{ {value} }}}}".': value
-            and "{" not in value
-            for key, value in (("subset", task.subset), ("cluster", task.cluster))
-        },
-        "prompt is missing.": not task.prompt and not task.messages,
-        "choices is missing, and `target_is`, `choice_order`, `weigh` and `ending` need it.": not task.choices
-        and (task.target_is or task.choice_order != "given" or task.weigh != "text" or task.ending),
-        "ending: it needs `method: loglikelihood`, and `weigh: text`.": task.ending
-        and (not weighed or task.weigh != "text"),
-        "method: `turns`, `tools`, `functions` and `images` need `method: generate`.": talks
-        and task.method in ("loglikelihood", "perplexity"),
-        "method: perplexity takes `prompt` alone as the document.": task.method == "perplexity"
-        and (shots.count or task.system or task.intro or task.messages or task.choices),
-        "shots: they need a `target`, or a `shots.answer`.": shots.count and not (task.target or shots.answer),
-        "shots: they cannot be drawn for conversations in a column.": shots.count and isinstance(task.messages, str),
-    }
-    for message, made in mistakes.items():
-        if made:
-            raise UserError(f"{where}.{message}")
+    for key, template in (("subset", task.subset), ("cluster", task.cluster)):
+        if template and "{" not in template:
+            raise UserError(
+                f'{where}.{key}: this is the same for every row. For a column, write "{{{{ {template} }}}}".'
+            )
+    if not task.prompt and not task.messages:
+        raise UserError(f"{where}.prompt is missing.")
+    if not task.choices and (task.target_is or task.choice_order != "given" or task.weigh != "text" or task.ending):
+        raise UserError(f"{where}.choices is missing, and `target_is`, `choice_order`, `weigh` and `ending` need it.")
+    shots = task.examples
+    if shots.count and not (task.target or shots.answer):
+        raise UserError(f"{where}.shots: they need a `target`, or a `shots.answer`.")
+    if shots.count and isinstance(task.messages, str):
+        raise UserError(f"{where}.shots: they cannot be drawn for conversations in a column.")

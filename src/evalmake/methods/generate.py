@@ -1,26 +1,33 @@
-"""Ask, and keep the text. With `turns` the conversation goes on, and with `functions` the model's calls are run."""
+"""The model writes a reply. With `turns` the conversation goes on, and with `functions` its tool calls are run."""
 
 from msgspec.structs import replace
 
 from evalmake.config.task import Task
+from evalmake.errors import UserError
 from evalmake.models import tools
 from evalmake.models.base import Model
-from evalmake.records import Prediction, Reply, Request, Sample, ToolCall
+from evalmake.records import Prediction, Reply, Request, Sample
+
+
+def check(task: Task, where: str) -> None:
+    if task.ending:
+        raise UserError(f"{where}.ending: it needs `method: loglikelihood`.")
 
 
 async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Prediction:
     if sample.tools or task.functions:
         request = replace(request, tools=[*sample.tools, *tools.schemas(task)])
-    request, reply = await _answer(task, request, model)
+    request, reply = await _take_turn(task, request, model)
     replies = [reply]
-    for turn, words in enumerate(sample.turns, 1):
-        if reply.text:  # With nothing to feed back, the remaining turns go unanswered.
-            said = [{"role": "assistant", "content": reply.text}, {"role": "user", "content": words}]
-            request = replace(request, messages=request.messages + said, origin=replace(request.origin, turn=turn))
-            request, reply = await _answer(task, request, model)
-            replies.append(reply)
-        else:
+    for turn, user_text in enumerate(sample.turns, 1):
+        if not reply.text:
+            # There is no reply to send back, so the remaining turns go unanswered.
             replies.append(Reply(outcome=reply.outcome))
+            continue
+        exchange = [{"role": "assistant", "content": reply.text}, {"role": "user", "content": user_text}]
+        request = replace(request, messages=request.messages + exchange, origin=replace(request.origin, turn=turn))
+        request, reply = await _take_turn(task, request, model)
+        replies.append(reply)
     return Prediction(
         id=sample.id,
         repeat=request.origin.repeat,
@@ -35,12 +42,16 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
     )
 
 
-async def _answer(task: Task, request: Request, model: Model) -> tuple[Request, Reply]:
-    """One turn: the last request, and its reply with the calls and usage of every step."""
+async def _take_turn(task: Task, request: Request, model: Model) -> tuple[Request, Reply]:
+    """Ask, and run tool calls until the model answers.
+
+    Returns the last request, and its reply with the tool calls and the usage of all steps.
+    """
     reply = await model(request)
     if not task.functions:
         return request, reply
-    calls, usage = list[ToolCall](reply.tool_calls), reply.usage
+    calls = list(reply.tool_calls)
+    usage = reply.usage
     for _ in range(task.max_steps - 1):
         if not reply.tool_calls:
             break
@@ -50,7 +61,8 @@ async def _answer(task: Task, request: Request, model: Model) -> tuple[Request, 
             messages = [*messages, {"role": "tool", "tool_call_id": call.id, "content": result.text}]
         request = replace(request, messages=messages)
         reply = await model(request)
-        calls, usage = calls + reply.tool_calls, usage + reply.usage
+        calls += reply.tool_calls
+        usage += reply.usage
     if reply.tool_calls:
         reply = replace(reply, text="", outcome="truncated")
     return request, replace(reply, tool_calls=calls, usage=usage)

@@ -1,10 +1,17 @@
-"""Weigh each choice as the prompt's continuation. Without choices, weigh the target."""
+"""The log-likelihood of each choice as the prompt's continuation. Without choices, that of the target."""
 
 from msgspec.structs import replace
 
 from evalmake.config.task import Task
+from evalmake.errors import UserError
 from evalmake.models.base import Model, gather_all
 from evalmake.records import Prediction, Request, Sample, Usage
+
+
+def check(task: Task, where: str) -> None:
+    task.refuse_keys(["turns", "tools", "functions", "images"], where)
+    if task.ending and task.weigh != "text":
+        raise UserError(f"{where}.ending: it needs `weigh: text`.")
 
 
 async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Prediction:
@@ -17,14 +24,14 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
         texts = sample.choices or ([sample.target] if isinstance(sample.target, str) else sample.target)
         requests = [replace(blank, continuation=f" {text}") for text in texts]
     replies = await gather_all(map(model, requests))
-    weighed = [reply.loglikelihood for reply in replies if reply.loglikelihood is not None]
-    whole = len(weighed) == len(replies)
+    loglikelihoods = [reply.loglikelihood for reply in replies if reply.loglikelihood is not None]
+    all_scored = len(loglikelihoods) == len(replies)
     return Prediction(
         id=sample.id,
         repeat=request.repeat,
         prompt=request.text,
-        loglikelihoods=weighed if whole else [],
-        greedy=[reply.greedy for reply in replies if whole],
+        loglikelihoods=loglikelihoods if all_scored else [],
+        greedy=[reply.greedy for reply in replies if all_scored],
         unlisted=[choice for choice, reply in zip(sample.choices, replies, strict=False) if reply.unlisted],
         outcome=next((reply.outcome for reply in replies if reply.outcome != "ok"), "ok"),
         usage=sum((reply.usage for reply in replies), Usage()),

@@ -1,8 +1,15 @@
-"""Weigh the whole prompt as a document."""
+"""The log-likelihood of the whole prompt, taken as a document."""
 
 from evalmake.config.task import Task
+from evalmake.errors import UserError
 from evalmake.models.base import Failed, Model, Rejected
 from evalmake.records import Prediction, Request, Sample
+
+
+def check(task: Task, where: str) -> None:
+    task.refuse_keys(["turns", "tools", "functions", "images", "system", "intro", "messages", "choices"], where)
+    if task.examples.count:
+        raise UserError(f"{where}.shots: `method: perplexity` takes `prompt` alone as the document.")
 
 
 async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Prediction:

@@ -138,7 +138,7 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
 
 
 def _parse_scorers(task: Task, top: ConfigFile, folder: Path, where: str) -> list[Scorer]:
-    plugins.find(methods, task.method, f"{where}.method")
+    plugins.find(methods, task.method, f"{where}.method").check(task, where)
     _check_params(task.params, f"{where}.params")
     if max(task.pass_at, default=1) > task.repeats:
         raise UserError(f"{where}: pass@{max(task.pass_at)} needs `repeats: {max(task.pass_at)}` or more.")

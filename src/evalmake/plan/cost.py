@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from evalmake import methods, plugins
 from evalmake.models.base import parsing
 from evalmake.models.money import length_limit, prompt_tokens
-from evalmake.plan.plan import Plan, request_maker
+from evalmake.plan.plan import Plan
+from evalmake.plan.requests import request_maker
 from evalmake.records import Reply, Request, Sample
 from evalmake.store.journals import Journals, key_of
 from evalmake.store.lookup import look_up
@@ -45,7 +46,7 @@ async def estimate_cost(
     counted: set[str],
     mean_length: float | None = None,
 ) -> CostEstimate:
-    """`counted` holds the new requests of earlier surveys, which are paid for only once, and gains this one's."""
+    """`counted` holds the new requests of earlier estimates, so that none is counted twice. Ours are added."""
     backend = plan.config.models[model]
     task = plan.config.datasets[dataset]
     result = CostEstimate()

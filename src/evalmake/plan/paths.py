@@ -34,7 +34,7 @@ class ResultPaths:
 
     @property
     def work(self) -> Path:
-        """What the stages hand one another."""
+        """The files that the stages pass to each other."""
         return self.root / ".work"
 
     def samples(self, dataset: str) -> Path:
@@ -49,13 +49,13 @@ class ResultPaths:
 
     @property
     def summarized(self) -> Path:
-        """Names what the summaries were made from."""
+        """Holds a digest of the results that the summaries were made from."""
         return self.work / "summarized.json"
 
 
 @dataclass(frozen=True)
 class RunPaths:
-    """One run's own files. A new run removes its forerunners' folders, which tells their jobs to end."""
+    """One run's own files. A new run removes the folders of earlier runs, which tells their jobs to stop."""
 
     root: Path
 
@@ -64,9 +64,13 @@ class RunPaths:
         return self.root / "plan.pickle"
 
     @property
+    def state(self) -> Path:
+        """Written by the main process: which inference jobs are unfinished."""
+        return self.root / "state.json"
+
+    @property
     def queue(self) -> Path:
-        """The main process's word on which inference jobs are still to come."""
-        return self.root / "queue.json"
+        return self.state
 
     @property
     def shards(self) -> Path:

@@ -1,32 +1,21 @@
-"""What a run is to do, frozen at its start so that jobs never read the config."""
+"""The plan: what a run is to do. It is saved at the start, and jobs read it in place of the config."""
 
 import os
 import pickle
 import time
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
-import msgspec
-from msgspec.structs import replace
-
-from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.files import atomic_write, digest, sha256_of
-from evalmake.models.base import LOGPROB_METHODS, Backend, Override
-from evalmake.models.money import LENGTH_LIMITS
 from evalmake.plan.config import Config
 from evalmake.plan.paths import ResultPaths, RunPaths
-from evalmake.records import Message, Origin, Request, Sample
+from evalmake.plan.requests import is_greedy, model_settings
+from evalmake.plan.requests import request_maker as request_maker
 from evalmake.scoring.scorer_set import ScorerSet
-from evalmake.store.journals import key_of
 
 _CODE = (".py", ".js", ".css", ".html")
-_REPEATS_PER_DUPLICATE = 2048
-"""Fixed, so that raising `repeats` keeps the stored replies of duplicate rows."""
 RUN_VARIABLE = "EVALMAKE_RUN"
 """Tells a job the folder of its run."""
 
@@ -40,6 +29,7 @@ class Job:
     shard: int
     datasets: list[str]
     threads: int
+    """The cores that it takes on this machine. A job that mostly waits takes none."""
     cluster_threads: int
     resources: dict[str, int | str]
 
@@ -55,7 +45,7 @@ class Plan:
     """A fingerprint of evalmake, so that an upgrade makes results anew from the stored replies."""
     id: str = field(default_factory=lambda: f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
     jobs: dict[str, Job] = field(default_factory=dict)
-    """Inference, by name."""
+    """The inference jobs, by name."""
     scoring_jobs: dict[str, Job] = field(default_factory=dict)
     to_score: list[tuple[str, str]] = field(default_factory=list)
     """What the watcher and the summary are to score."""
@@ -81,11 +71,12 @@ class Plan:
         return ScorerSet(task, self.config.scorers[dataset], is_greedy(self.config.models[model], dataset, task))
 
     def needed_to_score(self, model: str, dataset: str) -> list[tuple[str, str, int]]:
+        """The model, dataset and shard of each prediction file that the scorers read."""
         return [(name, dataset, shard) for name in self.config.compared(model, dataset) for shard in self.shards(name)]
 
     @cached_property
     def checks_digests(self) -> dict[str, str]:
-        """A dataset's samples, and the scorers that check and score them."""
+        """For each dataset, a digest of its samples and its scorers."""
         return {
             name: digest(self.code, self.data[name], task, [(s, s.fingerprint()) for s in self.config.scorers[name]])
             for name, task in self.config.datasets.items()
@@ -93,23 +84,24 @@ class Plan:
 
     @cached_property
     def scores_digests(self) -> dict[str, str]:
-        """What decides a dataset's scores, besides the predictions."""
+        """For each dataset, a digest of all that decides its scores besides the predictions."""
         digests = {}
         for dataset, scorers in self.config.scorers.items():
             judges = [name for scorer in scorers for name in scorer.judges()]
-            judging = [(self.models[name], _settings(self.config.judges[name], dataset)) for name in judges]
+            judging = [(self.models[name], model_settings(self.config.judges[name], dataset)) for name in judges]
             digests[dataset] = digest(self.checks_digests[dataset], judging)
         return digests
 
     @cached_property
     def predictions_digests(self) -> dict[tuple[str, str], str]:
-        """Keys, concurrency, time-outs and scorers stay out of it."""
+        """For each model and dataset, a digest of what is asked. API keys, concurrency and scorers do not count."""
         asked = {name: digest(self.code, self.data[name], task.asked()) for name, task in self.config.datasets.items()}
-        return {
-            (name, dataset): digest(asked[dataset], self.models[name], model.shards, _settings(model, dataset))
-            for name, dataset in self.config.pairs()
-            for model in [self.config.models[name]]
-        }
+        digests = {}
+        for name, dataset in self.config.pairs():
+            model = self.config.models[name]
+            settings = model_settings(model, dataset)
+            digests[name, dataset] = digest(asked[dataset], self.models[name], model.shards, settings)
+        return digests
 
     def freeze(self) -> None:
         with atomic_write(self.folder.plan) as file:
@@ -148,65 +140,3 @@ def frozen_plan() -> Plan:
 @cache
 def _code_fingerprint() -> str:
     return digest([sha256_of(path) for path in sorted(Path(__file__).parent.parent.rglob("*")) if path.suffix in _CODE])
-
-
-def _settings(model: Backend, dataset: str) -> Override:
-    """What a model says about how this dataset is asked."""
-    own = model.overrides.get(dataset, Override())
-    return Override(system=model.system if own.system is None else own.system, params=model.params | own.params)
-
-
-def blank_request(model: Backend, dataset: str, params: dict[str, Any], repeats: int) -> Request:
-    """The parameters that all of a dataset's requests share, given the dataset's own."""
-    params = params | _settings(model, dataset).params
-    defaults = {} if "temperature" in params else {"temperature": 0 if repeats == 1 else 1}
-    return Request(params={key: value for key, value in params.items() if value is not None}, defaults=defaults)
-
-
-def kind_of_request(model: Backend, dataset: str, task: Task) -> str:
-    """Equal for any two datasets, of any two entries of a model, that may send the same request."""
-    own, blank = _settings(model, dataset).system, blank_request(model, dataset, task.params, task.repeats)
-    # A reply may serve a request with another length limit.
-    blank = replace(blank, params={name: value for name, value in blank.params.items() if name not in LENGTH_LIMITS})
-    return digest(key_of(blank) if task.method == "generate" else "", (task.system if own is None else own) or "")
-
-
-def is_greedy(model: Backend, dataset: str, task: Task) -> bool:
-    """Whether equal requests get equal replies. Replayed ones may have been sampled, unless `params` say otherwise."""
-    if task.method in LOGPROB_METHODS:
-        return True
-    blank = blank_request(model, dataset, task.params, task.repeats)
-    params = blank.defaults | blank.params if model.stored else blank.params
-    return params.get("temperature") == 0 or params.get("top_k") == 1
-
-
-def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample, int], Request]:
-    """Gives the first request for a sample and its repeat number. Call it once for each, in the dataset's order.
-
-    When sampling, a row that repeats an earlier row's prompt gets a higher `Request.repeat`, and so its own reply.
-    """
-    sampling, seen = not is_greedy(model, dataset, task), Counter[int]()
-    blank = blank_request(model, dataset, task.params, task.repeats)
-    runs_on = model.may_be_base_model() and "stop" not in task.params | _settings(model, dataset).params
-
-    def request(sample: Sample, repeat: int) -> Request:
-        defaults = blank.defaults | {"stop": sample.stop} if runs_on and sample.stop else blank.defaults
-        messages = with_system(sample.messages, model, dataset)
-        origin = Origin(dataset, sample.id, repeat=repeat, rotation=sample.rotation)
-        if sampling:
-            prompt = hash(msgspec.json.encode((messages, sample.tools, repeat)))
-            repeat += seen[prompt] * max(_REPEATS_PER_DUPLICATE, task.repeats)
-            seen[prompt] += 1
-        return replace(blank, messages=messages, defaults=defaults, repeat=repeat, origin=origin)
-
-    return request
-
-
-def with_system(messages: list[Message], model: Backend, dataset: str) -> list[Message]:
-    """A sample's messages under the model's own system prompt, if it has one."""
-    if model.system is None and dataset not in model.overrides:
-        return messages
-    if (system := _settings(model, dataset).system) is None:
-        return messages
-    rest = [message for message in messages if message["role"] != "system"]
-    return [{"role": "system", "content": system}, *rest] if system else rest

@@ -16,32 +16,39 @@ from evalmake.records import Sample
 from evalmake.scoring.base import Scorer
 from evalmake.scoring.scorer_set import turn_samples
 
-_LANES = 720720
-"""Divides evenly by every number of shards up to 16."""
+_SHARD_KEYS = 720720
+"""The number of distinct shard keys. It divides evenly by every number of shards up to 16."""
 
 
 class SamplesInfo(Struct, kw_only=True):
+    """Stands beside a dataset's samples file, and says what it was made from."""
+
     digest: str
     sha256: str = ""
     """The hash of the samples file."""
     checked: str = ""
-    """A digest that takes in the scorers which have accepted every sample."""
-    lanes: list[int] = []
+    """A digest of the samples and of the scorers that have accepted them."""
+    shard_keys: list[int] = []
     """A hash of each sample's prompt. It decides the shard, so that equal prompts meet in one job and are paid once."""
     questions: int = 0
     rows: int = 0
     """In the whole dataset, before any `limit`."""
 
+    @property
+    def lanes(self) -> list[int]:
+        return self.shard_keys
+
     def indexes(self, shard: int, shards: int) -> list[int]:
-        return [index for index, lane in enumerate(self.lanes) if lane % shards == shard]
+        return [index for index, key in enumerate(self.shard_keys) if key % shards == shard]
 
 
 def prepare(plan: Plan, dataset: str) -> SamplesInfo:
     """Write the dataset's samples for the jobs to read, unless they are there already."""
-    note, path, checked = plan.results.prepared(dataset), plan.results.samples(dataset), plan.checks_digests[dataset]
+    path, info_path = plan.results.samples(dataset), plan.results.prepared(dataset)
+    checked = plan.checks_digests[dataset]
     task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
     wanted = digest(plan.code, plan.data[dataset], task.asked(), any(scorer.needs_row for scorer in scorers))
-    prepared = read_json(note, SamplesInfo)
+    prepared = read_json(info_path, SamplesInfo)
     if prepared and prepared.digest == wanted and is_intact(path, prepared.sha256):
         if prepared.checked == checked:
             return prepared
@@ -50,19 +57,21 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
             for sample in read_lines(path, Sample):
                 check_sample(scorers, sample)
             prepared.checked = checked
-            write_json(note, prepared)
+            write_json(info_path, prepared)
             return prepared
-    note.unlink(missing_ok=True)
+    info_path.unlink(missing_ok=True)
     prepared = SamplesInfo(digest=wanted, checked=checked)
     with writing_lines(path) as writer:
         for sample in checked_samples(plan, dataset, prepared):
             writer.write(sample)
-            prepared.lanes.append(
-                int.from_bytes(hashlib.sha256(msgspec.json.encode(sample.messages[-1:])).digest()[:8]) % _LANES
-            )
+            prepared.shard_keys.append(_shard_key(sample))
     prepared.sha256 = sha256_of(path)
-    write_json(note, prepared)
+    write_json(info_path, prepared)
     return prepared
+
+
+def _shard_key(sample: Sample) -> int:
+    return int.from_bytes(hashlib.sha256(msgspec.json.encode(sample.messages[-1:])).digest()[:8]) % _SHARD_KEYS
 
 
 def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[Sample]:
@@ -75,7 +84,7 @@ def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[S
         with_rows = any(scorer.needs_row for scorer in scorers)
         counts.rows = yield from render_samples(task, with_rows, check=partial(check_sample, scorers))
 
-    with _about(dataset):
+    with _errors_naming(dataset):
         tools.schemas(task)
         clusters: set[str] = set()
         for sample in samples():
@@ -85,12 +94,13 @@ def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[S
             yield sample
         if not counts.questions:
             raise UserError("there are no rows.")
-        if task.cluster and len(clusters) < 2 <= counts.questions and counts.questions == counts.rows:
+        is_whole_dataset = counts.questions == counts.rows
+        if task.cluster and is_whole_dataset and counts.questions > 1 and len(clusters) == 1:
             raise UserError("`cluster` is the same for every row, which leaves nothing to estimate an error from.")
 
 
 @contextmanager
-def _about(dataset: str) -> Iterator[None]:
+def _errors_naming(dataset: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
@@ -99,8 +109,9 @@ def _about(dataset: str) -> Iterator[None]:
 
 def check_sample(scorers: list[Scorer], sample: Sample) -> None:
     try:
+        turns = turn_samples(sample) if sample.turns else [sample]
         for scorer in scorers:
-            for each in turn_samples(sample)[0 if scorer.each_turn else -1 :] if sample.turns else [sample]:
-                scorer.check(each)
+            for turn in turns if scorer.each_turn else turns[-1:]:
+                scorer.check(turn)
     except UserError as error:
         raise UserError(f"id {sample.id}: {error}") from None

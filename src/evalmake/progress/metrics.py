@@ -1,4 +1,4 @@
-"""Metrics files, and whether they still hold."""
+"""Metrics files, and whether they are up to date."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class DatasetResult(Struct, kw_only=True, omit_defaults=True):
     """One model's result on one dataset."""
 
     digest: str
-    """Of the predictions, samples and scorers that it was made from."""
+    """A digest of the predictions, samples and scorers that it was made from."""
     run: str
     metrics: list[Metric] = []
     subsets: list[Metric] = []
@@ -52,13 +52,13 @@ def inputs_digest(plan: Plan, model: str, dataset: str) -> str | None:
 
 
 def current_result(plan: Plan, model: str, dataset: str) -> DatasetResult | None:
-    """The result, if it still holds. One with failures holds only for the run that met them."""
+    """The result, if it is up to date. A result with failures is used only in the run that made it."""
     result = read_json(plan.results.metrics(model, dataset), DatasetResult)
     if not result or result.digest != inputs_digest(plan, model, dataset):
         return None
     if result.error or result.outcomes.get("failed"):
         return result if result.run == plan.id else None
-    # Within its own run it stands, or a scorer that reads an ever-changing file would never have a result.
+    # Files are not checked within the same run, or a scorer that reads a changing file would never have a result.
     if result.run != plan.id and not usercode.unchanged(result.files_read):
         return None
     return result if is_intact(plan.results.scores(model, dataset), result.sha256) else None

@@ -1,4 +1,4 @@
-"""Prediction files: filled in any order, written in the dataset's, and visible only when whole."""
+"""Prediction files. Rows arrive in any order, and the file appears in the dataset's order once it is complete."""
 
 import heapq
 import tempfile
@@ -23,8 +23,8 @@ class PredictionBuffer:
         self._offsets = array("q", [-1]) * rows
         self._end = 0
 
-    def put(self, place: int, prediction: Prediction) -> None:
-        self._offsets[place] = self._end
+    def put(self, position: int, prediction: Prediction) -> None:
+        self._offsets[position] = self._end
         self._end += self._file.write(redacted_json(prediction) + b"\n")
 
     def save(self, path: Path) -> str:
@@ -40,7 +40,7 @@ class PredictionBuffer:
 
 
 def as_graded(results: ResultPaths, model: str, dataset: str, shards: int) -> Iterator[Prediction]:
-    """All shards' predictions in the dataset's order, less any response that is no answer."""
+    """All shards' predictions in the dataset's order, without the text of refused replies."""
     files = [read_lines(results.predictions(model, dataset, shard), Prediction) for shard in range(shards)]
     return map(_without_refusals, heapq.merge(*files, key=lambda prediction: prediction.index))
 

@@ -1,4 +1,4 @@
-"""What is out of date, judged by digests and not by the times of files, and the jobs that will mend it."""
+"""What is out of date, and the jobs that will make it again. Digests decide that, never the times of files."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -14,7 +14,7 @@ from evalmake.store.guard import changed_models
 from evalmake.store.suspect import likely_cause
 
 _CLUSTER_CORES = 4
-"""What a job that computes asks a cluster for, unless its model says."""
+"""On a cluster, a job that computes asks for this many cores, unless its model sets `cores`."""
 
 
 def summary_digest(plan: Plan, results: Mapping[tuple[str, str], DatasetResult | None]) -> str:
@@ -88,6 +88,11 @@ class Selection:
         remote = self.plan.config.models[model].remote
         return bool(remote and result and likely_cause(result.meter.symptom, result.meter.replies))
 
+    def stale_jobs(self) -> set[str]:
+        """The inference jobs that have something to ask."""
+        stale = {(model, shard) for model, _, shard in self.stale_shards}
+        return {name for name, job in self.plan.jobs.items() if (job.model, job.shard) in stale}
+
     def stale_files(self) -> list[Path]:
         results = self.plan.results
         return [
@@ -99,12 +104,15 @@ class Selection:
     def _narrow(self, targets: set[str]) -> list[tuple[str, str]]:
         """If only datasets' own files are asked for, no other dataset is paid for. Returns the scores asked for."""
         plan, results = self.plan, self.plan.results
-        makers = {abspath(file(*s)): [s] for s in self._shards for file in (results.predictions, results.status)}
         named = [pair for pair in plan.to_score if abspath(results.scores(*pair)) in targets]
-        makers |= {abspath(results.scores(*pair)): plan.needed_to_score(*pair) for pair in named}
-        if targets <= makers.keys():
-            needed = {shard for target in targets for shard in makers[target]}
-            self._shards, plan.to_score = [shard for shard in self._shards if shard in needed], named
+        shards_by_file = {abspath(results.scores(*pair)): plan.needed_to_score(*pair) for pair in named}
+        for shard in self._shards:
+            shards_by_file[abspath(results.predictions(*shard))] = [shard]
+            shards_by_file[abspath(results.status(*shard))] = [shard]
+        if targets <= shards_by_file.keys():
+            needed = {shard for target in targets for shard in shards_by_file[target]}
+            self._shards = [shard for shard in self._shards if shard in needed]
+            plan.to_score = named
         return named
 
     def _make_scoring_jobs(self) -> None:

@@ -1,4 +1,4 @@
-"""The inference loop: one model, all its datasets, one pool of workers."""
+"""The infer stage: one job asks one model its shard of every dataset, under one limit on samples in progress."""
 
 import asyncio
 import signal
@@ -14,163 +14,219 @@ from evalmake import methods, plugins
 from evalmake.errors import describe
 from evalmake.files import write_json
 from evalmake.models.base import LETTERS, Failed, Model, Rejected, Seat, Stop
-from evalmake.plan.plan import Job, Plan, kind_of_request, request_maker
+from evalmake.plan.plan import Job, Plan
+from evalmake.plan.requests import request_kind, request_maker
 from evalmake.plan.samples import prepare
 from evalmake.progress.heartbeat import Heartbeat, HeartbeatWriter
 from evalmake.progress.predictions import PredictionBuffer
 from evalmake.progress.status import Status, rejected_by_server, tolerated_failures, too_many_rejected
-from evalmake.records import Prediction, Sample
+from evalmake.records import Outcome, Prediction, Request, Sample
 from evalmake.store.open import open_model
 
-_LANDING_SECONDS = 2
-"""What replies in flight are given after an interruption."""
+GRACE_SECONDS = 2
+"""After an interruption, replies in flight have this long to arrive and be stored."""
 MAX_CONSECUTIVE_FAILURES = 100
-"""A dataset is given up after so many failures in a row, each of which has used all its retries."""
+"""A dataset is given up after this many samples in a row have failed, each after all its retries."""
+
 _decode_sample = msgspec.json.Decoder(Sample).decode
+
+
+async def infer(plan: Plan, job: Job) -> bool:
+    """Run the job in a process of its own. Returns whether every dataset is done."""
+    inference = Inference(plan, job)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, inference.interrupt)
+    await inference.run()
+    for dataset, status in inference.statuses.items():
+        print(f"{dataset}: {status.status}, {status.completed} of {status.total}. {status.error}")
+    return all(status.status == "done" for status in inference.statuses.values())
 
 
 class Inference:
     def __init__(self, plan: Plan, job: Job) -> None:
-        self.plan, self.job = plan, job
+        self.plan = plan
+        self.job = job
         self.backend = plan.config.models[job.model]
-        tasks = [plan.config.datasets[name] for name in job.datasets]
-        used = frozenset(LETTERS if task.weighs_letters() else task.method for task in tasks)
-        asks = frozenset(kind_of_request(self.backend, name, plan.config.datasets[name]) for name in job.datasets)
+        tasks = {name: plan.config.datasets[name] for name in job.datasets}
         self.seat = Seat(
-            job.model, plan.config.store, job.shard, self.backend.shards, run=plan.id, methods=used, asks=asks
+            job.model,
+            plan.config.store,
+            job.shard,
+            self.backend.shards,
+            run=plan.id,
+            methods=frozenset(LETTERS if task.weighs_letters() else task.method for task in tasks.values()),
+            asks=frozenset(request_kind(self.backend, name, task) for name, task in tasks.items()),
         )
-        self._prepared = {name: prepare(plan, name) for name in job.datasets}
-        self._indexes = {name: it.indexes(job.shard, self.backend.shards) for name, it in self._prepared.items()}
-        self.statuses = {
-            name: Status(
-                status="pending",
-                total=len(indexes) * plan.config.datasets[name].repeats,
-                completed=0,
-                digest=plan.predictions_digests[job.model, name],
-            )
-            for name, indexes in self._indexes.items()
-        }
+        self.pending_samples = asyncio.Semaphore(self.backend.max_pending_samples(self.seat))
+        self._shards = [_DatasetShard(self, dataset) for dataset in job.datasets]
+        self.statuses = {shard.dataset: shard.status for shard in self._shards}
         self._heartbeat = Heartbeat(activity=self.seat.activity, statuses=self.statuses)
-        self._pulse = HeartbeatWriter(plan, job, self._heartbeat)
-        self._window = asyncio.Semaphore(self.backend.max_pending_samples(self.seat))
+        self.heartbeat_writer = HeartbeatWriter(plan, job, self._heartbeat)
+        self._work: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
         """Leaves every dataset's status at `done` or `fail`."""
-        loop, work = asyncio.get_running_loop(), asyncio.create_task(self._ask_all())
-
-        def interrupt() -> None:
-            if not self._heartbeat.interrupted:
-                self._heartbeat.interrupted, self.seat.activity.stopped = True, "interrupted"
-                loop.call_later(_LANDING_SECONDS, work.cancel)
-
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                loop.add_signal_handler(number, interrupt)
-        with self._pulse.beating(lambda: loop.call_soon_threadsafe(interrupt)):
+        loop = asyncio.get_running_loop()
+        self._work = asyncio.create_task(self._ask_all_datasets())
+        with self.heartbeat_writer.running(on_stop=lambda: loop.call_soon_threadsafe(self.interrupt)):
             try:
-                await work
+                await self._work
             except asyncio.CancelledError:
-                self._fail_the_rest("interrupted")
+                self._fail_unfinished("interrupted")
+                if not self._heartbeat.interrupted:
+                    raise
             except Exception as error:
-                self._fail_the_rest(describe(error))
+                self._fail_unfinished(describe(error))
                 raise
 
-    def _fail_the_rest(self, reason: str) -> None:
-        for status in self.statuses.values():
-            if status.status in ("pending", "running"):
-                status.status, status.error = "fail", reason
+    def interrupt(self) -> None:
+        """Send nothing more, and end once the replies in flight have had time to arrive."""
+        if self._work and not self._heartbeat.interrupted:
+            self._heartbeat.interrupted = True
+            self.seat.activity.stopped = "interrupted"
+            asyncio.get_running_loop().call_later(GRACE_SECONDS, self._work.cancel)
 
-    async def _ask_all(self) -> None:
-        if self.plan.may_ask and (complaint := self.plan.changed_models.get(self.job.model)):
-            self._fail_the_rest(complaint)
+    def _fail_unfinished(self, reason: str) -> None:
+        for status in self.statuses.values():
+            status.fail_if_unfinished(reason)
+
+    async def _ask_all_datasets(self) -> None:
+        plan = self.plan
+        if plan.may_ask and self.job.model in plan.changed_models:
+            self._fail_unfinished(plan.changed_models[self.job.model])
             return
         async with (
-            open_model(self.backend, self.seat, self.plan.config.store_settings(), self.plan.may_ask) as model,
+            open_model(self.backend, self.seat, plan.config.store_settings(), plan.may_ask) as model,
             asyncio.TaskGroup() as group,
         ):
-            for dataset in self.job.datasets:
-                # The next dataset starts as soon as this one has nothing left to send, so the pool never drains.
-                all_sent = asyncio.Event()
-                group.create_task(self._ask_dataset(model, dataset, all_sent))
-                await all_sent.wait()
+            for shard in self._shards:
+                # The next dataset starts as soon as this one has nothing left to send, so the model is never idle.
+                group.create_task(shard.ask_all(model))
+                await shard.all_sent.wait()
 
-    async def _ask_dataset(self, model: Model, dataset: str, all_sent: asyncio.Event) -> None:
-        task, status = self.plan.config.datasets[dataset], self.statuses[dataset]
-        method, model = plugins.find(methods, task.method, dataset).ask, status.meter.around(model)
-        request_for = request_maker(self.backend, dataset, task)
-        rows = len(self._prepared[dataset].lanes) * task.repeats
-        tolerated = tolerated_failures(task, rows)
-        stopped, failed_in_a_row = False, 0
 
-        def rejections_fail_it() -> bool:
-            return too_many_rejected(task, rejected_by_server([status]), status.failed, rows)
+class _DatasetShard:
+    """This job's part of one dataset."""
 
-        async def ask(place: int, index: int, sample: Sample, repeat: int) -> None:
-            nonlocal stopped, failed_in_a_row
-            request = request_for(sample, repeat)
+    def __init__(self, inference: Inference, dataset: str) -> None:
+        plan, job, backend = inference.plan, inference.job, inference.backend
+        self.dataset = dataset
+        self.all_sent = asyncio.Event()
+        self._inference = inference
+        self._task = plan.config.datasets[dataset]
+        self._method = plugins.find(methods, self._task.method, dataset)
+        self._make_request = request_maker(backend, dataset, self._task)
+
+        samples = prepare(plan, dataset)
+        self._indexes = samples.indexes(job.shard, backend.shards)
+        self._rows_in_all_shards = len(samples.shard_keys) * self._task.repeats
+        self._tolerated = tolerated_failures(self._task, self._rows_in_all_shards)
+        self._consecutive_failures = 0
+        self._given_up = False
+        self.status = Status(
+            status="pending",
+            total=len(self._indexes) * self._task.repeats,
+            completed=0,
+            digest=plan.predictions_digests[job.model, dataset],
+        )
+
+    async def ask_all(self, model: Model) -> None:
+        model = self.status.meter.around(model)
+        pending_samples = self._inference.pending_samples
+        self.status.status = "running"
+        self.status.started = time.time()
+
+        async def ask_and_keep(position: int, index: int, sample: Sample, repeat: int) -> None:
             try:
-                prediction = await method(task, sample, request, model)
-                status.completed += 1
-                status.outcomes[prediction.outcome] = status.outcomes.get(prediction.outcome, 0) + 1
-                failed_in_a_row = 0
-            except Rejected as error:
-                prediction = Prediction(
-                    id=sample.id, repeat=repeat, prompt=request.messages, outcome="rejected", error=str(error)
-                )
-                status.completed += 1
-                status.outcomes["rejected"] = rejected = status.outcomes.get("rejected", 0) + 1
-                failed_in_a_row += 1
-                if not stopped and rejections_fail_it():
-                    status.error = f"{rejected} of {status.total} rejected, the last (id {sample.id}) with: {error}"
-                    stopped = failed_in_a_row > MAX_CONSECUTIVE_FAILURES + tolerated
-            except Failed as error:
-                prediction = Prediction(
-                    id=sample.id, repeat=repeat, prompt=request.messages, outcome="failed", error=str(error)
-                )
-                status.failed += 1
-                failed_in_a_row += 1
-                if not stopped:
-                    status.error = f"{status.failed} of {status.total} failed, the last (id {sample.id}) with: {error}"
-                stopped |= failed_in_a_row > MAX_CONSECUTIVE_FAILURES + tolerated
-            except OSError:
-                raise  # The journal cannot be written, so nothing more may be paid for.
-            except Exception as error:
-                if not isinstance(error, Stop):
-                    traceback.print_exc()
-                stopped, status.error = True, describe(error)
-                return
+                prediction = await self._ask(model, sample, repeat)
             finally:
-                self._window.release()
-            spool.put(place, replace(prediction, index=index))
+                pending_samples.release()
+            if prediction:
+                buffer.put(position, replace(prediction, index=index))
 
-        status.status, status.started = "running", time.time()
-        with closing(PredictionBuffer(self.plan.results.work, status.total)) as spool:
+        with closing(PredictionBuffer(self._inference.plan.results.work, self.status.total)) as buffer:
             async with asyncio.TaskGroup() as group:
-                for place, work in enumerate(self._work(dataset)):
-                    await self._window.acquire()
-                    if stopped:
-                        self._window.release()
+                for position, (index, sample, repeat) in enumerate(self._rows()):
+                    await pending_samples.acquire()
+                    if self._given_up:
+                        pending_samples.release()
                         break
-                    group.create_task(ask(place, *work))
-                all_sent.set()
-            whole = status.completed + status.failed == status.total and status.failed <= tolerated
-            if whole and not rejections_fail_it() and not self._pulse.replaced:
-                path = self.plan.results.predictions(self.job.model, dataset, self.job.shard)
-                status.sha256 = await asyncio.to_thread(spool.save, path)
-                status.status = "done"
-            else:
-                status.status = "fail"
-        status.ended = time.time()
-        self._pulse.publish(dataset)
-        if status.status == "done":
-            write_json(self.plan.folder.done_marker(self.job.name, dataset), status.digest)
+                    group.create_task(ask_and_keep(position, index, sample, repeat))
+                self.all_sent.set()
+            await self._finish(buffer)
 
-    def _work(self, dataset: str) -> Iterator[tuple[int, Sample, int]]:
-        """The index, sample and repeat number of each of this shard's rows."""
-        ours = set(self._indexes[dataset])
-        with self.plan.results.samples(dataset).open("rb") as file:
+    def _rows(self) -> Iterator[tuple[int, Sample, int]]:
+        """The index in the dataset, the sample and the repeat number of each row of this shard."""
+        ours = set(self._indexes)
+        with self._inference.plan.results.samples(self.dataset).open("rb") as file:
             for index, line in enumerate(file):
                 if index in ours:
                     sample = _decode_sample(line)
-                    for repeat in range(self.plan.config.datasets[dataset].repeats):
+                    for repeat in range(self._task.repeats):
                         yield index, sample, repeat
+
+    async def _ask(self, model: Model, sample: Sample, repeat: int) -> Prediction | None:
+        """None if the dataset cannot go on."""
+        request = self._make_request(sample, repeat)
+        try:
+            prediction: Prediction = await self._method.ask(self._task, sample, request, model)
+        except Rejected as error:
+            self._count_rejection(sample, error)
+            return _without_reply(request, "rejected", error)
+        except Failed as error:
+            self._count_failure(sample, error)
+            return _without_reply(request, "failed", error)
+        except OSError:
+            raise  # The store cannot be written, so nothing more may be paid for.
+        except Exception as error:
+            if not isinstance(error, Stop):
+                traceback.print_exc()
+            self._given_up = True
+            self.status.error = describe(error)
+            return None
+        self.status.count(prediction.outcome)
+        self._consecutive_failures = 0
+        return prediction
+
+    def _count_rejection(self, sample: Sample, error: Rejected) -> None:
+        self.status.count("rejected")
+        self._consecutive_failures += 1
+        if self._has_too_many_rejected():
+            self._note_error(f"{self.status.outcomes['rejected']} of {self.status.total} rejected", sample, error)
+
+    def _count_failure(self, sample: Sample, error: Failed) -> None:
+        self.status.failed += 1
+        self._consecutive_failures += 1
+        self._note_error(f"{self.status.failed} of {self.status.total} failed", sample, error)
+
+    def _note_error(self, counts: str, sample: Sample, error: Exception) -> None:
+        if not self._given_up:
+            self.status.error = f"{counts}, the last (id {sample.id}) with: {error}"
+            self._given_up = self._consecutive_failures > MAX_CONSECUTIVE_FAILURES + self._tolerated
+
+    def _has_too_many_rejected(self) -> bool:
+        rejected = rejected_by_server([self.status])
+        return too_many_rejected(self._task, rejected, self.status.failed, self._rows_in_all_shards)
+
+    async def _finish(self, buffer: PredictionBuffer) -> None:
+        """Write the prediction file if it is complete, then the status file, then the done-marker."""
+        plan, job, status = self._inference.plan, self._inference.job, self.status
+        writer = self._inference.heartbeat_writer
+        all_asked = status.completed + status.failed == status.total
+        few_missing = status.failed <= self._tolerated and not self._has_too_many_rejected()
+        if all_asked and few_missing and not writer.is_superseded:
+            path = plan.results.predictions(job.model, self.dataset, job.shard)
+            status.sha256 = await asyncio.to_thread(buffer.save, path)
+            status.status = "done"
+        else:
+            status.status = "fail"
+        status.ended = time.time()
+        writer.write_status(self.dataset)
+        if status.status == "done":
+            write_json(plan.folder.done_marker(job.name, self.dataset), status.digest)
+
+
+def _without_reply(request: Request, outcome: Outcome, error: Exception) -> Prediction:
+    origin = request.origin
+    return Prediction(id=origin.id, repeat=origin.repeat, prompt=request.messages, outcome=outcome, error=str(error))

@@ -1,12 +1,13 @@
-"""The start of a run: check every sample, clear what is out of date, and freeze the plan."""
+"""The prepare stage, which runs before anything is spent: check everything, clear old results, and freeze the plan."""
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from evalmake.errors import UserError
 from evalmake.files import read_lines, write_json
+from evalmake.plan.config import Config
 from evalmake.plan.plan import Plan
 from evalmake.plan.reuse import adopt_old_folders, reuse_offers
 from evalmake.plan.samples import check_sample, prepare
@@ -15,46 +16,70 @@ from evalmake.records import Sample
 from evalmake.store.journals import open_store
 
 
-def begin(selection: Selection) -> list[str]:
-    """Returns what the user should read before anything is spent."""
-    plan, results = selection.plan, selection.plan.results
-    open_store(plan.config.store)
+def prepare_run(selection: Selection) -> list[str]:
+    """Returns the notices that the user should read before anything is spent."""
+    plan, config = selection.plan, selection.plan.config
+    open_store(config.store)
+    # Without their plans, the jobs of earlier runs stop.
     shutil.rmtree(plan.folder.root.parent, ignore_errors=True)
-    asked = [dataset for job in (plan.jobs | plan.scoring_jobs).values() for dataset in job.datasets]
-    scored = [dataset for _, dataset in set(selection.stale_scores).intersection(plan.to_score)]
-    unasked = {dataset for _, dataset, _ in selection.stale_shards}.intersection(asked) if plan.may_ask else ()
-    for name in {name for dataset in unasked for scorer in plan.config.scorers[dataset] for name in scorer.judges()}:
-        if plan.to_score and (why := plan.config.judges[name].missing_credentials()):
-            raise UserError(f"the judge '{name}': {why}")
-    for name in dict.fromkeys(job.model for job in plan.jobs.values()):
-        plan.config.models[name].check_files()
-    for dataset in dict.fromkeys(asked + sorted(scored)):
-        prepare(plan, dataset)
-        # Samples kept from an earlier run say nothing of what a scorer needs today, such as its sandbox.
-        check_sample(plan.config.scorers[dataset], next(read_lines(results.samples(dataset), Sample)))
 
-    notices = adopt_old_folders(plan.config)
-    to_ask = {model for model, _, _ in selection.stale_shards}.intersection(job.model for job in plan.jobs.values())
-    to_ask.update(name for dataset in scored for scorer in plan.config.scorers[dataset] for name in scorer.judges())
-    notices += reuse_offers(plan.config, sorted(to_ask))
+    in_jobs = [dataset for job in (plan.jobs | plan.scoring_jobs).values() for dataset in job.datasets]
+    to_score = sorted({dataset for _, dataset in set(selection.stale_scores).intersection(plan.to_score)})
+    models = list(dict.fromkeys(job.model for job in plan.jobs.values()))
+    if plan.may_ask and plan.to_score:
+        to_ask = {dataset for _, dataset, _ in selection.stale_shards}.intersection(in_jobs)
+        _check_judges(config, to_ask)
+    for model in models:
+        config.models[model].check_files()
+    for dataset in dict.fromkeys(in_jobs + to_score):
+        _check_samples(plan, dataset)
 
-    # Leave no file that could be taken for a result of this config and is not one.
-    stale = [*results.summaries, results.summarized] if selection.stale_summary else []
-    stale += [path for pair in selection.stale_scores for path in (results.scores(*pair), results.metrics(*pair))]
-    for path in (*stale, *_spare_shards(plan)):
-        path.unlink(missing_ok=True)
+    notices = adopt_old_folders(config)
+    models_to_ask = {model for model, _, _ in selection.stale_shards}.intersection(models)
+    notices += reuse_offers(config, sorted(models_to_ask | _judges_of(config, to_score)))
 
+    _remove_stale_files(selection)
     plan.folder.done.mkdir(parents=True)
-    write_json(plan.folder.shards, [(*pair, shard) for pair in plan.config.pairs() for shard in plan.shards(pair[0])])
+    write_json(plan.folder.shards, [(*pair, shard) for pair in config.pairs() for shard in plan.shards(pair[0])])
     plan.freeze()
     return notices
 
 
-def _spare_shards(plan: Plan) -> Iterator[Path]:
-    """What a run with more shards left behind."""
+def _judges_of(config: Config, datasets: Iterable[str]) -> set[str]:
+    return {name for dataset in datasets for scorer in config.scorers[dataset] for name in scorer.judges()}
+
+
+def _check_judges(config: Config, datasets: Iterable[str]) -> None:
+    """A judge without its key would otherwise be found only after the replies have been paid for."""
+    for name in _judges_of(config, datasets):
+        if problem := config.judges[name].missing_credentials():
+            raise UserError(f"the judge '{name}': {problem}")
+
+
+def _check_samples(plan: Plan, dataset: str) -> None:
+    prepare(plan, dataset)
+    # Samples that are kept from an earlier run are not checked again. One is, since a scorer's sandbox may be gone.
+    first = next(read_lines(plan.results.samples(dataset), Sample))
+    check_sample(plan.config.scorers[dataset], first)
+
+
+def _remove_stale_files(selection: Selection) -> None:
+    """Leave no file that looks like a result of this config and is not one."""
+    results = selection.plan.results
+    stale = list(_surplus_shard_files(selection.plan))
+    if selection.stale_summary:
+        stale += [*results.summaries, results.summarized]
+    for pair in selection.stale_scores:
+        stale += [results.scores(*pair), results.metrics(*pair)]
+    for path in stale:
+        path.unlink(missing_ok=True)
+
+
+def _surplus_shard_files(plan: Plan) -> Iterator[Path]:
+    """The prediction and status files that an earlier run with more shards left behind."""
     for name, model in plan.config.models.items():
         for example in (plan.results.predictions(name, "", 0), plan.results.status(name, "", 0)):
             for path in example.parent.glob(f"*{example.suffix}"):
-                parts = re.fullmatch(r"(.+)_(\d+)", path.stem)
-                if parts and parts[1] in plan.config.datasets and int(parts[2]) >= model.shards:
+                match = re.fullmatch(r"(?P<dataset>.+)_(?P<shard>\d+)", path.stem)
+                if match and match["dataset"] in plan.config.datasets and int(match["shard"]) >= model.shards:
                     yield path

@@ -16,7 +16,8 @@ from evalmake import usercode
 from evalmake.errors import UserError, describe
 from evalmake.files import digest, sha256_of, write_json, writing_lines
 from evalmake.models.base import Failed, Model, Rejected
-from evalmake.plan.plan import Plan, blank_request, with_system
+from evalmake.plan.plan import Job, Plan
+from evalmake.plan.requests import blank_request, with_system
 from evalmake.plan.samples import prepare
 from evalmake.progress.metrics import DatasetResult, current_result, inputs_digest
 from evalmake.progress.predictions import answered
@@ -26,6 +27,16 @@ from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorer_workers import ScorerWorkers
 from evalmake.store.open import open_judges
 from evalmake.version import __version__
+
+
+async def score(plan: Plan, job: Job) -> bool:
+    """Run a scoring job. Returns whether its dataset got a score."""
+    [result] = await score_all(plan, [(job.model, dataset) for dataset in job.datasets])
+    if not result:
+        print("Its predictions are incomplete.")
+        return False
+    print(result.error or "scored")
+    return not result.error
 
 
 class Scoring(AsyncExitStack):

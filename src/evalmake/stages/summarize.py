@@ -1,4 +1,4 @@
-"""Write everything that sums up a run, after a failed one too."""
+"""The summarize stage: writes the tables, the comparisons and the page, after a failed run too."""
 
 from collections import defaultdict
 from itertools import combinations
@@ -12,13 +12,21 @@ from evalmake.report.comparisons import Comparison, holm, write_comparisons
 from evalmake.report.excerpt import Excerpt, Excerpts
 from evalmake.report.page import write_page
 from evalmake.report.score_table import ScoreTable
-from evalmake.report.summary import Summary, SummaryEntry, summarize
+from evalmake.report.summary import Summary, SummaryEntry
+from evalmake.report.summary import summarize as make_summary
 from evalmake.report.tables import write_tables
+from evalmake.stages.score import score_all
+
+
+async def summarize(plan: Plan) -> bool:
+    """Score what the watcher did not, and write the results. Returns whether every dataset is complete."""
+    await score_all(plan, plan.to_score)
+    return publish(plan).complete
 
 
 def publish(plan: Plan) -> Summary:
     results = {pair: current_result(plan, *pair) for pair in plan.config.pairs()}
-    summary = summarize(plan, results)
+    summary = make_summary(plan, results)
     write_json(plan.results.summary, summary)
     write_tables(plan.results, summary)
     comparisons, excerpts = _read_back(plan.results, summary)

@@ -1,51 +1,89 @@
-"""The watcher: scores each dataset as soon as its last shard is done."""
+"""The watch stage: scores each dataset as soon as its last shard is done, and gives up on jobs that hang."""
 
 import asyncio
 import os
 
 from evalmake.files import read_json
 from evalmake.plan.plan import Plan
-from evalmake.progress.heartbeat import HeartbeatChecker, Queue
+from evalmake.progress.heartbeat import HeartbeatChecker, RunState
 from evalmake.progress.metrics import inputs_digest
 from evalmake.stages.score import Scoring
 
+Pair = tuple[str, str]
+"""A model and a dataset."""
 
-async def watch(plan: Plan, scoring: Scoring) -> None:
-    """Returns when no inference is left to wait for. What it could not score is left to the summary."""
-    folder, vigil = plan.folder, HeartbeatChecker(plan)
-    makers = {(job.model, dataset, job.shard): job.name for job in plan.jobs.values() for dataset in job.datasets}
-    awaited = {
-        pair: {makers[s]: folder.done_marker(makers[s], s[1]).name for s in plan.needed_to_score(*pair) if s in makers}
-        for pair in plan.to_score
-    }
 
-    async def score(model: str, dataset: str) -> None:
-        result = await scoring.score(model, dataset)
-        print(f"{model}/{dataset}: {(result.error or 'scored') if result else 'incomplete, not scored'}", flush=True)
+async def watch(plan: Plan) -> bool:
+    """Returns when no inference is left to wait for. What it could not score is left to the summarize stage."""
+    async with Scoring(plan, plan.to_score) as scoring:
+        watcher = _Watcher(plan, scoring)
+        try:
+            await watcher.run()
+        finally:
+            await watcher.cancel_scoring()
+    return True
 
-    under_way: set[asyncio.Task[None]] = set()
-    try:
-        while awaited or under_way:
-            # The queue is read first: a job that it does not list has written all the markers that it ever will.
-            queue = read_json(folder.queue, Queue)
-            if not queue or queue.driver.known_dead() or folder.stop.exists():
+
+class _Watcher:
+    def __init__(self, plan: Plan, scoring: Scoring) -> None:
+        self._plan = plan
+        self._scoring = scoring
+        self._heartbeats = HeartbeatChecker(plan)
+        self._awaited = _awaited_markers(plan)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> None:
+        folder = self._plan.folder
+        while self._awaited or self._tasks:
+            # The state is read before the markers: a job that it does not list has written all of its markers.
+            state = read_json(folder.state, RunState)
+            if not state or state.driver.known_dead() or folder.stop.exists():
                 return
-            markers, to_come = set(os.listdir(folder.done)), set(queue.to_come)
-            for reason in vigil.look(queue):
+            markers = set(os.listdir(folder.done))
+            for reason in self._heartbeats.give_up_on_stale_jobs(state):
                 print(reason, flush=True)
-            for pair, shards in list(awaited.items()):
-                # On a network file system, a marker can show before the files that it speaks of.
-                ready = markers.issuperset(shards.values()) and inputs_digest(plan, *pair)
-                if ready or to_come.isdisjoint(shards):
-                    del awaited[pair]
-                    under_way.add(asyncio.create_task(score(*pair)))
-            if under_way:
-                done, under_way = await asyncio.wait(under_way, timeout=plan.config.watch.watch_interval)
-                for task in done:
-                    task.result()
-            elif awaited:
-                await asyncio.sleep(plan.config.watch.watch_interval)
-    finally:
-        for task in under_way:
+            for pair in self._ready(markers, set(state.unfinished)):
+                del self._awaited[pair]
+                self._tasks.add(asyncio.create_task(self._score(*pair)))
+            await self._wait()
+
+    def _ready(self, markers: set[str], unfinished_jobs: set[str]) -> list[Pair]:
+        """The pairs whose predictions are complete, or will never be."""
+        ready = []
+        for pair, markers_by_job in self._awaited.items():
+            # On a network file system, a marker can appear before the files that it stands for.
+            is_complete = markers.issuperset(markers_by_job.values()) and inputs_digest(self._plan, *pair)
+            if is_complete or unfinished_jobs.isdisjoint(markers_by_job):
+                ready.append(pair)
+        return ready
+
+    async def _score(self, model: str, dataset: str) -> None:
+        result = await self._scoring.score(model, dataset)
+        if result:
+            print(f"{model}/{dataset}: {result.error or 'scored'}", flush=True)
+        else:
+            print(f"{model}/{dataset}: incomplete, not scored", flush=True)
+
+    async def _wait(self) -> None:
+        interval = self._plan.config.watch.watch_interval
+        if self._tasks:
+            done, self._tasks = await asyncio.wait(self._tasks, timeout=interval)
+            for task in done:
+                task.result()
+        elif self._awaited:
+            await asyncio.sleep(interval)
+
+    async def cancel_scoring(self) -> None:
+        for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*under_way, return_exceptions=True)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def _awaited_markers(plan: Plan) -> dict[Pair, dict[str, str]]:
+    """For each pair to score, the jobs that it waits for, each with the name of its done-marker."""
+    job_of = {(job.model, dataset, job.shard): job.name for job in plan.jobs.values() for dataset in job.datasets}
+    awaited = {}
+    for model, dataset in plan.to_score:
+        jobs = [job_of[shard] for shard in plan.needed_to_score(model, dataset) if shard in job_of]
+        awaited[model, dataset] = {job: plan.folder.done_marker(job, dataset).name for job in jobs}
+    return awaited

@@ -21,7 +21,7 @@ from evalmake.plan.plan import RUN_VARIABLE, Job, frozen_plan, make_plan
 from evalmake.progress.lock import locked
 from evalmake.progress.selection import Selection
 from evalmake.secrets import redact_output
-from evalmake.stages.prepare import begin
+from evalmake.stages.prepare import prepare_run
 from evalmake.workflow.internals import Scheduler, Workflow
 from evalmake.workflow.log_events import ScreenFilter
 from evalmake.workflow.monitor import Monitor
@@ -192,7 +192,7 @@ class Driver:
                 return
             self._selection.keep(jobs=set(scheduler.jobs), stages=self._internals.stages())
             self._held.enter_context(locked(self.results))
-            print_notices(begin(self._selection))
+            print_notices(prepare_run(self._selection))
             self._monitor = Monitor(self.plan, scheduler)
             if self._screen:
                 self._screen.we_report_failures = True
@@ -205,10 +205,11 @@ class Driver:
             if not self._monitor.has_job("summarize"):
                 return
             if not succeeded:
-                from evalmake.stages.score import score_all
-                from evalmake.stages.summarize import publish
+                # Snakemake does not run `summarize` after a failure, so that is done here.
+                from evalmake.stages.summarize import publish, summarize
 
-                if not self._monitor.interrupted:
-                    asyncio.run(score_all(self.plan, self.plan.to_score))
-                publish(self.plan)
+                if self._monitor.interrupted:
+                    publish(self.plan)
+                else:
+                    asyncio.run(summarize(self.plan))
             print_table(self.results)

@@ -1,4 +1,4 @@
-"""A thread of the main process: tells the watcher what is to come, ends hung jobs, and shows progress."""
+"""A thread of the main process: tells the watcher which jobs are unfinished, ends hung jobs, and shows progress."""
 
 import signal
 import threading
@@ -10,15 +10,15 @@ from types import FrameType
 from evalmake.files import read_json, write_json
 from evalmake.liveness import Process
 from evalmake.plan.plan import Job, Plan
-from evalmake.progress.heartbeat import GivenUp, Heartbeat, HeartbeatChecker, Queue
+from evalmake.progress.heartbeat import GivenUp, Heartbeat, HeartbeatChecker, RunState
 from evalmake.progress.metrics import current_result
 from evalmake.progress.status import Status, read_status
 from evalmake.workflow.internals import Scheduler
 from evalmake.workflow.log_events import JobEvents
 from evalmake.workflow.terminal import Progress
 
-_TICK = 0.1
-_GRACE = 5
+_TICK_SECONDS = 0.1
+_GRACE_SECONDS = 5
 """Seconds that an interrupted job on this machine has to end by itself."""
 
 
@@ -43,13 +43,13 @@ class Monitor:
         self._live = dict.fromkeys(sorted(scheduler.jobs), 1)
         """The jobs that have not ended for good, with the attempt that each is on."""
         self._ending: set[str] = set()
-        self._vigil = HeartbeatChecker(plan)
+        self._heartbeats = HeartbeatChecker(plan)
         self._progress = Progress(plan)
         self._process = Process.this()
-        self._queue: Queue | None = None
+        self._state: RunState | None = None
         self._interrupted_at: float | None = None
         self._closed = threading.Event()
-        self._publish()
+        self._write_state()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
         self._restore_signals = [_on_signal(number, self.interrupt) for number in (signal.SIGINT, signal.SIGTERM)]
@@ -76,18 +76,19 @@ class Monitor:
             restore()
         with suppress(OSError):
             for name in list(self._live):
-                self._attend(name, last=True)
-            self._publish("finished" if succeeded else "interrupted" if self.interrupted else "failed")
+                self._check_job(name, run_is_over=True)
+            failure = "interrupted" if self.interrupted else "failed"
+            self._write_state("finished" if succeeded else failure)
         self._progress.close()
 
     def _run(self) -> None:
-        while not self._closed.wait(_TICK):
+        while not self._closed.wait(_TICK_SECONDS):
             try:
                 for name in list(self._live):
-                    self._attend(name)
-                queue = self._publish()
-                if "watch" not in self._live:  # Otherwise the watcher keeps it.
-                    self._vigil.look(queue)
+                    self._check_job(name)
+                state = self._write_state()
+                if "watch" not in self._live:  # Otherwise the watcher does this.
+                    self._heartbeats.give_up_on_stale_jobs(state)
                 self._progress.show()
             except OSError as error:
                 # With no way to tell the jobs anything, as on a full disk, the run cannot go on.
@@ -95,55 +96,74 @@ class Monitor:
                     self._progress.say(f"The run cannot go on: {error}")
                 self.interrupt()
 
-    def _attend(self, name: str, last: bool = False) -> None:
-        scheduler, folder = self._scheduler, self._plan.folder
-        if scheduler.attempt(name) != self._live[name] and not self.interrupted:
-            self._live[name] = scheduler.attempt(name)
-            self._progress.say(f"{name} was cut short. Attempt {self._live[name]} goes on from its journal.")
-            self._ending.discard(name)
-            folder.heartbeat(name).unlink(missing_ok=True)
-            folder.given_up(name).unlink(missing_ok=True)
-        over = scheduler.is_over(name)
-        heartbeat, given_up = read_json(folder.heartbeat(name), Heartbeat), read_json(folder.given_up(name), GivenUp)
-        if given_up and given_up.beat != (heartbeat and heartbeat.beat):
-            folder.given_up(name).unlink(missing_ok=True)  # It has come back to life.
-            given_up = None
-        patience = _GRACE if self._is_running_here(name) and not last else 0
-        if not over and (given_up or (self._interrupted_at and time.monotonic() - self._interrupted_at >= patience)):
-            scheduler.kill(name)
+    def _check_job(self, name: str, run_is_over: bool = False) -> None:
+        self._note_new_attempt(name)
+        is_over = self._scheduler.is_over(name)
+        heartbeat = read_json(self._plan.folder.heartbeat(name), Heartbeat)
+        given_up = self._given_up(name, heartbeat)
+        if not is_over and (given_up or self._has_outstayed_interrupt(name, run_is_over)):
+            self._scheduler.kill(name)
         if heartbeat:
             self._progress.update(name, heartbeat, quiet=self.interrupted or heartbeat.interrupted)
-            if heartbeat.ended and name not in self._ending:
-                self._ending.add(name)
-                scheduler.expect_end(name, retry=heartbeat.interrupted)
-        elif name in self._plan.scoring_jobs and name not in self._ending:
-            job = self._plan.scoring_jobs[name]
-            if current_result(self._plan, job.model, *job.datasets):
-                self._ending.add(name)
-                scheduler.expect_end(name, retry=False)
-        if over or last:
+        if name not in self._ending and self._says_it_is_done(name, heartbeat):
+            self._ending.add(name)
+            # A job that failed by itself would fail again. One that was interrupted can go on from the store.
+            self._scheduler.expect_end(name, retry=bool(heartbeat and heartbeat.interrupted))
+        if is_over or run_is_over:
             del self._live[name]
             if not (heartbeat and heartbeat.ended):
-                self._speak_for(name, given_up)
+                self._report_silent_end(name, given_up)
 
-    def _publish(self, outcome: str = "") -> Queue:
-        to_come = [name for name in self._plan.jobs if name in self._live]
-        here = list(filter(self._is_running_here, to_come))
-        queue = Queue(
-            driver=self._process, beat=int(time.monotonic()), to_come=to_come, started_here=here, outcome=outcome
+    def _note_new_attempt(self, name: str) -> None:
+        attempt = self._scheduler.attempt(name)
+        if attempt == self._live[name] or self.interrupted:
+            return
+        self._live[name] = attempt
+        self._progress.say(f"{name} was cut short. Attempt {attempt} goes on from its journal.")
+        self._ending.discard(name)
+        self._plan.folder.heartbeat(name).unlink(missing_ok=True)
+        self._plan.folder.given_up(name).unlink(missing_ok=True)
+
+    def _given_up(self, name: str, heartbeat: Heartbeat | None) -> GivenUp | None:
+        """The watcher's note that the job has hung, unless its heartbeat has changed since."""
+        path = self._plan.folder.given_up(name)
+        given_up = read_json(path, GivenUp)
+        if given_up and given_up.beat != (heartbeat.beat if heartbeat else None):
+            path.unlink(missing_ok=True)
+            return None
+        return given_up
+
+    def _has_outstayed_interrupt(self, name: str, run_is_over: bool) -> bool:
+        if self._interrupted_at is None:
+            return False
+        if run_is_over or not self._is_running_here(name):
+            return True
+        return time.monotonic() - self._interrupted_at >= _GRACE_SECONDS
+
+    def _says_it_is_done(self, name: str, heartbeat: Heartbeat | None) -> bool:
+        if heartbeat:
+            return heartbeat.ended
+        job = self._plan.scoring_jobs.get(name)
+        return bool(job and current_result(self._plan, job.model, *job.datasets))
+
+    def _write_state(self, outcome: str = "") -> RunState:
+        unfinished = [name for name in self._plan.jobs if name in self._live]
+        here = list(filter(self._is_running_here, unfinished))
+        state = RunState(
+            driver=self._process, beat=int(time.monotonic()), unfinished=unfinished, started_here=here, outcome=outcome
         )
-        if queue != self._queue:
-            write_json(self._plan.folder.queue, queue)
-            self._queue = queue
-        return queue
+        if state != self._state:
+            write_json(self._plan.folder.state, state)
+            self._state = state
+        return state
 
-    def _speak_for(self, name: str, given_up: GivenUp | None) -> None:
-        """For a job that could not say why it ended."""
+    def _report_silent_end(self, name: str, given_up: GivenUp | None) -> None:
+        """Give the reason for a job that ended without saying why."""
         reason = "interrupted" if self.interrupted else "the job never started"
         if self._scheduler.has_failed(name) and not self.interrupted:
             log = self._plan.results.log(name)
             reason = given_up.reason if given_up else self._cause_of_failure(name)
-            # A summary that was written and is incomplete speaks for itself.
+            # A summary that was written already names what is incomplete.
             if name != "summarize" or not self._plan.results.summarized.exists():
                 self._progress.say(f"{name}: {reason}\n  Log: {log}")
         if job := self._plan.jobs.get(name):
@@ -163,6 +183,5 @@ class Monitor:
             status = read_status(self._plan, job.model, dataset, job.shard) or Status(
                 status="pending", total=0, completed=0, digest=self._plan.predictions_digests[job.model, dataset]
             )
-            if status.status in ("pending", "running"):
-                status.status, status.error = "fail", reason
+            if status.fail_if_unfinished(reason):
                 write_json(self._plan.results.status(job.model, dataset, job.shard), status)

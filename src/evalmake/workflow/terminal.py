@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from evalmake.errors import UserError
 from evalmake.files import read_json
+from evalmake.models.base import Activity
 from evalmake.plan.paths import ResultPaths
 from evalmake.plan.plan import Plan
 from evalmake.progress.heartbeat import Heartbeat
@@ -118,12 +119,8 @@ class Progress:
         remarks += [beat.activity.note for beat in beats if beat.activity.note and not beat.ended][:1]
         yield model, completed.total(), total.total(), ", ".join(remarks)
         for dataset in list(running)[:_DATASETS_SHOWN]:
-            yield (
-                f"  {dataset}",
-                completed[dataset],
-                total[dataset],
-                f"{failed[dataset]} errors" * bool(failed[dataset]),
-            )
+            errors = f"{failed[dataset]} errors" if failed[dataset] else ""
+            yield f"  {dataset}", completed[dataset], total[dataset], errors
 
     def _rate(self, model: str, asked: int) -> float:
         history, now = self._history[model], time.monotonic()
@@ -140,17 +137,19 @@ class Progress:
             self._bars.close()
         for model, heartbeats in self._heartbeats.items():
             activities = [heartbeat.activity for heartbeat in heartbeats.values()]
-            days = dates(day * 86400 for activity in activities for day in activity.reused_days)
-            reused = (
-                f"reused {_count(sum(activity.reused for activity in activities), 'stored reply', 'stored replies')}"
-            )
-            retries = sum(activity.retries for activity in activities)
-            when = f" from {days}" if days else ""
-            unused = sum(activity.unused_tokens for activity in activities)
-            remarks = [f"retried {retries} times"] * bool(retries) + [f"{unused} tokens in unused replies"] * bool(
-                unused
-            )
-            self.say(f"{model}: {', '.join([reused + when, *remarks])}.")
+            self.say(f"{model}: {_reuse_and_retries(activities)}.")
+
+
+def _reuse_and_retries(activities: list[Activity]) -> str:
+    reused = sum(activity.reused for activity in activities)
+    text = f"reused {_count(reused, 'stored reply', 'stored replies')}"
+    if days := dates(day * 86400 for activity in activities for day in activity.reused_days):
+        text += f" from {days}"
+    if retries := sum(activity.retries for activity in activities):
+        text += f", retried {retries} times"
+    if unused := sum(activity.unused_tokens for activity in activities):
+        text += f", {unused} tokens in unused replies"
+    return text
 
 
 def _count(number: int, one: str, many: str = "") -> str:
@@ -203,5 +202,5 @@ def print_table(results: ResultPaths) -> None:
     if incomplete := [entry for entry in summary.entries if entry.error]:
         causes = {entry.error: entry for entry in reversed(incomplete)}
         lines += [f"{entry.model}/{entry.dataset}: {error}" for error, entry in reversed(causes.items())][:20]
-        lines.append(f"{len(incomplete)} incomplete. Every reply so far is stored: mend the cause and run again.")
+        lines.append(f"{len(incomplete)} incomplete. Every reply so far is stored: fix the cause and run again.")
     print(printable("\n".join([*lines, f"Results are in {results.root}/. Open report.html there."])), flush=True)
