@@ -1,6 +1,5 @@
 """A user's folder, with a config that can be run through Snakemake or, more quickly, in this process."""
 
-import asyncio
 import csv
 import json
 import os
@@ -107,7 +106,7 @@ class Project:
         """Without Snakemake. True if every dataset is complete."""
         with chdir(self.folder):
             self.plan = make_plan(parse_config(json.loads(json.dumps(self.config)), self.folder))
-            return asyncio.run(run_in_process(self.plan))
+            return run_in_process(self.plan)
 
     def table(self, name="summary.csv"):
         with (self.results / name).open(newline="") as file:

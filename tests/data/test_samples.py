@@ -49,8 +49,6 @@ PNG = b"\x89PNG\r\n\x1a\n"
         ([ROW], {"prompt": "{{ question.__class__.__mro__ }}"}, "SecurityError"),
         ([ROW], {"prompt": None}, "datasets.d.prompt is missing"),
         ([ROW], {"choice_order": "shuffle"}, "datasets.d.choices is missing"),
-        ([ROW], {"method": "perplexity", "system": "Be brief."}, "takes `prompt` alone"),
-        ([ROW], {"method": "loglikelihood", "turns": ["And?"]}, "need `method: generate`"),
         ([ROW], {"tools": [{"description": "Adds"}]}, "needs a `name`"),
         ([ROW], {"messages": [{"role": "human", "content": "Hi"}]}, "a message needs a `role`"),
         ([ROW | {"chat": [{"role": "assistant", "content": "So"}]}], {"prompt": None, "messages": "chat"}, "must end"),

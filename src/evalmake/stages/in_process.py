@@ -10,7 +10,7 @@ from evalmake.stages.prepare import prepare_run
 from evalmake.stages.summarize import summarize
 
 
-async def run_in_process(plan: Plan) -> bool:
+def run_in_process(plan: Plan) -> bool:
     """Ask all models side by side, then score and summarize. Returns whether every dataset is complete."""
     selection = Selection(plan)
     selection.place_jobs(on_cluster=False)
@@ -18,5 +18,9 @@ async def run_in_process(plan: Plan) -> bool:
     with locked(plan.results):
         for notice in prepare_run(selection):
             print(notice)
-        await asyncio.gather(*(Inference(plan, job).run() for job in plan.jobs.values()))
-        return await summarize(plan)
+        return asyncio.run(_ask_and_summarize(plan))
+
+
+async def _ask_and_summarize(plan: Plan) -> bool:
+    await asyncio.gather(*(Inference(plan, job).run() for job in plan.jobs.values()))
+    return await summarize(plan)
