@@ -9,10 +9,10 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, TextIO, TypeVar
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 import msgspec
 
@@ -33,10 +33,39 @@ _CREDENTIAL_WORD = re.compile(r".*(key|token|secret|password|passwd)|pass|pat|au
 _CERTAIN_NAME = re.compile(r"(api|access|secret|private)_?key|(secret|password|passwd)$", re.IGNORECASE)
 _NOT_THE_VALUE = {"path", "file", "dir", "name", "id", "url", "env", "sock", "type", "method"}
 """Last words of names such as HF_TOKEN_PATH, which say something about a credential and do not hold it."""
-_STAND_INS = {"empty", "none", "null", "true", "false", "dummy", "fake", "test", "local", "ollama", "unused"}
-_ORDINARY = re.compile(r".{,7}|[\d.:-]+|.* .*|[a-zA-Z]{,15}|(?!sk-)[a-zA-Z]{,12}[-_][a-zA-Z]{,12}|<.*>|\[.*\]")
-"""What may well be part of an answer: a short value, a number, a date, a word or two, or a model's special token."""
+_PLACEHOLDERS = {"empty", "none", "null", "true", "false", "dummy", "fake", "test", "local", "ollama", "unused"}
+_ORDINARY = re.compile(
+    r"""
+    .{,7}                                       # A short value.
+    | [\d.:-]+                                  # A number or a date.
+    | .*[ ].*                                   # A phrase.
+    | [a-zA-Z]{,15}                             # A word.
+    | (?!sk-)[a-zA-Z]{,12}[-_][a-zA-Z]{,12}     # Two joined words.
+    | <.*> | \[.*\]                             # A model's special token.
+    """,
+    re.VERBOSE,
+)
+"""Values that may well be part of an answer, and so are not redacted in data."""
+_LOGINS = (
+    # postgres://user:password@host. The password may hold @ and /, but digits and then a path are a port.
+    re.compile(r"://(?P<login>(?P<user>[^\s:/]*):(?!\d+[/,?])(?P<password>(?:(?!://)\S)+))@"),
+    # https://token@host
+    re.compile(r"://(?P<login>(?P<user>)(?P<password>[\w-]{20,})):?@"),
+    # user:password@tcp(host)/database
+    re.compile(r"^(?P<login>(?P<user>[^\s:/]+):(?P<password>\S+))@(?:tcp|unix)\("),
+    # jdbc:oracle:thin:user/password@host
+    re.compile(r"jdbc:oracle:\w+:(?P<login>(?P<user>\w+)/(?P<password>[^\s@]+))@"),
+)
+_SETTING = re.compile(
+    r"""
+    (?<![\w.-]) (?P<name>[\w.-]*(?:password|passwd|pwd|secret|key|token|sig)) [ ]*=[ ]*
+    (?P<value> '[^']*' | "[^"]*" | \{[^}]*\} | [^;=]+(?=;) | [^;\s]+ )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+"""A part of a connection string or of a URL's query, such as `Password=...;` or `password='...'`."""
 _SHORTEST_FRAGMENT = 12
+"""A clipped credential is recognized by this many of its first or last characters."""
 _MESSAGE_FIELDS = ("error", "reason")
 
 
@@ -49,7 +78,13 @@ def stash(value: str, where: str) -> str:
 
 def expand(text: str) -> str:
     """Fill in each `${VARIABLE}`."""
-    return _VARIABLE.sub(lambda m: expand(variable(m[1])) if m[1].startswith(_STASH) else variable(m[1]), text)
+    return _VARIABLE.sub(_expand_reference, text)
+
+
+def _expand_reference(reference: re.Match[str]) -> str:
+    name = reference[1]
+    # A stashed value comes from the config, so it may name variables of its own.
+    return expand(variable(name)) if name.startswith(_STASH) else variable(name)
 
 
 def variable(name: str) -> str:
@@ -57,7 +92,7 @@ def variable(name: str) -> str:
         return value
     if name.startswith(_STASH):
         raise UserError("this job did not get the run's environment. Have the cluster pass it on (`qsub -V`).")
-    # What is not written like a variable's name may be the key itself.
+    # A name that is not in capitals may be the key itself, pasted by mistake, so it is not shown.
     raise UserError(f"the environment variable {name if name.isupper() else 'that the config names'} is not set.")
 
 
@@ -83,16 +118,18 @@ class _Credentials:
 
     def __init__(self, distinctive: set[str], ordinary: set[str]) -> None:
         self.distinctive = _spellings(distinctive)
+        """Redacted in data and in messages."""
         self.ordinary = _spellings(ordinary)
+        """Redacted only in messages, and only as whole words."""
         self.beginnings = _by_beginning(self.distinctive)
         self.reversed_endings = _by_beginning(text[::-1] for text in self.distinctive)
-        signs = [*self.beginnings, *(ending[::-1] for ending in self.reversed_endings), *self.ordinary]
-        self.signs_in_json = [msgspec.json.encode(sign)[1:-1] for sign in signs]
+        fragments = [*self.beginnings, *(ending[::-1] for ending in self.reversed_endings), *self.ordinary]
+        self.fragments_in_json = [msgspec.json.encode(fragment)[1:-1] for fragment in fragments]
         """JSON that holds none of these needs no redacting."""
 
 
 def _by_beginning(texts: Iterable[str]) -> dict[str, list[str]]:
-    """For each beginning, how the texts go on."""
+    """Groups texts by their first characters. Each group holds the rest of each text."""
     rests: dict[str, list[str]] = {}
     for text in texts:
         rests.setdefault(text[:_SHORTEST_FRAGMENT], []).append(text[_SHORTEST_FRAGMENT:])
@@ -104,20 +141,52 @@ def _credentials() -> _Credentials:
     certain = {value.strip() for value in _registered()}
     doubtful = set()
     for name, value in os.environ.items():
-        value = value.strip()
-        if not names_a_credential(name) or name.startswith(_STASH) or len(value) < 8 or _is_path(value):
+        if name == _REGISTERED or name.startswith(_STASH):
             continue
-        if _CERTAIN_NAME.search(name) or not _is_words(value):
-            certain.add(value)
-        else:
-            doubtful.add(value)
-    values = {it for it in certain | doubtful if len(it) >= 4 and it.isprintable() and it.lower() not in _STAND_INS}
+        value = value.strip()
+        if names_a_credential(name) and len(value) >= 8 and not _is_path(value):
+            if _CERTAIN_NAME.search(name) or not _is_words(value):
+                certain.add(value)
+            else:
+                doubtful.add(value)
+        for login in _logins(value):
+            doubtful.add(login["login"])  # This hides even a password that is too short to look for on its own.
+            if login["password"] != login["user"]:  # As in postgres:postgres, where the word is no secret.
+                certain |= {login["password"], unquote(login["password"])}
+        for password in _passwords_in_settings(value):
+            certain |= {password, unquote(password)}
+    values = set(filter(_can_be_redacted, certain | doubtful))
     distinctive = {value for value in values & certain if not _ORDINARY.fullmatch(value)}
     return _Credentials(distinctive, values - distinctive)
 
 
+def _logins(text: str) -> Iterator[re.Match[str]]:
+    """The user names and passwords in the URLs and database addresses that a text holds."""
+    if "@" in text:
+        for pattern in _LOGINS:
+            yield from pattern.finditer(text)
+
+
+def _passwords_in_settings(text: str) -> Iterator[str]:
+    """The credentials in a connection string such as `Server=db;Password=...`, or in a URL's query."""
+    if "=" not in text:
+        return
+    for part in re.split(r"[&,](?=[\w.-]+=)", text):
+        for setting in _SETTING.finditer(part):
+            value = setting["value"].strip("'\"{} ")
+            is_password = setting["name"].lower().endswith(("password", "passwd", "pwd"))
+            # A `key` or a `token` is often something else, so its value must look generated.
+            is_generated = len(value) >= 16 and not _is_words(value)
+            if (is_password or is_generated) and not _is_path(value):
+                yield value
+
+
+def _can_be_redacted(value: str) -> bool:
+    return len(value) >= 4 and value.isprintable() and value.lower() not in _PLACEHOLDERS
+
+
 def _is_words(value: str) -> bool:
-    """As in ANSWER_KEY=gold_answer_text or TOKEN_ENCODING=cl100k_base, where nothing was generated."""
+    """True for a value made of words, as in ANSWER_KEY=gold_answer_text or TOKEN_ENCODING=cl100k_base."""
     words = re.split(r"[-_./:@]+", value)
     return words[0] != "sk" and all(re.fullmatch(r"[a-zA-Z]{,12}(\d{1,4}[a-z]?)?", word) for word in words)
 
@@ -127,7 +196,7 @@ def _is_path(value: str) -> bool:
 
 
 def _spellings(values: Iterable[str]) -> list[str]:
-    """As they are, and as a URL, JSON or Python's repr() would write them."""
+    """The values as they are, and as a URL, JSON or Python's repr() would write them. The longest come first."""
     found = set()
     for value in values:
         escaped = json.dumps(value)[1:-1]
@@ -155,7 +224,7 @@ def _redact_data(text: str) -> str:
 
 
 def _redact_beginnings(text: str, beginnings: dict[str, list[str]], mark: str) -> str:
-    """Errors are clipped to a length, which can leave the beginning of a credential."""
+    """Redact each beginning of a credential, and as much of its rest as follows. A clipped error can hold one."""
     for beginning, rests in beginnings.items():
         first, *pieces = text.split(beginning)
         kept = [piece[max(_shared_length(piece, rest) for rest in rests) :] for piece in pieces]
@@ -170,14 +239,14 @@ def _shared_length(one: str, other: str) -> int:
 def redacted_json(value: object) -> bytes:
     """The value as JSON, without credentials. Every record goes through this on its way to a file."""
     data = msgspec.json.encode(value)
-    for sign in _credentials().signs_in_json:
-        if sign in data:
+    for fragment in _credentials().fragments_in_json:
+        if fragment in data:
             return msgspec.json.encode(_redact_values(msgspec.json.decode(data)))
     return data
 
 
 def redacted(record: T) -> T:
-    """The record as it will be once it is written and read back. For one that is both stored and used at once."""
+    """The record as it will be once it is written and read back. Use it for a record that is also used at once."""
     data = redacted_json(record)
     return msgspec.json.decode(data, type=type(record)) if REDACTED.encode() in data else record
 

@@ -24,13 +24,17 @@ def name_of(reference: str) -> str:
 
 def version(reference: str) -> str:
     """Changes when the function's file does, or any file beside it that it imports."""
-    main = Path(file_of(reference))
+    return digest(list(map(sha256_of, source_files(Path(file_of(reference))))))
+
+
+def source_files(main: Path) -> list[Path]:
+    """The file itself, then the files beside it that it imports, directly or through each other."""
     files = [main]
-    for file in files:
+    for file in files:  # The list grows during the loop.
         for name in _imports(file.read_bytes()):
             found = [main.parent / f"{name}.py", *sorted((main.parent / name).glob("**/*.py"))]
             files += [path for path in found if path.is_file() and path not in files]
-    return digest(list(map(sha256_of, files)))
+    return files
 
 
 @cache
@@ -38,21 +42,21 @@ def _imports(source: bytes) -> list[str]:
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):
-        return []  # Loading it will say so.
+        return []  # The error is reported when the file is loaded.
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
     return sorted({name.partition(".")[0] for name in names} - {"evalmake"})
 
 
 def hash_files(read: Mapping[str, str]) -> dict[str, str]:
-    """A hash of each file as a worker read it. One that has been edited since gets a mark that no file matches."""
+    """A hash of each file as a worker read it. A file that was edited since gets CHANGED, which matches no hash."""
     hashes = {}
     for path, state in read.items():
         content = _content_hash(path)
         now = state_of(path)
         if now == state:
             hashes[path] = content
-        elif now != MISSING:  # What has vanished was a temporary file.
+        elif now != MISSING:  # A file that has vanished was a temporary one, and is left out.
             hashes[path] = CHANGED
     return hashes
 

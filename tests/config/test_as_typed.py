@@ -133,3 +133,27 @@ def test_a_datasets_parameter_that_a_local_model_lacks_is_refused_with_the_confi
         parse_config(project.config, project.folder)
     project.models["m"]["params"] = {"logit_bias": None}
     assert parse_config(project.config, project.folder).pairs() == [("m", "sums")]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: 1\nsystem: &mut self", "line 2: YAML takes '&mut' for an anchor"),
+        ("stop: [&end]", "YAML takes '&end' for an anchor"),
+        ("system: !important Be brief", "for a tag"),
+        ("system: ! Be brief", "for a tag"),
+        ("system: *Always* be brief", "an alias"),
+        ("stop: ####", "YAML takes the # for"),
+        ("stop:\n  - ###\n  - END", "YAML takes the # for"),
+        ("system: # Role", "YAML takes the # for"),
+        ("system: Use #hashtags", "YAML takes the # for"),
+    ],
+)
+def test_text_that_yaml_would_drop_from_a_config_is_refused(text, message):
+    with pytest.raises(UserError, match=message):
+        parse_yaml(text.encode(), "c.yaml")
+
+
+def test_anchors_and_tags_that_drop_no_text_are_read():
+    text = "a: &url x\nb: *url\nc: &spare {x: 1}\nd: &other\n  - 1\ne: !!str 5\nstop: # two\n  - x"
+    assert parse_yaml(text.encode(), "c.yaml") == yaml.safe_load(text)

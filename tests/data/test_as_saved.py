@@ -200,3 +200,55 @@ def test_a_fixed_prompt_is_asked_if_the_row_enters_another_way_or_is_the_only_on
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     assert len(load([ROW | {"picture": "a.png"}] * 2, prompt="Go on.", **keys)) == 2
     assert len(load([ROW], prompt="Go on.")) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ("&mut self", "'&mut' for an anchor"),
+        ("&mut [T]", "'&mut' for an anchor"),
+        ("&str", "'&str' for an anchor"),
+        ("! done", "for a tag"),
+        ("!= 3", "for a tag"),
+        ("*args", "an alias"),
+        ("color #fff", "takes the # for"),
+        ("#fff", "takes the # for"),
+        ("5 #1", "takes the # for"),
+        ("print(x) # shows x", "takes the # for"),
+    ],
+)
+def test_text_that_yaml_would_drop_is_refused_and_is_read_in_quotes(saved, answer, cause):
+    with pytest.raises(UserError, match=f"line 2: .*{cause}"):
+        saved("a.yaml", f"- question: q\n  answer: {answer}\n")
+    assert saved("a.yaml", f"- question: q\n  answer: '{answer}'  # A comment.\n") == [("q", answer)]
+
+
+@pytest.mark.parametrize("padding", [",", ",,", ", "])
+@pytest.mark.parametrize("row_end", ["", ","])
+def test_a_value_split_into_a_column_with_no_name_is_refused(saved, padding, row_end):
+    with pytest.raises(UserError, match=r"row 2: it has \d cells under 2 column names"):
+        saved("a.csv", f"Question,Answer{padding}\na,1,200{row_end}\nb,2{padding}\n")
+    assert saved("a.csv", f'Question,Answer{padding}\na,"1,200"{row_end}\n') == [("a", "1,200")]
+
+
+def test_two_columns_may_share_a_name_if_nothing_reads_them(saved):
+    table = "question,Notes,answer,Notes\nq,x,a,y\n"
+    assert saved("a.csv", table) == [("q", "a")]
+    with pytest.raises(UserError, match="two columns are named 'Notes'"):
+        saved("a.csv", table, system="{{ notes }}")
+    with pytest.raises(UserError, match="two columns are named 'Notes'"):
+        saved("a.csv", table, with_rows=True)
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.txt", "a.tsv.gz"])
+@pytest.mark.parametrize("question", ['"To be or not to be" is from?', '"Never closed', '"a" or "b"'])
+def test_a_tsv_file_that_never_quotes_keeps_all_its_quotes(saved, name, question):
+    rows = [("Quote it", '"Hi"'), *((f"q{number}", "a") for number in range(60)), (question, "Hamlet")]
+    content = "".join(f"{left}\t{right}\n" for left, right in [("question", "answer"), *rows]).encode()
+    assert saved(name, gzip.compress(content) if name.endswith(".gz") else content) == rows
+
+
+@pytest.mark.parametrize("quoted_row", ['"two\nlines"\ta', 'q\t"two\nlines"', '"a 27"" screen"\ta', '"a\ttab"\ta'])
+def test_a_tsv_file_with_both_kinds_of_quotes_is_refused(saved, quoted_row):
+    with pytest.raises(UserError, match='row 3: a cell that starts with "'):
+        saved("a.tsv", f'question\tanswer\n{quoted_row}\n"To be" is from?\tHamlet\n')

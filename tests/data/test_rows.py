@@ -15,7 +15,7 @@ import pytest
 from pyarrow import feather, ipc, parquet
 
 from evalmake.data.readers import delimited as delimited_module
-from evalmake.data.readers import documents, rows
+from evalmake.data.readers import data_file, documents
 from evalmake.data.readers.rows import read_rows
 from evalmake.errors import UserError
 
@@ -314,7 +314,7 @@ def test_the_way_to_read_a_column_with_punctuation_is_spelt_out(load, target):
 
 
 def test_input_past_a_limit_is_refused(tmp_path, load, monkeypatch):
-    for module, limit in (rows, "MAX_ROW"), (delimited_module, "MAX_ROW"), (documents, "MAX_JSON"):
+    for module, limit in (data_file, "MAX_ROW"), (delimited_module, "MAX_ROW"), (documents, "MAX_JSON"):
         monkeypatch.setattr(module, limit, 1 << 20)
     row = {"question": "x\n" * 600_000, "answer": "a"}
     texts = {"a.jsonl": json.dumps(row), "a.json": json.dumps([row]), "a.csv": delimited([row, row.values()])}

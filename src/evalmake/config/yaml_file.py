@@ -1,17 +1,21 @@
-"""YAML read as people mean it."""
+"""Reading YAML, with the scalars of YAML 1.2, limits on size, and checks for common mistakes."""
 
 import json
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from evalmake.config.yaml_mistakes import check_node, explain
+from evalmake.config.yaml_mistakes import check_anchors_and_tags, check_node, explain
 from evalmake.errors import UserError
 
-MOST_BYTES, MOST_DEPTH, MOST_VALUES = 8 << 20, 50, 1_000_000
-TAG = "tag:yaml.org,2002:"
+MAX_YAML_BYTES = 8 << 20
+MAX_DEPTH = 50
+MAX_VALUES = 1_000_000
+TAG_PREFIX = "tag:yaml.org,2002:"
 
 
 class Loader(yaml.CSafeLoader):
@@ -26,7 +30,7 @@ for _name, _pattern in {
     "float": r"[-+]?(\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?",
     "merge": r"<<",
 }.items():
-    Loader.add_implicit_resolver(TAG + _name, re.compile(f"(?:{_pattern})$"), None)
+    Loader.add_implicit_resolver(TAG_PREFIX + _name, re.compile(f"(?:{_pattern})$"), None)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -38,8 +42,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def parse_yaml(content: bytes, path: str) -> dict[str, Any]:
     """A config's keys and values."""
-    if len(content) > MOST_BYTES:
-        raise UserError(f"{path} is larger than {MOST_BYTES >> 20} MB, the limit for a config. Is it a data file?")
+    if len(content) > MAX_YAML_BYTES:
+        raise UserError(f"{path} is larger than {MAX_YAML_BYTES >> 20} MB, the limit for a config. Is it a data file?")
     try:
         source = content.decode(json.detect_encoding(content))
         raw = load_yaml(source, Loader, is_config=True)
@@ -57,7 +61,8 @@ def load_yaml(source: str, loader_class: type[Loader], is_config: bool) -> Any:
     """The document's value. The message of a UserError starts with the line."""
     loader = loader_class(source)
     try:
-        _check_size(source)
+        events = _within_size_limits(yaml.parse(source, Loader))
+        check_anchors_and_tags(events, loader_class.yaml_constructors, is_config)
         root = loader.get_single_node()
         if root is None:
             return None
@@ -72,25 +77,39 @@ def load_yaml(source: str, loader_class: type[Loader], is_config: bool) -> Any:
         loader.dispose()
 
 
-def _check_size(source: str) -> None:
-    """Before anything is built, since a few lines of aliases can stand for billions of values."""
-    anchored: dict[str | None, tuple[int, int]] = {}
-    nest: list[tuple[str | None, int, int]] = [(None, 0, 0)]  # For each open collection: its anchor, size and depth.
-    for event in yaml.parse(source, Loader):
+@dataclass(slots=True)
+class _Size:
+    """The size of a value with its aliases expanded."""
+
+    values: int = 1
+    depth: int = 0
+    anchor: str | None = None
+
+    def add(self, child: "_Size") -> None:
+        self.values += child.values
+        self.depth = max(self.depth, child.depth + 1)
+
+
+def _within_size_limits(events: Iterable[yaml.Event]) -> Iterator[yaml.Event]:
+    """Passes a parser's events on. This runs before any value is built, since a few aliases can stand for billions."""
+    by_anchor: dict[str | None, _Size] = {}
+    open_collections = [_Size(values=0)]
+    for event in events:
         if isinstance(event, yaml.CollectionStartEvent):
-            nest.append((event.anchor, 1, 0))
-            anchored[event.anchor] = (0, MOST_DEPTH)  # An alias within its own anchor nests without end.
-        elif isinstance(event, yaml.CollectionEndEvent | yaml.NodeEvent):
-            if isinstance(event, yaml.CollectionEndEvent):
-                anchor, size, depth = nest.pop()
-                anchored[anchor] = size, depth
-            else:
-                size, depth = anchored.get(event.anchor, (1, 0)) if isinstance(event, yaml.AliasEvent) else (1, 0)
-            parent_anchor, parent_size, parent_depth = nest[-1]
-            nest[-1] = parent_anchor, parent_size + size, max(parent_depth, depth + 1)
-        _, size, depth = nest[-1]
-        if len(nest) + depth > MOST_DEPTH or size > MOST_VALUES:
+            open_collections.append(_Size(anchor=event.anchor))
+            by_anchor[event.anchor] = _Size(0, MAX_DEPTH)  # An alias inside its own anchor would nest without end.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            closed = open_collections.pop()
+            by_anchor[closed.anchor] = closed
+            open_collections[-1].add(closed)
+        elif isinstance(event, yaml.AliasEvent):
+            open_collections[-1].add(by_anchor.get(event.anchor, _Size()))
+        elif isinstance(event, yaml.ScalarEvent):
+            open_collections[-1].add(_Size())
+        innermost = open_collections[-1]
+        if len(open_collections) + innermost.depth > MAX_DEPTH or innermost.values > MAX_VALUES:
             line = event.start_mark.line + 1 if event.start_mark else 1
             raise UserError(
-                f"line {line}: the file nests deeper than {MOST_DEPTH} levels or holds over {MOST_VALUES:,} values."
+                f"line {line}: the file nests deeper than {MAX_DEPTH} levels or holds over {MAX_VALUES:,} values."
             )
+        yield event

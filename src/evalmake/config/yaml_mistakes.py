@@ -1,7 +1,8 @@
-"""Slips in YAML that a parser accepts with another meaning, or refuses without naming the cause."""
+"""Mistakes in YAML that a parser accepts with another meaning, or refuses without naming the cause."""
 
 import re
 import unicodedata
+from collections.abc import Container, Iterable
 
 import yaml
 
@@ -13,6 +14,9 @@ _SWITCH = re.compile("(enable|use|add|skip|include|ignore|do)_")
 """Request parameters such as `enable_thinking`, whose type only the server knows."""
 _NOT_PROSE = ("serve", "title", "paper", "license", "path", "files", "table", "replay", "local", "columns")
 """Keys of a config whose words never reach a model, so that a comment after them can do no harm."""
+_PROMPT_KEYS = ("prompt", "system", "intro", "ending", "content", "turns", "choices", "target", "answer", "stop")
+"""Keys of a config whose text is sent to a model or compared with its reply."""
+_COMMENT = re.compile(r"(?P<gap>[ \t]+)#(?P<first_character>\S?)")
 
 
 def explain(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
@@ -35,13 +39,49 @@ def explain(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
         cause = "within double quotes, a backslash starts an escape. Double it, or use single quotes."
     elif re.match(r"[ -]*(?:[\w.-]+: +)?\{[{%]", line):
         cause = "put quotes around a value that starts with {{."
+    elif "undefined alias" in cause or "scanning an a" in str(error.context) or "a tag" in str(error.context):
+        cause = (
+            "YAML reads *, & and ! at the start of a value as an alias, an anchor and a tag. Put quotes around text."
+        )
     elif "mapping values are not allowed" in cause:
         cause += " Put quotes around a value that holds ': ', or check the indentation."
     return f"line {last + 1}: {cause}"
 
 
+def check_anchors_and_tags(events: Iterable[yaml.Event], known_tags: Container[str | None], is_config: bool) -> None:
+    """YAML drops a first word that starts with & or !, so that `&mut self` becomes `self`."""
+    unused_anchors: dict[str | None, yaml.Event] = {}
+    for event in events:
+        if isinstance(event, yaml.AliasEvent):
+            unused_anchors.pop(event.anchor, None)
+        elif isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
+            if event.anchor and _may_be_text(event, is_config):
+                unused_anchors.setdefault(event.anchor, event)
+            # PyYAML itself writes a bare ! before some quoted values.
+            if event.tag and event.tag not in known_tags and not getattr(event, "style", None):
+                raise _mistake(
+                    event, "YAML takes a word that starts with ! for a tag, and drops it. Put quotes around the text."
+                )
+    if unused_anchors:
+        anchor, event = next(iter(unused_anchors.items()))
+        raise _mistake(
+            event,
+            f"YAML takes '&{anchor:.40}' for an anchor, and drops it. Nothing refers to this anchor, "
+            "so put quotes around the text, or remove the anchor.",
+        )
+
+
+def _may_be_text(event: yaml.ScalarEvent | yaml.CollectionStartEvent, is_config: bool) -> bool:
+    """True for `&mut self` and `&mut [T]`. False for an indented block, and for a config's keys and values."""
+    if isinstance(event, yaml.ScalarEvent):
+        return True
+    if is_config and isinstance(event, yaml.MappingStartEvent):
+        return False
+    return bool(event.flow_style)
+
+
 def check_node(node: yaml.Node, source: str, is_config: bool, key: str = "") -> None:
-    """Raise a UserError for the first slip in a parsed document. `key` is the nearest key above the node."""
+    """Raise a UserError for the first mistake in a parsed document. `key` is the nearest key above the node."""
     if isinstance(node, yaml.ScalarNode):
         _check_scalar(node, key, source, is_config)
     elif isinstance(node, yaml.SequenceNode):
@@ -88,8 +128,8 @@ def _check_pair(key: yaml.ScalarNode, value: yaml.Node, source: str, in_braces: 
 
 
 def _check_scalar(node: yaml.ScalarNode, key: str, source: str, is_config: bool) -> None:
-    start, end = node.start_mark.index, node.end_mark.index
-    if node.style == '"' and (command := lost_backslash(source[start:end], YAML_COMMAND)):
+    written = source[node.start_mark.index : node.end_mark.index]
+    if node.style == '"' and (command := lost_backslash(written, YAML_COMMAND)):
         raise _mistake(
             node,
             f"within double quotes, the backslash in {command} makes a control character. "
@@ -97,16 +137,23 @@ def _check_scalar(node: yaml.ScalarNode, key: str, source: str, is_config: bool)
         )
     if is_config and key == "stop" and node.style != '"' and re.search(r"\\n(?![a-z])", node.value):
         raise _mistake(node, "\\n is a line break only within double quotes. Here it is a backslash and an n.")
-    if node.style or not node.tag.endswith(":str"):
+    if node.style:
         return
-    if not (is_config and key in _NOT_PROSE) and _is_cut_by_comment(node.value, source[end : end + 3]):
+    if _is_cut_by_comment(node, key, source, is_config):
         raise _mistake(
             node,
             "YAML takes the # for the start of a comment, and drops the rest of the text. "
             "Put quotes around the text, with the # inside them unless it starts a comment.",
         )
-    if not is_config:
-        return
+    if is_config and _is_text(node):
+        _check_unquoted_setting(node, key)
+
+
+def _is_text(node: yaml.ScalarNode) -> bool:
+    return node.tag.endswith(":str")
+
+
+def _check_unquoted_setting(node: yaml.ScalarNode, key: str) -> None:
     if odd := re.search(rf"^(?:[\w.-]*:|-)?({_ODD_SPACE})|({_ODD_SPACE})$", node.value):
         raise _mistake(node, _odd_space(odd[1] or odd[2]))
     if re.fullmatch(r"-?\d+(,\d+)+", node.value):
@@ -117,14 +164,21 @@ def _check_scalar(node: yaml.ScalarNode, key: str, source: str, is_config: bool)
         raise _mistake(node, 'YAML keeps curly quotes as part of the text. Use straight ones (").')
 
 
-def _is_cut_by_comment(text: str, following: str) -> bool:
-    """True for `problem #1` and `give the # of legs`. False for `gpt-4 # old` and `Be brief. # new`."""
-    if not following.startswith(" #"):
+def _is_cut_by_comment(node: yaml.ScalarNode, key: str, source: str, is_config: bool) -> bool:
+    """True if the comment after an unquoted value was probably meant as part of it."""
+    comment = _COMMENT.match(source, node.end_mark.index)
+    if not comment or (is_config and key in _NOT_PROSE):
         return False
-    after_sign = following[2:].strip()
-    if after_sign.isdigit():
-        return True
-    return " " in text and bool(after_sign or text[-1].isalnum())
+    first_character = comment["first_character"]
+    is_prompt_or_data = key in _PROMPT_KEYS or not is_config
+    if is_prompt_or_data and (first_character or not node.value):
+        return True  # As in `answer: color #fff` and `stop: ####`.
+    if comment["gap"] != " " or not _is_text(node):
+        return False  # As in `Be brief  # new` and `limit: 5 #100`.
+    if not is_config or first_character.isdigit():
+        return True  # As in `problem #1`.
+    # True for `give the # of legs`. False for `gpt-4 # old` and `Be brief. # new`.
+    return " " in node.value and bool(first_character or node.value[-1].isalnum())
 
 
 def _odd_space(character: str) -> str:
@@ -132,5 +186,6 @@ def _odd_space(character: str) -> str:
     return f"it holds a {name} (U+{ord(character):04X}), as text copied from a web page does. Type a plain space."
 
 
-def _mistake(node: yaml.Node, cause: str) -> UserError:
-    return UserError(f"line {node.start_mark.line + 1}: {cause}")
+def _mistake(place: yaml.Node | yaml.Event, cause: str) -> UserError:
+    assert place.start_mark
+    return UserError(f"line {place.start_mark.line + 1}: {cause}")

@@ -13,7 +13,8 @@ from evalmake import usercode
 from evalmake.config.task import Task, is_glob
 from evalmake.data import downloads, fields
 from evalmake.data.functions import RowFunctions, is_built_in
-from evalmake.data.readers.rows import bare_name, numbered_rows
+from evalmake.data.readers.data_file import bare_name
+from evalmake.data.readers.rows import numbered_rows
 from evalmake.data.readers.tables import Numbered, TableOptions
 from evalmake.errors import UserError, suggest
 from evalmake.files import cache_folder, digest, read_json, sha256_of, write_json
@@ -113,7 +114,7 @@ def versions(task: Task) -> list[Any]:
 def rows_of(task: Task, file: File, wanted: frozenset[str], functions: RowFunctions, whole: bool = False) -> Numbered:
     """`whole` says that columns other than the wanted ones may be used too, as by a scorer."""
     checked = None if whole or task.row or "row" in wanted else wanted | {"id"}
-    layout = TableOptions(
+    options = TableOptions(
         # After a row function, the templates' names say nothing of the file's.
         wanted=frozenset() if task.row else wanted,
         columns=task.columns,
@@ -127,7 +128,7 @@ def rows_of(task: Task, file: File, wanted: frozenset[str], functions: RowFuncti
     rows = (
         enumerate(functions.read(task.read, file.path, file.label), 1)
         if task.read
-        else numbered_rows(file.path, layout)
+        else numbered_rows(file.path, options)
     )
     if file.name:
         rows = ((number, {"file": file.name} | row) for number, row in rows)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, zip_longest
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from evalmake.data.bad_rows import BadRow
 from evalmake.data.values import Row, normalize_column
@@ -18,9 +18,10 @@ Cells = list[str]
 Records = Iterator[tuple[int, Cells | BadRow]]
 """The rows of a table from its header on, each with its number."""
 
-HEAD = 50
+HEADER_SEARCH_ROWS = 50
 """The header is looked for among this many rows."""
 
+_LETTER = re.compile(r"[^\W\d_]")
 _USUAL_NAMES = frozenset(
     {"id", "question", "answer", "prompt", "input", "output", "target", "text", "label", "response", "expected"}
 )
@@ -30,7 +31,7 @@ class BadCell(str):
     """A cell that cannot be read as its author saw it. Its row is refused if its column is in use."""
 
     cause: str
-    """With `{column}` where the column's name goes."""
+    """The message, with `{column}` in place of the column's name."""
 
 
 def bad_cell(text: str, cause: str) -> BadCell:
@@ -48,6 +49,7 @@ class TableOptions:
     """What is known of a file before it is read."""
 
     wanted: frozenset[str] = frozenset()
+    """The columns that the caller will look for. They help to find the header."""
     columns: list[str] | None = None
     table: str | None = None
     header: bool | None = None
@@ -59,11 +61,12 @@ class TableOptions:
     holds_questions: bool = False
     """False for other files, such as a model's replies."""
 
-    def hits(self, names: Iterable[object]) -> int:
+    def count_wanted(self, names: Iterable[object]) -> int:
         """How many of the wanted columns are among these names."""
         return len({normalize_column(str(name)[:200]) for name in names} & set(map(normalize_column, self.wanted)))
 
-    def checks(self, name: str) -> bool:
+    def may_use(self, name: str) -> bool:
+        """True if a template, a scorer or a row function may read the column."""
         return self.checked is None or normalize_column(name) in self._checked_names
 
     @cached_property
@@ -74,7 +77,8 @@ class TableOptions:
         """The end of a message about text that looks damaged."""
         return " To keep such text as it is, set `as_published: true`." if self.holds_questions else ""
 
-    def choose(self, tables: list[str], kind: str) -> str:
+    def choose_table(self, tables: list[str], kind: str) -> str:
+        """The table that the config names, or the only one. `kind` is a plural for messages, such as "sheets"."""
         if self.table is None and len(tables) > 1:
             raise UserError(f"it holds several {kind}: {', '.join(tables[:20])}. Name one with `table`.")
         if self.table not in (None, *tables):
@@ -82,48 +86,51 @@ class TableOptions:
         return self.table or tables[0]
 
 
-class Fit(NamedTuple):
-    """How well some first records look like the table, and which of them is its header."""
+class HeaderMatch(NamedTuple):
+    """Which of a file's first records is the header, and how good the evidence is."""
 
-    hits: int
-    shape: int
-    """Breaks a tie: the width of a header that was found by name, or else the number of rows of one width."""
-    start: int
+    columns_found: int
+    """How many of the wanted columns the header names. With `columns`, how many records have the right width."""
+    tie_break: int
+    """The width of a header that was found by name, or else the number of rows that have the usual width."""
+    position: int
+    """The header's index among the records."""
 
 
-def find_header(records: list[Cells], layout: TableOptions) -> Fit:
+def find_header(records: list[Cells], options: TableOptions) -> HeaderMatch:
+    """The record that names most of the wanted columns, or else the first that is as wide as the table."""
     widths = Counter(len(cells) for cells in records if any(cells))
-    if layout.columns:
-        return Fit(widths[len(layout.columns)], 0, 0)
-    hits = [layout.hits(cells) for cells in records]
-    if any(hits):
-        start = hits.index(max(hits))
-        return Fit(hits[start], len(records[start]), start)
+    if options.columns:
+        return HeaderMatch(widths[len(options.columns)], 0, 0)
+    found = [options.count_wanted(cells) for cells in records]
+    if any(found):
+        index = found.index(max(found))
+        return HeaderMatch(found[index], len(records[index]), index)
     if not widths:
-        return Fit(0, 0, 0)
+        return HeaderMatch(0, 0, 0)
     [(width, count)] = widths.most_common(1)
     is_regular = width > 1 and 2 * count > widths.total()
     # A title has one cell, perhaps padded to the table's width.
     after_title = 1 if width > 1 else 0
-    full = (index for index, cells in enumerate(records) if len(cells) >= width and any(cells[after_title:]))
-    return Fit(0, count if is_regular else 0, next(full, 0))
+    full_rows = (index for index, cells in enumerate(records) if len(cells) >= width and any(cells[after_title:]))
+    return HeaderMatch(0, count if is_regular else 0, next(full_rows, 0))
 
 
-def table_rows(records: Records, layout: TableOptions) -> RawRows:
-    if layout.columns:
-        names = [name.strip() for name in layout.columns]
-        _check_names(names, "`columns`")
-        records = _without_own_header(records, names, layout)
+def named_width(header: Cells) -> int:
+    """The width of a header without the empty cells at its end."""
+    return max((place for place, name in enumerate(header, 1) if name.strip()), default=0)
+
+
+def table_rows(records: Records, options: TableOptions) -> RawRows:
+    if options.columns:
+        names = _column_names(options.columns, "`columns`", options)
+        records = _skip_own_header(records, names, options)
     else:
         number, header = next(records, (0, []))
         if isinstance(header, BadRow):
             raise UserError(f"row {number}: {header.cause}")
-        names = [name.strip() for name in header]
-        _check_names(names, f"row {number}")
-    while names and not names[-1]:
-        names.pop()
+        names = _column_names(header, f"row {number}", options)
     header_words = list(map(_as_name, names))
-    known = set(header_words)
     last_number = 0
     last_cells: Cells = []
     for number, cells in records:
@@ -133,19 +140,31 @@ def table_rows(records: Records, layout: TableOptions) -> RawRows:
         cells = cells[: len(names)]
         if not "".join(cells).strip():
             continue
-        # Files that were joined repeat their header.
-        if _as_name(cells[0]) in known:
-            words = list(map(_as_name, cells))
-            if words == header_words:
-                continue
-            if sorted(words) == sorted(header_words):
-                raise UserError(f"row {number}: it is a header with the columns in another order. Give all one order.")
+        if _as_name(cells[0]) in header_words and _is_repeated_header(number, cells, header_words):
+            continue
         row = dict(zip_longest(names, cells, fillvalue=""))
-        yield number, _checked(row, layout) if BadCell in map(type, cells) else row
+        yield number, _check_bad_cells(row, options) if BadCell in map(type, cells) else row
         last_number = number
         last_cells = cells
     if _is_total(last_cells):
         yield last_number, BadRow("it looks like a row of totals. Delete it, or move it up if it is a question.")
+
+
+def _column_names(header: Cells, where: str, options: TableOptions) -> list[str]:
+    """Two columns may have one name only if nothing reads them."""
+    names = [name.strip() for name in header[: named_width(header)]]
+    for name, count in Counter(names).items():
+        if name and count > 1 and options.may_use(name):
+            raise UserError(f"{where}: two columns are named '{name:.60}'. Rename one.")
+    return names
+
+
+def _is_repeated_header(number: int, cells: Cells, header_words: list[str]) -> bool:
+    """Files that were joined repeat their header."""
+    words = list(map(_as_name, cells))
+    if words != header_words and sorted(words) == sorted(header_words):
+        raise UserError(f"row {number}: it is a header with the columns in another order. Give all one order.")
+    return words == header_words
 
 
 def _is_total(cells: Cells) -> bool:
@@ -154,39 +173,41 @@ def _is_total(cells: Cells) -> bool:
     return is_labelled and bool(figures) and all(_kind(figure) == "number" for figure in figures)
 
 
-def _check_names(names: list[str], where: str) -> None:
-    twice = [name for name, count in Counter(names).items() if name and count > 1]
-    if twice:
-        raise UserError(f"{where}: two columns are named '{twice[0]:.60}'. Rename one.")
-
-
-def _checked(row: dict[str, str], layout: TableOptions) -> Row | BadRow:
+def _check_bad_cells(row: dict[str, str], options: TableOptions) -> Row | BadRow:
     for name, cell in row.items():
-        if isinstance(cell, BadCell) and name and layout.checks(name):
+        if isinstance(cell, BadCell) and name and options.may_use(name):
             return BadRow(cell.cause.replace("{column}", f"'{name}'"))
     return {name: str(cell) for name, cell in row.items()}
 
 
 def _as_name(cell: str) -> str:
-    """After a byte-order mark within a file, a cell keeps its quotes."""
+    """The cell, for comparing with a header. In joined files, a byte-order mark may precede a header's quotes."""
     return cell.strip('\ufeff" ').lower()
 
 
-def _without_own_header(records: Records, names: list[str], layout: TableOptions) -> Records:
-    """With `columns`, the file may have a header all the same. It must not be asked as a question."""
+def _skip_own_header(records: Records, names: list[str], options: TableOptions) -> Records:
+    """With `columns`, the file may still have a header, which must not be asked as a question."""
     filled = ((number, cells) for number, cells in records if isinstance(cells, BadRow) or "".join(cells).strip())
-    head = list(islice(filled, HEAD))
-    if layout.header:
+    head = list(islice(filled, HEADER_SEARCH_ROWS))
+    if options.header:
         return chain(head[1:], filled)
-    if layout.header is None and head and not isinstance(head[0][1], BadRow):
-        first, *others = (cells for _, cells in head if not isinstance(cells, BadRow))
-        is_skipped_anyway = list(map(_as_name, first[: len(names)])) == list(map(_as_name, names))
-        if not is_skipped_anyway and _looks_like_header(first, others, names):
-            raise UserError(
-                f"row {head[0][0]}: `columns` is for a file with no header, but this row looks like one: "
-                f"{', '.join(first):.100}. Set `header: true` to skip it, or `header: false` to ask it."
-            )
+    if options.header is None and head:
+        _check_first_row_is_data(head, names)
     return chain(head, filled)
+
+
+def _check_first_row_is_data(head: list[tuple[int, Cells | BadRow]], names: list[str]) -> None:
+    number, first = head[0]
+    if isinstance(first, BadRow):
+        return
+    if list(map(_as_name, first[: len(names)])) == list(map(_as_name, names)):
+        return  # It will be skipped as a repeated header.
+    others = [cells for _, cells in head[1:] if not isinstance(cells, BadRow)]
+    if _looks_like_header(first, others, names):
+        raise UserError(
+            f"row {number}: `columns` is for a file with no header, but this row looks like one: "
+            f"{', '.join(first):.100}. Set `header: true` to skip it, or `header: false` to ask it."
+        )
 
 
 def _looks_like_header(first: Cells, others: list[Cells], names: list[str]) -> bool:
@@ -203,10 +224,12 @@ def _looks_like_header(first: Cells, others: list[Cells], names: list[str]) -> b
     return False
 
 
-def _kind(cell: str) -> str:
+def _kind(cell: str) -> Literal["number", "sign", "letter", "name", "sentence"]:
     cell = cell.strip()
-    if not re.search(r"[^\W\d_]", cell):
+    if not _LETTER.search(cell):
         return "number" if re.search(r"\d", cell) else "sign"
     if len(cell) == 1:
         return "letter"
-    return "sentence" if len(cell.split()) > 3 or re.search("[?!.？。]$", cell) else "name"
+    if len(cell.split()) > 3 or cell[-1] in "?!.？。":
+        return "sentence"
+    return "name"

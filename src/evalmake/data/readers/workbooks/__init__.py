@@ -13,23 +13,32 @@ from itertools import takewhile
 from typing import IO
 
 from evalmake.data.bad_rows import BadRow
-from evalmake.data.readers.tables import HEAD, Cells, RawRows, Records, TableOptions, find_header, table_rows
+from evalmake.data.readers.tables import (
+    HEADER_SEARCH_ROWS,
+    Cells,
+    RawRows,
+    Records,
+    TableOptions,
+    find_header,
+    table_rows,
+)
 from evalmake.data.readers.workbooks.sheet import Sheet
 from evalmake.data.values import normalize_column
 from evalmake.errors import UserError
 
 
-def workbook_rows(file: IO[bytes], layout: TableOptions) -> RawRows:
+def workbook_rows(file: IO[bytes], options: TableOptions) -> RawRows:
     with _open_sheets(file) as sheets:
-        heads = {sheet.name: head for sheet in sheets if any(map(any, head := _head(sheet)))}
-        if not heads:
+        heads = {sheet.name: _head(sheet) for sheet in sheets}
+        filled_sheets = [sheet for sheet in sheets if any(map(any, heads[sheet.name]))]
+        if not filled_sheets:
             return
-        sheet = _choose([sheet for sheet in sheets if sheet.name in heads], heads, layout)
-        start = find_header(heads[sheet.name], layout).start
-        header = layout.columns or heads[sheet.name][start]
+        sheet = _choose_sheet(filled_sheets, heads, options)
+        start = find_header(heads[sheet.name], options).position
+        header = options.columns or heads[sheet.name][start]
         width = max((place for place, cell in enumerate(header, 1) if cell), default=1)
-        header_number = 0 if layout.columns else start + 1
-        yield from table_rows(_records(sheet, header_number, width), layout)
+        header_number = 0 if options.columns else start + 1
+        yield from table_rows(_records(sheet, header_number, width), options)
 
 
 @contextmanager
@@ -57,7 +66,7 @@ def _open_sheets(file: IO[bytes]) -> Iterator[list[Sheet]]:
 
 def _head(sheet: Sheet) -> list[Cells]:
     """The first rows, empty ones included, all of one width."""
-    rows = {row.number: row.cells for row in takewhile(lambda row: row.number <= HEAD, sheet.rows())}
+    rows = {row.number: row.cells for row in takewhile(lambda row: row.number <= HEADER_SEARCH_ROWS, sheet.rows())}
     width = max(map(len, rows.values()), default=0)
     return [_resized(rows.get(number, []), width) for number in range(1, max(rows, default=0) + 1)]
 
@@ -66,33 +75,33 @@ def _resized(cells: Cells, width: int) -> Cells:
     return cells[:width] + [""] * (width - len(cells))
 
 
-def _choose(sheets: list[Sheet], heads: dict[str, list[Cells]], layout: TableOptions) -> Sheet:
+def _choose_sheet(sheets: list[Sheet], heads: dict[str, list[Cells]], options: TableOptions) -> Sheet:
     by_name = {sheet.name: sheet for sheet in sheets}
-    if layout.table:
-        return by_name[layout.choose(list(by_name), "sheets")]
-    ranks = {sheet.name: (find_header(heads[sheet.name], layout).hits, not sheet.hidden) for sheet in sheets}
+    if options.table:
+        return by_name[options.choose_table(list(by_name), "sheets")]
+    ranks = {sheet.name: (find_header(heads[sheet.name], options).columns_found, not sheet.hidden) for sheet in sheets}
     best = max(ranks.values())
-    chosen = by_name[layout.choose([name for name in ranks if ranks[name] == best], "sheets")]
+    chosen = by_name[options.choose_table([name for name in ranks if ranks[name] == best], "sheets")]
     if chosen.hidden:
         raise UserError(f"the sheet '{chosen.name}' has the columns, but is hidden. To read it, name it with `table`.")
     for sheet in sheets:
-        if sheet is not chosen and not sheet.hidden and not layout.columns:
-            _check_is_no_rival(sheet.name, heads[sheet.name], chosen.name, heads[chosen.name], layout)
+        if sheet is not chosen and not sheet.hidden and not options.columns:
+            _check_no_questions_left_out(sheet.name, heads[sheet.name], chosen.name, heads[chosen.name], options)
     return chosen
 
 
-def _check_is_no_rival(
-    name: str, head: list[Cells], chosen: str, chosen_head: list[Cells], layout: TableOptions
+def _check_no_questions_left_out(
+    name: str, head: list[Cells], chosen: str, chosen_head: list[Cells], options: TableOptions
 ) -> None:
     """A sheet that has nearly the columns of the chosen one probably holds questions too."""
-    wanted = [cell for cell in chosen_head[find_header(chosen_head, layout).start] if layout.hits([cell])]
-    fit = find_header(head, layout)
-    header = [normalize_column(cell[:200]) for cell in head[fit.start]]
+    wanted = [cell for cell in chosen_head[find_header(chosen_head, options).position] if options.count_wanted([cell])]
+    match = find_header(head, options)
+    header = [normalize_column(cell[:200]) for cell in head[match.position]]
     missing = [column for column in wanted if normalize_column(column) not in header]
     all_misspelt = all(get_close_matches(normalize_column(column), header, cutoff=0.75) for column in missing)
     # A sheet that explains the columns names them in several rows.
-    named_in_one_row = layout.hits(cell for cells in head for cell in cells) == fit.hits
-    if missing and (all_misspelt or (len(missing) <= fit.hits and named_in_one_row)):
+    named_in_one_row = options.count_wanted(cell for cells in head for cell in cells) == match.columns_found
+    if missing and (all_misspelt or (len(missing) <= match.columns_found and named_in_one_row)):
         raise UserError(
             f"the sheet '{name}' looks like '{chosen}', but has no column '{missing[0]}', so it would be left out. "
             "Name the sheet to read with `table`."
@@ -102,7 +111,7 @@ def _check_is_no_rival(
 def _records(sheet: Sheet, header_number: int, width: int) -> Records:
     """Rows above the header are titles, and cells to the right of it are notes."""
     merges = sheet.merges()
-    spanning: dict[int, tuple[int, str]] = {}  # By column: the last row of a merged cell, and its text.
+    merged_cells: dict[int, tuple[int, str]] = {}  # By column: the last row of a merged cell, and its text.
     for number, cells, hidden in sheet.rows():
         cells = _resized(cells, width)
         if number == header_number:
@@ -110,8 +119,8 @@ def _records(sheet: Sheet, header_number: int, width: int) -> Records:
         elif number > header_number and "".join(cells).strip():
             for column, last in merges.get(number, {}).items():
                 if column < width:
-                    spanning[column] = last, cells[column]
-            for column, (last, text) in spanning.items():
+                    merged_cells[column] = last, cells[column]
+            for column, (last, text) in merged_cells.items():
                 if number <= last:
                     cells[column] = text
             if hidden:
