@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from evalmake.records import letter
-from evalmake.scoring.extract.languages import CORRECT, IS, OR
+from evalmake.scoring.extract.languages import CORRECT, CORRECT_OPTION, IS, OR
 from evalmake.scoring.extract.mentions import Choices, asserted, mentions, plain, with_latin_letters
 from evalmake.scoring.extract.multiple import hedges, with_lists_joined
 from evalmake.scoring.extract.sentences import REACH, THEREFORE
@@ -35,7 +35,7 @@ _CUE = re.compile(
     re.I | re.M,
 )
 """Words that announce a choice, other than "answer"."""
-_CUE_ABROAD = re.compile(rf"{CORRECT}(?: \w+)?(?: {IS}| ?[:は])", re.I)
+_CUE_ABROAD = re.compile(rf"{CORRECT}(?: \w+)?(?: {IS}| ?[:は])|{CORRECT_OPTION}(?: {IS})?", re.I)
 _PRAISE = re.compile(
     r" (?:is|are|as|seems|must be|would be) (?:\w+ly )?(?:(?:the|my|our) (?:only |most |\w+st )?)?\**"
     r"(?:correct|right(?! to| of)|best|answer|final answer|appropriate"
@@ -162,12 +162,22 @@ def _opening(text: str, choices: Choices) -> set[str]:
     if not first or not _FILLER.fullmatch(text, 0, first.start):
         return set()
     line, _, rest = text.partition("\n")
-    goes_through = len(line) > 4 and _LISTED.match(line) and len({*_LISTED.findall(text)} & choices.keys()) > 2
+    goes_through = len(line) > 4 and _LISTED.match(line) and _reviews_choices(text, choices)
     if goes_through and (first.end < len(line) or not rest.startswith("\n")):
         return set()
     if line.startswith(" ", first.end) and first.denied(line):
         return set()
     return first.labels
+
+
+def _reviews_choices(text: str, choices: Choices) -> bool:
+    """Whether the text lists three choices, or lists two and then concludes with one."""
+    listed = list(_LISTED.finditer(text))
+    count = len({item[1] for item in listed} & choices.keys())
+    if count != 2:
+        return count > 2
+    after_list = text[listed[-1].end() :].partition("\n")[2]
+    return bool(THEREFORE.search(after_list) and asserted(after_list, choices))
 
 
 def _concluded(reply: str, choices: Choices, last_word: bool = False) -> set[str]:

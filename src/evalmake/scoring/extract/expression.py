@@ -62,6 +62,14 @@ _TIDYING = [
         (r"\A(-?[\d.,]+) +([mgsL]|k?m/[sh])(\^[23])?\Z", r"\1\\text{\2}\3"),  # 5 m is a length, 5m a product.
     ]
 ]
+_RATIONAL = re.compile(
+    r"""-?(?:
+        (?:\d{1,3}(?:,\d{3})+|\d*) \.?\d* (?:(?:\ \d+)?/\d+|e-?\d+)?  # 1,200.5 or 1 1/2 or 2e-3
+      | \d*\\frac\{-?\d+\}\{\d+\}
+      | \d*\.\d*\\overline\{\d+\}
+    )""",
+    re.X,
+)
 _SPACE = re.compile(r"(\\[a-z]+ (?=[A-Za-z])|(?<=[A-Za-z]) (?=[A-Za-z])|(?<=\d) (?=\d)|(?<=\d,) (?=\d{3}))| ")
 
 
@@ -180,9 +188,6 @@ def quantity(expression: str) -> Quantity:
 def _spelling(text: str) -> str:
     if re.fullmatch(r"\([A-Za-e]\)", text):  # The label of a choice.
         return text[1].upper()
-    if recurring := re.fullmatch(r"(-?)(\d{0,9})\.(\d{0,9})\\overline\{(\d{1,30})\}", text):
-        sign, whole, once, period = recurring.groups()
-        text = f"{sign}{int(whole + once + period) - int(whole + once or 0)}/{'9' * len(period)}{'0' * len(once)}"
     if (value := rational(text)) is not None:
         return spell(value)
     return text.lower() if re.fullmatch(r"(?!.*[a-z][A-Z])[A-Za-z ]{3,}|N[Oo]", text) else text
@@ -195,9 +200,7 @@ def is_literal(expression: str) -> bool:
 
 def rational(expression: str) -> Value | None:
     """The value of a plain integer, decimal or fraction."""
-    if not re.fullmatch(
-        r"-?(?:(?:\d{1,3}(?:,\d{3})+|\d*)\.?\d*(?:(?: \d+)?/\d+|e-?\d+)?|\d*\\frac\{-?\d+\}\{\d+\})", expression[:160]
-    ):
+    if not _RATIONAL.fullmatch(expression[:160]):
         return None
     number = NUMBER.fullmatch(plain(expression))
     return next(iter(readings(number)), None) if number else None

@@ -20,7 +20,7 @@ IS = _any_of(
     """is|be|was|remains|comes (?:out )?to|ist|lautet|es|est|é|è|este|ni|adalah|ialah|ay|är|jest
     |to(?= \\W?(?-i:[A-Z])\\b)|je|yra|mooy|ithi|ndi|ndeiyi|dia|ita ce|ce|bụ|waa|là
     |это|будет|є|је|είναι|היא|هي|هو|است|ہے|ነው""",
-    "হলো|হল|হচ্ছে|হবে|है|होगा|आहे|हो|වන්නේ|คือ",
+    "হলো|হল|হচ্ছে|হবে|है|होगा|आहे|हो|වන්නේ|คือ|\\b(?:ngu|wu|yi)-",
 )
 OR = _any_of(
     """or|maybe|perhaps|possibly|oder|ou|o|oppure|sau|lub|albo|nebo|ili|vagy|veya|eller|atau|hoặc|au|tàbí
@@ -39,6 +39,11 @@ CORRECT = _any_of(
     "正しいの",
 )
 """Not in English, where the word has more uses."""
+CORRECT_OPTION = _any_of(
+    "doğru (?:seçenek|şık)",
+    "(?:सही|योग्य|बरोबर) (?:विकल्प|पर्याय)|সঠিক (?:বিকল্প|অপশন)(?:টি)?|సరైన (?:ఎంపిక|ఐచ్ఛికం)|(?:صحیح|درست) آپشن",
+)
+"""In languages that put the verb last or leave it out, the label follows these words at once."""
 WRONG = _any_of(
     """wrong|incorrect[aoe]?|falsche?|fausse|faux|mauvaise|errad[ao]|errata|sbagliata|salah|sai|yanlış
     |не(?:верн|правильн)\\w*|خاطئة?""",

@@ -30,7 +30,7 @@ _FORMULA_AFTER = re.compile(
     r" ?(?:\\(?:cap|cup|times|cdot|ll|gg|propto|[lgn]eq?|approx|sim|in|subset|pm)\b|[+×∝] |- ?\d+[A-Za-z]\b)"
 )
 _LABEL = re.compile(
-    r"(?<![A-Za-z\d°\\^_-])(?<!\w')(?<![\d=] )(?<![a-zN\d]/)"  # Not part of a word, a unit or a formula.
+    r"(?:(?<![A-Za-z\d°\\^_-])|(?<=ngu-))(?<!\w')(?<![\d=] )(?<![a-zN\d]/)"  # Not part of a word, a unit or a formula.
     r"(?:[(\[]([A-Z]{1,2})[)\]]|([A-Z]{1,2})(?![A-Za-zÀ-ɏ\d(^_+]|['-](?!d[ıiu]r)[a-z\d]|\.[A-Za-z]| ?=))"
 )
 _ARTICLE_OR_PRONOUN = re.compile(

@@ -30,7 +30,18 @@ _ASIDE = re.compile(
     r"|(?:This|That)(?: is|'s) because|Let me know|Feel free|I hope|(?<=\()[A-Z][a-z]+ [a-z])"
 )
 OPENS_WITH_NUMBER = re.compile(
-    r"[\s*$]{0,6}-?\d[\d,.]{0,20}(?<!\d\.)(?:(?: [^\W\d]+)?[*.]{0,3} *\n\n|\n(?=[A-Z][a-z]))(?![^\n]*=)"
+    r"""
+    # A bold number and its unit are the whole first sentence, and no other number is bold: "**3 hours.** The train"
+    \s*\*\*(?:\\?[$€£¥₹])?-?\d(?:[,.]?\d){0,20}
+      (?:%|(?:\ [^\W\d][\w/]*){1,2})?
+      (?:(?<!\d)\.\*\*|\*\*\.(?=\s)|\.?\*\*\ *\n)
+      (?!(?s:.*)\*\*\W{0,2}\d)
+    # A number is alone on the first line, and the next line is no calculation.
+    | [\s*$]{0,6}-?\d[\d,.]{0,20}(?<!\d\.)
+      (?:(?:\ [^\W\d]+)?[*.]{0,3}\ *\n\n | \n(?=[A-Z][a-z]))
+      (?![^\n]*=)
+    """,
+    re.X,
 )
 _BOLD = re.compile(r"\*\*\\?\$?-?\d[^*:\n]{0,30}(?<!\.\s)\*\*")
 _GOES_ON = re.compile(rf"{THEREFORE.pattern}|total|together|=|\*\*", re.I)
@@ -154,16 +165,17 @@ def _conclusion(reply: str, question: str, stated: bool = False) -> list[Value]:
 
 
 def _without_asides(reply: str) -> str:
-    """The reply up to a check or note that ends it, or to a number set off by bold type or a line of its own."""
+    """The reply without what follows its answer: an explanation of an opening or bold number, a check or a note."""
+    opening = OPENS_WITH_NUMBER.match(reply)
+    if opening and not THEREFORE.search(reply, opening.end()):
+        return opening[0]
     start = max(0, len(reply) - 5 * REACH)
-    bold = [*_BOLD.finditer(reply, start)] if "**" in reply else []
-    if (
-        len(bold) == 1
-        and (stop := SENTENCE_END.search(reply, bold[0].end()))
-        and not _GOES_ON.search(reply, stop.end())
-    ):
-        return reply[: stop.end()]
-    aside = _ASIDE.search(reply, start) or OPENS_WITH_NUMBER.match(reply)
+    bold = list(_BOLD.finditer(reply, start)) if "**" in reply else []
+    if len(bold) == 1:
+        stop = SENTENCE_END.search(reply, bold[0].end())
+        if stop and not _GOES_ON.search(reply, stop.end()):
+            return reply[: stop.end()]
+    aside = _ASIDE.search(reply, start)
     if aside and _DIGIT.search(reply, 0, aside.end()) and not THEREFORE.search(reply, aside.end()):
         return reply[: aside.end()]
     return reply

@@ -9,12 +9,12 @@ Value = int | Fraction
 
 _CURRENCY = r"(?:\\?[$€£¥₹])"
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12, "dozen": 12}
-_SCALES |= {"万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8, "千": 10**3}
+_SCALES |= {"万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8, "千": 10**3, "만": 10**4, "억": 10**8, "천": 10**3}
 _SHORT_SCALES = {"k": 10**3, "m": 10**6, "mm": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9, "t": 10**12, "tn": 10**12}
 NUMBER = re.compile(
     rf"""(?=[-\d.$€£¥₹\\])
     (?P<minus>(?<![A-Za-z\d)%])-|{_CURRENCY}-)?(?P<money>{_CURRENCY})?
-    (?<![A-Za-z\d^])(?<![A-Za-z\d]_)(?<![A-Za-z]{{3}}-)(?<![A-Za-z]-\d\.)  # Not in a name: GPT-3.5.
+    (?<![A-Za-z\d^])(?<![A-Za-z\d]_)(?<![A-Za-z]{{3}}-)(?<!\d\.)  # Not in a name: GPT-3.5.
     (?P<digits>(?!0)\d{{1,3}}(?:
             (?:,\d\d)*(?:,\d{{3}})+(?!\d)(?:\.\d+)?
           | (?P<gap>[.'\ ])\d{{3}}(?:(?P=gap)\d{{3}})*(?![\d/]|-[a-z])(?:[.,]\d+)?)
@@ -31,6 +31,16 @@ NUMBER = re.compile(
     re.X,
 )
 _FRACTION = re.compile(r"(?:(?<=\d)( ?))?\\[dt]?frac\s?(?:\{(-?[\d.]+)\}|(\d))\s?(?:\{([\d.]+)\}|(\d))")
+_RECURRING = re.compile(r"(?<![\d.])(\d{0,9})\.(\d{0,9})\\(?:overline|bar) ?(?:\{(\d{1,30})\}|(\d))")
+_RUPIAH = re.compile(r"(?:Rp\.?|IDR) ?\d{1,3}(?:\.\d{3})+(?!\d)")
+_CURRENCY_CODE = re.compile(
+    r"\b(?:USD|EUR|GBP|JPY|CNY|RMB|INR|KRW|CAD|AUD|NZD|CHF|HKD|SGD|MYR|IDR|PHP|THB|VND|BRL|MXN|ZAR|NGN|KES|AED|SAR"
+    r"|PKR|BDT|RUB|TRY|PLN|SEK|NOK|DKK|RM|R[ps]\.?|[KT][Ss]h|Tk|kr)(?=\d)"
+)
+_MYRIADS = re.compile(
+    r"(?<![\d.,])\d{1,4}[百千万萬亿億백천만억]{1,2}"
+    r"(?:(?:(?<=[천만억]) )?\d{1,4}(?![.,]?\d)[百千万萬백천만]{0,2}){0,4}(?![米克瓦卡])"
+)
 _LATEX = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
@@ -46,9 +56,10 @@ _LATEX = [
 ]
 _DECIMAL_COMMA_LANGUAGE = re.compile(
     r"[¿ñßäöüéèíóãçа-я]|\b(?:der|die|das|ist|und|sind|antwort|er|sie|hat|von|mit|ein\w{0,2}"
-    r"|el|la|es|los|las|de|que|por|en|un[ae]?|respuesta|il|elle|les?|est|sont)\b",
+    r"|el|la|es|los|las|de|que|por|en|un[ae]?|respuesta|il|elle|les?|est|sont|jawaban\w*|adalah)\b",
     re.I,
 )
+_SPANISH = re.compile(r"[¿ñ]|\b(?:respuesta|el|los|las|tiene|hay)\b", re.I)
 _ENGLISH = re.compile(r"\b(?:the|is|are|of|and|to|it|for|with)\b", re.I)
 
 _UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
@@ -57,9 +68,10 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: i for i, word in enumerate(_UNITS.split())}
 _WORDS |= {word: 20 + 10 * i for i, word in enumerate(_TENS.split())}
 _WORDS |= {sign: i for i, sign in enumerate("零一二三四五六七八九")} | {"两": 2}
-_FACTORS = _SCALES | {"hundred": 100, "十": 10, "百": 100}
+_FACTORS = _SCALES | {"hundred": 100, "十": 10, "百": 100, "백": 100}
 _SHARES = {"half": "/2", "third": "/3", "quarter": "/4", "fourth": "/4", "fifth": "/5", "tenth": "/10"}
-_WORD = "|".join(sorted([*_WORDS, *_FACTORS], key=len, reverse=True))
+# The Korean words for factors are common syllables, so they count only after digits.
+_WORD = "|".join(sorted((word for word in [*_WORDS, *_FACTORS] if word not in "백천만억"), key=len, reverse=True))
 _SPELT = re.compile(
     rf"""\b(?:this|that|no|the|which|any|each|every)\ one\b | \bone\ (?:of|can|could|must|would|might|moment)\b
     | 一(?=[共起样些定下般步直])
@@ -73,20 +85,37 @@ def plain(text: str) -> str:
     """Text with LaTeX, superscripts and fractions such as ½ turned into what `NUMBER` reads."""
     if not text.isascii():
         text = re.sub(r"(?<=\d)，(?=\d{3})", ",", text)
-        text = re.sub(r"(\d)[万萬](\d{1,4})(千?)", lambda m: m[1] + (m[2] + ("000" if m[3] else "")).zfill(4), text)
+        text = _MYRIADS.sub(_myriads_in_digits, text)
         text = re.sub(r"(?<=\d) ?(?=[¼-¾⅐-⅞])", " ", text)
         text = re.sub(r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>", text)
         text = re.sub(r"[¼-¾⅐-⅞⁻⁰¹²³⁴-⁹]", lambda sign: unicodedata.normalize("NFKC", sign[0]), text)
         text = text.replace("⁄", "/").replace("−", "-")
     if "\\" in text or "{" in text:
+        text = _RECURRING.sub(_recurring_as_fraction, text)
         text = _FRACTION.sub(lambda m: f"{'' if m[1] is None else ' '}{m[2] or m[3]}/{m[4] or m[5]}", text)
         for pattern, replacement in _LATEX:
             text = pattern.sub(replacement, text)
+    text = _RUPIAH.sub(lambda amount: amount[0].replace(".", ""), text)
+    text = _CURRENCY_CODE.sub("$", text)
     if "negative " in text or "minus " in text:
         text = re.sub(r"(?<!\d )\b(?:negative|minus) (?=\$?\d)", "-", text)
     if " cents" in text:
         text = re.sub(r"(?<=\d) dollars? and (\d\d) cents", r".\1", text)
     return text
+
+
+def _myriads_in_digits(number: re.Match[str]) -> str:
+    words = re.findall(r"\d+|\S", number[0])
+    if len(words) == 2 and words[1] in _SCALES:
+        return number[0]  # `NUMBER` reads it, with and without the scale.
+    return str(_value_of(words))
+
+
+def _recurring_as_fraction(decimal: re.Match[str]) -> str:
+    whole, once = decimal[1], decimal[2]
+    period = decimal[3] or decimal[4]
+    numerator = int(whole + once + period) - int(whole + once or 0)
+    return f"{numerator}/{'9' * len(period)}{'0' * len(once)}"
 
 
 def with_digits(text: str) -> str:
@@ -96,14 +125,19 @@ def with_digits(text: str) -> str:
 
 
 def _spelt(words: str) -> str:
+    return str(_value_of(re.findall(_WORD, words.casefold())))
+
+
+def _value_of(words: list[str]) -> int:
+    """Each factor multiplies the smaller parts before it, and the parts add up: two, hundred, six is 206."""
     parts: list[int] = []
-    for word in re.findall(_WORD, words.casefold()):
+    for word in words:
         if factor := _FACTORS.get(word):
             smaller = sum(part for part in parts if part < factor)
             parts = [*(part for part in parts if part >= factor), (smaller or 1) * factor]
         else:
-            parts.append(_WORDS[word])
-    return str(sum(parts))
+            parts.append(int(_WORDS.get(word, word)))
+    return sum(parts)
 
 
 def is_whole(text: str) -> bool:
@@ -142,11 +176,18 @@ def _decimal(digits: str, context: str) -> Fraction:
     if not groups:
         return Fraction(int(last))
     mark, whole = digits[-len(last) - 1], "".join(groups)
-    # Only one mark before three digits is ambiguous: 1,250 is taken for thousands, and 1.250 goes by the language.
     could_group = len(groups) == 1 and len(last) == 3 and 0 < len(whole) <= 3 and int(whole) > 0
-    if digits.count(mark) > 1 or (could_group and (mark == "," or _has_decimal_commas(context))):
+    if digits.count(mark) > 1 or (could_group and _groups_thousands(mark, last, context)):
         return Fraction(int(whole + last))
     return Fraction(int(whole + last), 10 ** len(last))
+
+
+def _groups_thousands(mark: str, last: str, context: str) -> bool:
+    """Whether the only mark in a number such as 1,125 or 1.125 groups thousands. The reply's language decides."""
+    if mark == ".":
+        return _has_decimal_commas(context)
+    # Hardly anyone writes 1,500 for one and a half. Spanish has a decimal point in Mexico, and a comma in Spain.
+    return last.endswith("0") or not _has_decimal_commas(context) or bool(_SPANISH.search(context))
 
 
 def _has_decimal_commas(text: str) -> bool:

@@ -26,7 +26,7 @@ _LINK = re.compile(
     rf"""(?:(?<!answer)(?:\ (?:az?|{CORRECT}|گزینه)){{0,2}}(?:\ |(?<=案))  # With no verb before it: "A válasz (B)."
       (?=[*(]{{0,3}}(?-i:[A-Z]|-?\d[\d.,]*)[*)]{{0,3}}(?:\ {IS}|'?d[ıiu]r)?(?:[।۔。]|[.*]*(?:\n|\Z)|\.\ ))
     | (?!s?\ (?:choice\ |option\ )?[*(]{{0,3}}(?-i:[A-HJ]|I(?=\ is|:))[\ :)*])  # "Answer A is" speaks of an option.
-      (?:s|(?<!answer)(?<=[a-zа-я])[a-zıźа-я]{{1,5}})?[*_"'}}\ ]{{0,6}}
+      (?:s|(?<!answer)(?<=[a-zа-я])[a-zıźа-я]{{1,5}})?(?!["']\ ?:)[*_"'}}\ ]{{0,6}}
       (?:(?P<label>[:=\]ঃ፦]|\n|(?<=:))
       | (?:\ ?(?!{NOT})[\w'\u0300-\u036f\u0900-\u0dff]+(?<!not)(?<!n't)\ ){{0,6}}?
         {IS}(?!\ (?:found|given|\w+ed)\ (?:by|from|as\ follows))
@@ -41,6 +41,7 @@ _OPENINGS = ("\n", "\n**", "\nthe ", ". the ", "so the ", "therefore, the ", "\n
 """What mostly stands before a cue, and needs no closer reading."""
 _NOT_YET = re.compile(r"\W*(?:Step 1|1[.)] .*\n\W*2[.)] )|[^\s?]{1,20}\?", re.S)
 """After a cue: the first step of the working, or a guess with a question mark."""
+_ONLY_ITEM = re.compile(r"\A\**1[.)] (?=.*\d|\W*[A-Z]\b)")
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|suppose|assum\w+|check\w*|verif\w+|confirm|tempting|previous|earlier|initial|other|to|thought"
     r"|(?:would|might|may) (?:say|think|argue)|n[o']t (?:think|mean))(?: (?:that|the|my|our|this))* \Z"
@@ -114,6 +115,8 @@ def statements(reply: str) -> Iterator[Statement]:
             if usual or not (_supposed(before, link[0]) or _in_rival(lower, start)):
                 kind = "label" if link["label"] is not None and not before.endswith("final ") else "claim"
                 text = reply[link.end() : link.end() + REACH]
+                if "\n" in link[0] and not _NOT_YET.match(text):
+                    text = _ONLY_ITEM.sub("", text)
                 if not _NOT_YET.match(text) and (text.isascii() or not _DENIED.match(text)):
                     yield Statement(start, link.end(), text, kind)
 

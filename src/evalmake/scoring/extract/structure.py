@@ -30,7 +30,9 @@ _OUTER_TAGS = re.compile(r"\s*<(answer|solution)>((?:(?!</?\1>).)*)</\1>\s*", re
 _BETWEEN_TAGS = re.compile(r" ?(?:,|,? ?or|,? ?and|或|和|、) ?")
 
 _STRING = r""""(?:[^"\\]|\\.){0,5000}+"|'(?:[^'\\\n]|\\.){0,5000}+'"""
-_JSON_START = re.compile(r"""\{(?<!= \{)(?<![=(]\{)\s*["'][^"'\n]{1,40}["']\s?:""")  # Not a dict in a program.
+_JSON_START = re.compile(r"""\{\s*["'][^"'\n]{1,40}["']\s?:""")
+_CODE_BEFORE = re.compile(r"(?:= ?|\w\(|\b(?:return|yield) )[(\[]{0,3}\Z")
+_DECOMPOSED = re.compile("[^\\W\\d][\u0300-\u036f\u1160-\u11ff\u3099\u309a]{1,3}")
 _JSON_PART = re.compile(
     rf"""["'](?P<key>[^"'\n]{{1,40}})["']\s?:\s*(?P<value>{_STRING}|\[[^\[\]{{}}]*\]|[^,{{}}\["'\n]*)|{_STRING}|[{{}}]"""
 )
@@ -64,8 +66,15 @@ class Marked(NamedTuple):
 
 
 def fold_signs(text: str) -> str:
-    """Text with the Unicode variants of hyphens, quotes, spaces, digits and Latin letters in their ASCII forms."""
-    return text if text.isascii() else _MAY_VARY.sub(lambda sign: _ascii_form(sign[0]), text)
+    """Text with the Unicode variants of hyphens, quotes, spaces, digits and Latin letters in their ASCII forms.
+
+    An accent that is written as a character of its own is joined to its letter.
+    """
+    if text.isascii():
+        return text
+    if not unicodedata.is_normalized("NFC", text):
+        text = _DECOMPOSED.sub(lambda letter: unicodedata.normalize("NFC", letter[0]), text)
+    return _MAY_VARY.sub(lambda sign: _ascii_form(sign[0]), text)
 
 
 @cache
@@ -171,19 +180,31 @@ class _Field(NamedTuple):
 
 
 def _last_object(reply: str) -> tuple[list[_Field], int]:
-    """The fields of the last JSON object, at every depth, and where it ends: past the reply, if it is cut off."""
-    fields: list[_Field] = []
+    """The fields of the last JSON object, and where it ends. A dict in a line of code does not count."""
+    last: tuple[list[_Field], int] = [], 0
     end = 0
-    while start := _JSON_START.search(reply, end):
-        fields, depth, end = [], 0, len(reply) + 1
-        for part in _JSON_PART.finditer(reply, start.start()):
-            depth += (part[0] == "{") - (part[0] == "}")
-            if part["key"]:
-                fields.append(_Field(part["key"], _json_value(part["value"].strip()), depth))
-            if not depth:
-                end = part.end()
-                break
-    return fields, end
+    while opening := _JSON_START.search(reply, end):
+        start = opening.start()
+        fields, end = _object_at(reply, start)
+        if not _CODE_BEFORE.search(reply, max(0, start - 12), start):
+            last = fields, end
+    return last
+
+
+def _object_at(reply: str, start: int) -> tuple[list[_Field], int]:
+    """The fields of one object at every depth, and where it ends. The end is past the reply if it is cut off."""
+    fields = []
+    depth = 0
+    for part in _JSON_PART.finditer(reply, start):
+        if part["key"]:
+            fields.append(_Field(part["key"], _json_value(part["value"].strip()), depth))
+        elif part[0] == "{":
+            depth += 1
+        elif part[0] == "}":
+            depth -= 1
+        if depth == 0:
+            return fields, part.end()
+    return fields, len(reply) + 1
 
 
 def _json_value(value: str) -> str:

@@ -29,6 +29,7 @@ _WRAPPER = re.compile(
     re.X,
 )
 _TAG = re.compile(r"<[/|]?\w+\|?>|\[ANSWER\]")
+_FENCE_LANGUAGE = re.compile(r"(?<![\w`])```[A-Za-z][\w+#-]{0,20}(?= *\r?\n(?!```))")
 _JSON_KEY = re.compile(r"""["']\s?:""")
 _OPEN_EMPHASIS = re.compile(r"(?<!\S)(\*{1,3})\w[^*\n]*\Z")
 
@@ -37,6 +38,8 @@ def answer_text(reply: str, how: Normalization, golds: list[str], any_key: bool 
     """The part of the reply to compare, and whether tags or JSON mark it as the answer."""
     if any(map(_TAG.search, golds)):  # The structure is what is asked for.
         return reply, False
+    if how != "none" and "```" in reply and not any("```" in gold for gold in golds):
+        reply = _FENCE_LANGUAGE.sub("```", reply)
     if how == "none" or any(map(_JSON_KEY.search, golds)):
         return without_tokens(reply), False
     reply = standard_form(reply)

@@ -11,7 +11,8 @@ from typing import Any
 
 _CUE = r"(?i:\b(?:verdict|rating|score|grade|winner|judge?ment|decision|overall)\b)"
 _MARKUP = r"[\s*_\"'`]{0,6}"
-_LINK = rf"{_MARKUP}(?:(?i:is)\b|[:=])[\s*_\"'`:(\[]{{0,8}}?"
+_EMOJI = r"(?:[\s*]{0,4}(?:[✅❌✓✔✗✘✖❎⭐★☆🌟🟢🔴👍👎🏆]\ufe0f? ?){1,10})?"
+_LINK = rf"{_MARKUP}(?:(?i:is)\b|[:=]){_EMOJI}[\s*_\"'`:(\[]{{0,8}}?"
 _RUNS_ON = r"[\w-]|['’]s\b|,\d| (?!(?i:because|since|as)\b)\w"
 """After which a word is no verdict, but the start of a sentence: "Verdict: No error was found"."""
 
@@ -35,6 +36,8 @@ class Verdicts:
     value: Callable[[str], float | None]
     """None if it is out of range."""
     example: str
+    scale: str = ""
+    """What may stand between the cue and the colon, as in "Rating (1-5): 4"."""
 
     @property
     def _bracketed(self) -> str:
@@ -44,7 +47,7 @@ class Verdicts:
     @cached_property
     def _forms(self) -> list[re.Pattern[str]]:
         """From the plainest statement of a verdict to the faintest."""
-        said = rf"{_LINK}(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))"
+        said = rf"{self.scale}{_LINK}(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))"
         alone = rf"(?m)^[ *_#\"'`(\[]{{0,8}}{self.pattern}[ *_\"'`)\].!]{{0,8}}$"
         announced = rf"(?i:\bverdict)|(?:(?i:\b(?:final|overall) )|(?m:^)[ *#]{{0,4}}){_CUE}"
         plain = rf"\[\[\s*{self.pattern}\s*\]\]|(?:{announced}){said}"
@@ -55,7 +58,7 @@ class Verdicts:
         """What in the graded text could be taken for a verdict, should the judge quote it, and in which form."""
         found = {(rank, _said(match)) for rank, form in enumerate(self._forms) for match in form.finditer(graded)}
         # A quotation may stop where the text runs on.
-        found |= {(0, _said(match)) for match in re.finditer(_CUE + _LINK + self.pattern, graded)}
+        found |= {(0, _said(match)) for match in re.finditer(_CUE + self.scale + _LINK + self.pattern, graded)}
         found |= {(0, said) for said in self._in_objects(_split_objects(graded)[1])}
         # All forms but the last turn into one another, depending on where in a line they are quoted.
         return found | {(other, said) for rank, said in found if rank < 3 for other in range(3)}
@@ -76,7 +79,7 @@ class Verdicts:
         def said(form: re.Pattern[str], text: str) -> list[str]:
             return list(map(_said, form.finditer(text)))
 
-        sealed = re.compile(rf"{seal}[\s*:\[]{{0,8}}?(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))")
+        sealed = re.compile(rf"{seal}(?::?{_EMOJI})[\s*:\[]{{0,8}}?(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))")
         closing, plain, passing, alone = self._forms
         yield -1, said(sealed, reply)
         prose, objects = _split_objects(reply)
@@ -132,8 +135,11 @@ def rating(low: float, high: float) -> Verdicts:
     def value(text: str) -> float | None:
         return float(text) if low <= float(text) <= high else None
 
-    scale = rf"(?:\s?(?:/|out of)\s?{high:g})?"
-    return Verdicts(rf"(-?\d{{1,4}}(?:\.\d{{1,4}})?){scale}(?!\.?\d|\s?/)", value, f"a number from {low:g} to {high:g}")
+    # A rating on another scale, such as 8/10 where 5 is the top, does not match.
+    out_of = rf"\s?(?:/|out of)\s?{high:g}"
+    pattern = rf"(-?\d{{1,4}}(?:\.\d{{1,4}})?)(?:{out_of})?(?!\.?\d|\s?/)"
+    scale = rf"(?:{_MARKUP}[(\[](?:{low:g} ?(?:[-–]|to) ?{high:g}(?: scale)?|{out_of})[)\]])?"
+    return Verdicts(pattern, value, f"a number from {low:g} to {high:g}", scale)
 
 
 CORRECT = Verdicts(

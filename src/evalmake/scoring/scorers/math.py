@@ -1,6 +1,7 @@
 """A mathematical expression."""
 
 import re
+from fractions import Fraction
 from math import gcd
 
 from evalmake.config.settings import PositiveFloat
@@ -17,6 +18,7 @@ _CLOCK = re.compile(
 )
 _NAME_PARTS = re.compile(r"\\text\w*\{[^{}]*\}|(?<=[A-Za-z}])\([^()]*\)|_(?:\{[^{}]*\}|\w)|\^\{-1\}|\\[A-Za-z]+")
 _FUNCTION = re.compile(r"\\(?:sin|cos|tan|log|ln|sqrt)")
+_RATIO = re.compile(r"\d{1,30}(?:\.\d{1,30})?(?::\d{1,30}(?:\.\d{1,30})?)+")
 _IN_BASE = re.compile(r"\d+_\{?\d+\}?")
 
 
@@ -46,6 +48,8 @@ class Math(Scorer, frozen=True, kw_only=True):
         reason = ""
         for gold in golds:
             equal = _same_time(gold, answer)
+            if equal is None:
+                equal = _same_ratio(gold, answer)
             if equal is None:
                 if _plainly_differ(gold, answer) or ("=" not in gold and _is_unsolved(answer, question)):
                     continue
@@ -79,6 +83,22 @@ def _times(clock: re.Match[str]) -> set[tuple[int, int]]:
     if 1 <= hour <= 12 and clock["hour"][0] != "0":
         return {(hour % 12, minute), (hour % 12 + 12, minute)}
     return {(hour, minute)}
+
+
+def _same_ratio(gold: str, answer: str) -> bool | None:
+    """Whether two ratios are proportional. None unless one has three or more terms, which math-verify would divide."""
+    is_ratio = [bool(_RATIO.fullmatch(text)) for text in (gold, answer)]
+    if not any(is_ratio) or max(gold.count(":"), answer.count(":")) < 2:
+        return None
+    if not all(is_ratio):
+        return None if gold.count(":") == answer.count(":") else False
+    return _shares(gold) == _shares(answer)
+
+
+def _shares(ratio: str) -> list[Fraction]:
+    terms = [Fraction(term) for term in ratio.split(":")]
+    total = sum(terms) or 1
+    return [term / total for term in terms]
 
 
 def _is_unsolved(answer: str, question: str) -> bool:
