@@ -95,23 +95,24 @@ def request(prompt, continuation=None, repeat=0, **params):
 
 
 def ask(folder, requests, adjust=None, **keys):
-    """The replies, or the errors in their place. `adjust` is handed the engine's network once it is loaded."""
+    """The replies, or the errors in their place. `adjust` is handed the engine's runner once it is loaded."""
 
     async def asking():
         async with Local(local=str(folder), **keys).resolve(Path(), "m").open(Seat("m", Path())) as engine:
             if adjust:
-                adjust(engine._network)
+                adjust(engine._runner)
             return await asyncio.gather(*map(parsing(engine, True), requests), return_exceptions=True)
 
     return asyncio.run(asking())
 
 
-def small_batches(network):
+def small_batches(runner):
     """So that short texts cross the borders of passes and blocks."""
-    network.pass_tokens, network.block = 23, 5
+    runner.max_batch_tokens = 23
+    runner.query_block_size = 5
 
 
-def record_passes(network, passes):
+def record_passes(runner, passes):
     """Note the number of tokens in each forward pass."""
-    embeddings = network.model.get_input_embeddings()
+    embeddings = runner.model.get_input_embeddings()
     embeddings.register_forward_pre_hook(lambda _, inputs: passes.append(inputs[0].numel()))

@@ -157,7 +157,7 @@ def test_requests_that_arrive_one_by_one_share_a_pass(quiz, monkeypatch):
     from evalmake.models.backends.local import scheduler
 
     passes, start = [], scheduler.Engine.run
-    monkeypatch.setattr(scheduler.Engine, "run", lambda engine: record_passes(engine._network, passes) or start(engine))
+    monkeypatch.setattr(scheduler.Engine, "run", lambda engine: record_passes(engine._runner, passes) or start(engine))
     del quiz.datasets["words"]
     assert quiz.evaluate()
     assert len(passes) == 1
@@ -166,19 +166,19 @@ def test_requests_that_arrive_one_by_one_share_a_pass(quiz, monkeypatch):
 def test_the_event_loop_goes_on_during_a_load_and_a_forward_pass(quiz, monkeypatch):
     from evalmake.models.backends.local import load
 
-    loops, answered, opening, loading = [], [], Local.open, load.network
+    loops, answered, opening, loading = [], [], Local.open, load.load_runner
 
     def call_the_loop(*_):
         answered.append(asyncio.run_coroutine_threadsafe(asyncio.sleep(0, True), loops[0]).result(30))
 
-    def network(*arguments):
+    def runner(*arguments):
         call_the_loop()
         loaded = loading(*arguments)
         loaded.model.register_forward_pre_hook(call_the_loop)
         return loaded
 
     monkeypatch.setattr(Local, "open", lambda *given: loops.append(asyncio.get_running_loop()) or opening(*given))
-    monkeypatch.setattr(load, "network", network)
+    monkeypatch.setattr(load, "load_runner", runner)
     assert quiz.evaluate()
     assert len(answered) > 4
 
@@ -265,7 +265,7 @@ def test_threads_are_those_that_snakemake_grants(monkeypatch, given, threads):
 
 def test_jobs_take_different_gpus_while_there_are_any():
     with ExitStack() as first, ExitStack() as second:
-        assert [machine.claim("abc", 2, first), machine.claim("abc", 1, second)] == [["a", "b"], ["c"]]
-        assert machine.claim("abc", 1, second) == ["a"]
+        assert [machine.claim_gpus("abc", 2, first), machine.claim_gpus("abc", 1, second)] == [["a", "b"], ["c"]]
+        assert machine.claim_gpus("abc", 1, second) == ["a"]
         first.close()
-        assert machine.claim("cba", 1, second) == ["b"]
+        assert machine.claim_gpus("cba", 1, second) == ["b"]

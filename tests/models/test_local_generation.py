@@ -46,13 +46,13 @@ def assert_greedy(model, cases, replies):
 def scripted(*words):
     """Makes the model write these tokens."""
 
-    def adjust(network):
+    def adjust(runner):
         script = iter(words)
 
         def force(module, inputs, logits):
             logits[..., VOCABULARY[next(script)]] = 1e3
 
-        network.model.get_output_embeddings().register_forward_hook(force)
+        runner.model.get_output_embeddings().register_forward_hook(force)
 
     return adjust
 
@@ -70,15 +70,15 @@ def test_replies_are_the_same_when_they_outgrow_memory(tmp_path):
     model, cases = save_tiny(tmp_path), [(prompt, most * 4) for prompt, most in prompts(1, count=5)]
     requests = [request(prompt, max_tokens=most) for prompt, most in cases]
 
-    def cramped(network):
-        network.room = 200 * network.token_bytes
+    def cramped(runner):
+        runner.kv_cache_bytes = 200 * runner.kv_bytes_per_token
 
-    def refusing(network):
+    def refusing(runner):
         def refuse(_, inputs):
             if inputs[0].shape[1] > 2:
                 raise torch.OutOfMemoryError("CUDA out of memory.")
 
-        network.model.get_output_embeddings().register_forward_hook(lambda module, inputs, _: refuse(module, inputs))
+        runner.model.get_output_embeddings().register_forward_hook(lambda module, inputs, _: refuse(module, inputs))
 
     for adjust in (cramped, refusing):
         assert_greedy(model, cases, ask(tmp_path, requests, adjust))
@@ -96,7 +96,7 @@ def test_a_short_reply_gives_its_row_to_the_next_prompt_and_shots_are_computed_o
     save_tiny(tmp_path)
     passes, shots = [], "Q: one A: 1\nQ: two A: 2\n"
     requests = [request(shots + "a", max_tokens=12), *(request(shots + letter, max_tokens=2) for letter in "bcdefg")]
-    replies = ask(tmp_path, requests, lambda network: record_passes(network, passes), max_workers=2)
+    replies = ask(tmp_path, requests, lambda runner: record_passes(runner, passes), max_workers=2)
     assert len(passes) == max(reply.usage.output_tokens for reply in replies) == 12
     assert sum(passes) == len(shots) + sum(reply.usage.output_tokens for reply in replies)
 

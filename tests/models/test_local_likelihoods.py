@@ -63,9 +63,9 @@ def test_a_shared_prefix_is_computed_once_and_logits_only_where_scored(tmp_path,
     save_tiny(tmp_path, architecture)
     cases, passes, scored = pairs(1), [], []
 
-    def adjust(network):
-        record_passes(network, passes)
-        network.model.get_output_embeddings().register_forward_hook(lambda *call: scored.append(call[2].shape[1]))
+    def adjust(runner):
+        record_passes(runner, passes)
+        runner.model.get_output_embeddings().register_forward_hook(lambda *call: scored.append(call[2].shape[1]))
 
     ask(tmp_path, [request(*case) for case in cases], adjust)
     assert sum(passes) == len({(a + b)[:end] for a, b in cases for end in range(1, len(a + b))})
@@ -179,8 +179,8 @@ def test_batches_shrink_when_memory_runs_out(tmp_path, architecture):
             if inputs[0].shape[:-1].numel() > limit:
                 raise torch.OutOfMemoryError("CUDA out of memory.")
 
-        def adjust(network):
-            norms = [part for part in network.model.modules() if "Norm" in type(part).__name__]
+        def adjust(runner):
+            norms = [part for part in runner.model.modules() if "Norm" in type(part).__name__]
             norms[-1].register_forward_pre_hook(refuse)
 
         return adjust
@@ -212,7 +212,7 @@ def test_an_adapter_is_applied(tmp_path):
 def test_half_precision_is_recorded_and_still_shares_prefixes(tmp_path):
     model, passes = save_tiny(tmp_path), []
     requests = [request("abcdefgh", "ij"), request("abcdefgh", "kl")]
-    reply, _ = ask(tmp_path, requests, lambda network: record_passes(network, passes), dtype="bfloat16", gpus=0)
+    reply, _ = ask(tmp_path, requests, lambda runner: record_passes(runner, passes), dtype="bfloat16", gpus=0)
     assert reply.loglikelihood == pytest.approx(plain_weight(model, ids("abcdefgh"), ids("ij"))[0], abs=0.3)
     assert (reply.settings, passes) == ({"device": "cpu", "dtype": "bfloat16", "batch_tokens": 1024}, [10])
 
@@ -220,8 +220,8 @@ def test_half_precision_is_recorded_and_still_shares_prefixes(tmp_path):
 def test_numbers_that_are_not_finite_are_never_replies(tmp_path):
     save_tiny(tmp_path)
 
-    def overflow(network):
-        network.model.get_input_embeddings().weight.data[VOCABULARY["x"]] = float("inf")
+    def overflow(runner):
+        runner.model.get_input_embeddings().weight.data[VOCABULARY["x"]] = float("inf")
 
     for error in ask(tmp_path, [request("ax", "b"), request("ax"), request("ax", temperature=1)], overflow):
         assert isinstance(error, Stop) and "not a finite number" in str(error)

@@ -1,4 +1,4 @@
-"""Requests to tokens."""
+"""Turns requests into token ids with a model's tokenizer and chat template."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,11 +19,11 @@ class TokenSpan:
 
     tokens: Tokens
     start: int
-    cut: bool = False
-    """The beginning of the prompt did not fit."""
+    truncated: bool = False
+    """True if the beginning of the prompt was dropped to fit the context."""
 
 
-def shared_length(one: Tokens, other: Tokens) -> int:
+def common_prefix_length(one: Tokens, other: Tokens) -> int:
     length = min(len(one), len(other))
     differing = np.flatnonzero(one[:length] != other[:length])
     return int(differing[0]) if len(differing) else length
@@ -31,52 +31,63 @@ def shared_length(one: Tokens, other: Tokens) -> int:
 
 class PromptEncoder:
     def __init__(
-        self, tokenizer: Any, limit: int, chat_template: bool | None, arguments: dict[str, Any], markers: Markers = True
+        self,
+        tokenizer: Any,
+        max_length: int,
+        chat_template: bool | None,
+        arguments: dict[str, Any],
+        markers: Markers = True,
     ) -> None:
-        """`arguments` are for the chat template where a request brings none, as those for likelihoods do not."""
-        self.tokenizer, self.limit, self._arguments = tokenizer, limit, arguments
+        """`arguments` go to the chat template for log-likelihood requests, which carry no parameters."""
+        self.tokenizer = tokenizer
+        self.max_length = max_length
+        self._template_arguments = arguments
         self.markers = markers
         if chat_template and not tokenizer.chat_template:
             raise Stop("the model has no chat template. Remove `chat_template: true`.")
-        self._chat_to_weigh = bool(chat_template)
-        self.chat_to_write = bool(tokenizer.chat_template) and chat_template is not False
-        marked, bare = tokenizer.encode("a"), tokenizer.encode("a", add_special_tokens=False)
-        self._start = np.array(marked[: marked.index(bare[0])] if bare else [], np.int32)
-        """What the tokenizer puts before a text. What it puts after one is never wanted."""
-        self._lead = [] if self.chat_to_write else bare
-        """Decoded before a continuation, or a tokenizer would take its first space for a text's, and strip it."""
-        self._lead_length = len(tokenizer.decode(self._lead))
-        self._special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        self._chat_for_loglikelihood = bool(chat_template)
+        self.chat_for_generation = bool(tokenizer.chat_template) and chat_template is not False
+        marked = tokenizer.encode("a")
+        bare = tokenizer.encode("a", add_special_tokens=False)
+        self._bos_ids = np.array(marked[: marked.index(bare[0])] if bare else [], np.int32)
+        """The special tokens that the tokenizer puts before a text. Those that it puts after one are never used."""
+        self._decode_prefix = [] if self.chat_for_generation else bare
+        """A dummy token to decode before a continuation, because SentencePiece strips the first space of a text."""
+        self._decode_prefix_length = len(tokenizer.decode(self._decode_prefix))
+        self._special_tokens = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
 
-    def prompt(self, request: Request, template_arguments: dict[str, Any]) -> tuple[Tokens, str]:
-        """The tokens to write after, and the mark with which the template opened the model's thinking, if it did."""
-        chat = self.chat_to_write
-        text = self._render(request, template_arguments) if chat else request.text
-        return self._started(self._encode([text])[text], chat), left_open(text, self.markers)
+    def encode_prompt(self, request: Request, template_arguments: dict[str, Any]) -> tuple[Tokens, str]:
+        """The prompt's tokens, and the marker such as `<think>` that the template left open, or an empty string."""
+        chat = self.chat_for_generation
+        text = self._apply_chat_template(request, template_arguments) if chat else request.text
+        return self._with_bos(self._encode([text])[text], chat), left_open(text, self.markers)
 
     def spans(self, requests: list[Request]) -> list[list[TokenSpan]]:
-        """What to score for each request: nothing, if its continuation alone is more than the model holds."""
-        pairs = [self._pair(request) for request in requests]
+        """The spans to score for each request. It has none if its continuation alone exceeds the context."""
+        pairs = [self._context_and_whole(request) for request in requests]
         tokens = self._encode([text for pair in pairs for text in pair])
         return [
-            self._windows(tokens[whole]) if request.rolling else self._span(tokens[context], tokens[whole])
+            self._rolling_windows(tokens[whole])
+            if request.rolling
+            else self._continuation_span(tokens[context], tokens[whole])
             for request, (context, whole) in zip(requests, pairs, strict=True)
         ]
 
     def decode(self, tokens: list[int]) -> str:
-        """With special tokens, since they may mark thinking or be stop strings."""
-        return str(self.tokenizer.decode(self._lead + tokens, clean_up_tokenization_spaces=False))[self._lead_length :]
+        """Special tokens are kept, since they may mark thinking or be stop strings."""
+        text: str = self.tokenizer.decode(self._decode_prefix + tokens, clean_up_tokenization_spaces=False)
+        return text[self._decode_prefix_length :]
 
     def special_tokens_in(self, text: str) -> list[str]:
-        return [token for token in self._special if token in text]
+        return [token for token in self._special_tokens if token in text]
 
-    def _pair(self, request: Request) -> tuple[str, str]:
+    def _context_and_whole(self, request: Request) -> tuple[str, str]:
         """The context, and the context with its continuation."""
         continuation = request.continuation or ""
         if request.rolling:
             return "", continuation
-        if self._chat_to_weigh:
-            context = self._render(request, self._arguments)
+        if self._chat_for_loglikelihood:
+            context = self._apply_chat_template(request, self._template_arguments)
             if marker := left_open(context, self.markers).strip():
                 raise Stop(
                     f"the chat template opens the reasoning with {marker}, so the choices would be scored inside it. "
@@ -84,41 +95,41 @@ class PromptEncoder:
                     "`method: generate`."
                 )
             return context, context + continuation.removeprefix(" ")
-        # Tokenizers join a space to the word after it, so space at the join is scored with the continuation.
+        # Tokenizers join a space to the word after it, so a space at the boundary belongs to the continuation.
         return request.text.rstrip(), request.text + continuation
 
-    def _span(self, context: Tokens, whole: Tokens) -> list[TokenSpan]:
-        # A token that spans the join is scored, so at least one always is.
-        scored = max(1, len(whole) - shared_length(context, whole))
-        if scored > self.limit:
+    def _continuation_span(self, context: Tokens, whole: Tokens) -> list[TokenSpan]:
+        # A token that crosses the boundary between context and continuation counts as part of the continuation.
+        scored = max(1, len(whole) - common_prefix_length(context, whole))
+        if scored > self.max_length:
             return []
-        tokens = np.concatenate([self._started(whole[:-scored], self._chat_to_weigh), whole[-scored:]])
-        if cut := len(tokens) > self.limit + 1:
-            start = self._start[: self.limit + 1 - scored]
-            tokens = np.concatenate([start, tokens[len(start) - self.limit - 1 :]])
-        return [TokenSpan(tokens, len(tokens) - scored, cut)]
+        tokens = np.concatenate([self._with_bos(whole[:-scored], self._chat_for_loglikelihood), whole[-scored:]])
+        truncated = len(tokens) > self.max_length + 1
+        if truncated:
+            start = self._bos_ids[: self.max_length + 1 - scored]
+            tokens = np.concatenate([start, tokens[len(start) - self.max_length - 1 :]])
+        return [TokenSpan(tokens, len(tokens) - scored, truncated)]
 
-    def _windows(self, document: Tokens) -> list[TokenSpan]:
-        """Windows that score each token once. The last reaches back, so that it is as full as the others."""
-        size = self.limit + 1
-        first = self._started(document[:0], chat=False)
+    def _rolling_windows(self, document: Tokens) -> list[TokenSpan]:
+        """Windows that score each token once. The last one takes more context, so it is as long as the others."""
+        size = self.max_length + 1
+        first = self._with_bos(document[:0], chat=False)
         scored = min(len(document), size - len(first))
         spans = [TokenSpan(np.concatenate([first, document[:scored]]), len(first))] if scored else []
         # A model whose tokenizer adds a start token, such as Gemma, needs one in every window.
-        room = size - len(self._start)
+        text_tokens = size - len(self._bos_ids)
         while scored < len(document):
-            end = min(scored + max(1, room - 1), len(document))
-            begin = max(0, end - room)
-            spans.append(
-                TokenSpan(np.concatenate([self._start, document[begin:end]]), len(self._start) + scored - begin)
-            )
+            end = min(scored + max(1, text_tokens - 1), len(document))
+            begin = max(0, end - text_tokens)
+            window = np.concatenate([self._bos_ids, document[begin:end]])
+            spans.append(TokenSpan(window, len(self._bos_ids) + scored - begin))
             scored = end
         return spans
 
-    def _started(self, tokens: Tokens, chat: bool) -> Tokens:
-        """With the start token once, if the model has one. A chat template writes its own."""
-        if not chat and shared_length(tokens, self._start) < len(self._start):
-            return np.concatenate([self._start, tokens])
+    def _with_bos(self, tokens: Tokens, chat: bool) -> Tokens:
+        """Add the BOS token if the model uses one and it is missing. A chat template writes its own."""
+        if not chat and common_prefix_length(tokens, self._bos_ids) < len(self._bos_ids):
+            return np.concatenate([self._bos_ids, tokens])
         if len(tokens):
             return tokens
         for token in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id):
@@ -131,7 +142,7 @@ class PromptEncoder:
         rows = self.tokenizer(distinct, add_special_tokens=False, return_attention_mask=False, verbose=False)
         return {text: np.array(row, np.int32) for text, row in zip(distinct, rows["input_ids"], strict=True)}
 
-    def _render(self, request: Request, arguments: dict[str, Any]) -> str:
+    def _apply_chat_template(self, request: Request, arguments: dict[str, Any]) -> str:
         try:
             options = {"add_generation_prompt": True, **arguments, "tokenize": False}
             return str(self.tokenizer.apply_chat_template(request.messages, **options))

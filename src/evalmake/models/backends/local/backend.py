@@ -1,4 +1,4 @@
-"""Weights run inside the job, with transformers."""
+"""The `local` back end, which runs the weights inside the job with transformers."""
 
 import asyncio
 import re
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from evalmake.models.backends.local.scheduler import Engine
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@.+)?")
+"""Such as `gpt2`, `Qwen/Qwen3-8B` or `org/adapter@v2`."""
 
 
 class Local(Backend, frozen=True, kw_only=True):
@@ -55,18 +56,17 @@ class Local(Backend, frozen=True, kw_only=True):
         self.check_params(self.params, f"{where}.params")
         for dataset, override in self.overrides.items():
             self.check_params(override.params, f"{where}.overrides.{dataset}.params")
-        local = self._located(self.local, self.revision, "config.json", folder, f"{where}.local")
-        adapter = self.adapter and self._located(self.adapter, None, "adapter_config.json", folder, f"{where}.adapter")
+        local = self._locate(self.local, self.revision, "config.json", folder, f"{where}.local")
+        adapter = self.adapter and self._locate(self.adapter, None, "adapter_config.json", folder, f"{where}.adapter")
         return replace(self, local=local, adapter=adapter)
 
     def check_params(self, params: dict[str, Any], where: str) -> None:
         parse_params(params, where)
 
-    def _located(self, name: str, revision: str | None, config: str, folder: Path, where: str) -> str:
+    def _locate(self, name: str, revision: str | None, config: str, folder: Path, where: str) -> str:
+        """An absolute path, or `name@commit` on the hub. `config` is a file that such a checkpoint must have."""
         path = (folder / expand_path(name, where)).resolve()
-        needs = [Path(need).resolve() for need in self.needs]
-        to_be_made = any(need.is_relative_to(path) or path.is_relative_to(need) for need in needs)
-        to_be_made |= bool(needs) and not _HUB_NAME.fullmatch(name)
+        to_be_made = self._is_made_by_a_rule(name, path)
         if not to_be_made and not path.exists() and _HUB_NAME.fullmatch(name):
             name, _, given = name.partition("@")
             try:
@@ -76,19 +76,32 @@ class Local(Backend, frozen=True, kw_only=True):
         if revision:
             raise UserError(f"{where}: {path} is a folder, which has no `revision`. Remove that key.")
         if not to_be_made and not (existing_file(name, folder, where) / config).exists():
-            hint = " Put an adapter under `adapter`, and its base model here." * (path / "adapter_config.json").exists()
-            raise UserError(f"{where}: {path} is not a folder that holds {config}.{hint}")
+            message = f"{where}: {path} is not a folder that holds {config}."
+            if (path / "adapter_config.json").exists():
+                message += " Put an adapter under `adapter`, and its base model here."
+            raise UserError(message)
         return str(path)
+
+    def _is_made_by_a_rule(self, name: str, path: Path) -> bool:
+        """Whether the folder may be missing for now, because a rule that this model `needs` will write it."""
+        if self.needs and not _HUB_NAME.fullmatch(name):
+            return True
+        needs = [Path(need).resolve() for need in self.needs]
+        return any(need.is_relative_to(path) or path.is_relative_to(need) for need in needs)
 
     def _checkpoints(self) -> list[Checkpoint]:
         """The model, and its adapter if it has one."""
-        names = filter(None, [self.local, self.adapter])
-        places = ([name, ""] if Path(name).is_absolute() else name.split("@") for name in names)
-        return [Checkpoint(name, commit, self.trust_remote_code) for name, commit in places]
+        checkpoints = []
+        for location in filter(None, [self.local, self.adapter]):
+            name, commit = (location, "") if Path(location).is_absolute() else location.split("@")
+            checkpoints.append(Checkpoint(name, commit, self.trust_remote_code))
+        return checkpoints
 
     def _template_arguments(self) -> dict[str, Any]:
-        """Those for likelihoods, whose requests carry no parameters."""
-        return (self.chat_template and self.params.get("chat_template_kwargs")) or {}
+        """The chat template's arguments for log-likelihood requests, which carry no parameters."""
+        if not self.chat_template:
+            return {}
+        return self.params.get("chat_template_kwargs") or {}
 
     def _options(self) -> dict[str, Any]:
         options = {
@@ -145,7 +158,8 @@ class Local(Backend, frozen=True, kw_only=True):
 
     def _load(self, thread: Executor, held: ExitStack) -> "Engine":
         folders = [checkpoint.fetch() for checkpoint in self._checkpoints()]
-        before, threads = self.fingerprint(), machine.prepare_threads(self.threads())
+        before = self.fingerprint()
+        threads = machine.prepare_threads(self.threads())
         import torch
 
         from evalmake.models import tokens
@@ -153,14 +167,14 @@ class Local(Backend, frozen=True, kw_only=True):
 
         torch.set_num_threads(threads)
         try:
-            network = load.network(folders, self.dtype, self.gpus, self.trust_remote_code, held)
-            tokenizer = load.tokenizer(folders, self.trust_remote_code)
-            limit = load.context_length(network, tokenizer, self.max_length)
-            words = tokens.PromptEncoder(
-                tokenizer, limit, self.chat_template, self._template_arguments(), self.reasoning_markers
+            runner = load.load_runner(folders, self.dtype, self.gpus, self.trust_remote_code, held)
+            tokenizer = load.load_tokenizer(folders, self.trust_remote_code)
+            max_length = load.context_length(runner, tokenizer, self.max_length)
+            encoder = tokens.PromptEncoder(
+                tokenizer, max_length, self.chat_template, self._template_arguments(), self.reasoning_markers
             )
-            engine = scheduler.Engine(network, words, load.end_tokens(network, tokenizer), self.max_workers, thread)
-            probe.probe(network, tokenizer)
+            engine = scheduler.Engine(runner, encoder, load.eos_token_ids(runner, tokenizer), self.max_workers, thread)
+            probe.probe(runner, tokenizer)
         except Exception as error:
             raise scheduler.explain(error) from error
         if self.fingerprint() != before:

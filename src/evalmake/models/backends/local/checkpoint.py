@@ -8,11 +8,12 @@ from pathlib import Path
 from evalmake.errors import UserError
 from evalmake.files import read_json, sha256_of
 
-_SMALL = [
+_CONFIG_FILES = [
     *("config.json", "generation_config.json", "adapter_config.json", "*.index.json", "*.py", "chat_template.*"),
     *("tokenizer*", "vocab*", "merges.txt", "special_tokens_map.json", "added_tokens.json", "*.model", "*.tiktoken"),
 ]
-_WEIGHTS = (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"])
+_SAFETENSORS = ["model*.safetensors", "adapter_model.safetensors"]
+_PICKLES = ["pytorch_model*.bin", "adapter_model.bin"]
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
@@ -22,7 +23,7 @@ class Checkpoint:
     """An absolute path, or a name on the hub."""
     commit: str = ""
     """Empty for a folder."""
-    runs_code: bool = False
+    trust_remote_code: bool = False
 
     def identity(self) -> dict[str, object]:
         if self.commit:
@@ -43,13 +44,14 @@ class Checkpoint:
             return Path(self.name)
         from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
-        folder = _cache(self.name) / "snapshots" / self.commit
+        folder = _hub_cache_folder(self.name) / "snapshots" / self.commit
         if not (_has_weights(folder) and (has_tokenizer(folder) or (folder / "adapter_config.json").exists())):
             self._download(folder)
         # A model loads without these, so another program may have left them out.
         for file in ("generation_config.json", "chat_template.jinja"):
             if try_to_load_from_cache(self.name, file, revision=self.commit) is None:
-                with suppress(Exception):  # There is none, or no network, which a download alone takes minutes to find.
+                # The file may not exist. Ask for its metadata first, because an offline download takes minutes to fail.
+                with suppress(Exception):
                     get_hf_file_metadata(hf_hub_url(self.name, file, revision=self.commit), timeout=5)
                     hf_hub_download(self.name, file, revision=self.commit)
         return folder
@@ -58,27 +60,27 @@ class Checkpoint:
         from huggingface_hub import snapshot_download
 
         # Weights come last, so that a download which was cut short never looks whole.
-        for patterns in (_SMALL, *_WEIGHTS):
+        for patterns in (_CONFIG_FILES, _SAFETENSORS, _PICKLES):
             try:
                 snapshot_download(self.name, revision=self.commit, allow_patterns=patterns, ignore_patterns="*/*")
             except Exception as error:
                 raise UserError(f"{self.name} could not be downloaded: {_first_line(error)}") from None
-            if patterns is not _SMALL and _has_weights(folder):
+            if patterns is not _CONFIG_FILES and _has_weights(folder):
                 return
         raise UserError(f"{self.name} has no weights that transformers can read.")
 
     def _files(self, folder: Path) -> list[Path]:
-        """Those that decide a reply. A trainer's script, its logs and its optimiser's state do not."""
-        found = {file for pattern in (*_SMALL, "*.safetensors", *_WEIGHTS[1]) for file in folder.glob(pattern)}
-        return [file for file in sorted(found) if file.is_file() and (self.runs_code or file.suffix != ".py")]
+        """The files that affect replies. A trainer's script, logs and optimizer state are left out."""
+        found = {file for pattern in (*_CONFIG_FILES, "*.safetensors", *_PICKLES) for file in folder.glob(pattern)}
+        return [file for file in sorted(found) if file.is_file() and (self.trust_remote_code or file.suffix != ".py")]
 
 
 def hub_commit(name: str, revision: str, file: str) -> str:
-    """The commit in the hub's cache. Failing that, `file` is downloaded, which also shows that the name is right."""
+    """The revision's commit, from the hub's cache. If it is not there, downloading `file` finds it."""
     if _COMMIT.fullmatch(revision):
         return revision
     # Read by hand, since importing the hub's client would slow every start.
-    if (reference := _cache(name) / "refs" / revision).is_file():
+    if (reference := _hub_cache_folder(name) / "refs" / revision).is_file():
         return reference.read_text().strip()
     from huggingface_hub import hf_hub_download
 
@@ -98,12 +100,13 @@ def has_tokenizer(folder: Path) -> bool:
 def _has_weights(folder: Path) -> bool:
     for stem in ("model.safetensors", "pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin"):
         index = read_json(folder / f"{stem}.index.json", dict) or {}
-        if all((folder / name).exists() for name in set(index.get("weight_map", {"": stem}).values())):
+        shards = set(index["weight_map"].values()) if "weight_map" in index else {stem}
+        if all((folder / shard).exists() for shard in shards):
             return True
     return False
 
 
-def _cache(name: str) -> Path:
+def _hub_cache_folder(name: str) -> Path:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return Path(HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"

@@ -1,4 +1,4 @@
-"""Quicker ways for a processor to compute the same layers."""
+"""Faster CPU versions of some layers. They compute the same values."""
 
 import math
 from functools import partial
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 _TILE = 384
+"""The outputs that each thread computes in one tile of the output layer."""
 _FEW_TOKENS = 64
 
 
@@ -30,8 +31,9 @@ def _gelu(x: Tensor) -> Tensor:
 
 
 def _linear(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
-    """With few tokens, as in generation, MKL leaves threads idle. A batch of products gives each a part."""
-    parts, (outputs, inputs) = math.gcd(len(weight), torch.get_num_threads()), weight.shape
+    """With few tokens, as in decoding, MKL leaves threads idle. A batched matmul gives each thread a part."""
+    outputs, inputs = weight.shape
+    parts = math.gcd(outputs, torch.get_num_threads())
     if parts == 1 or not 0 < x.numel() <= _FEW_TOKENS * inputs:
         return torch.nn.functional.linear(x, weight, bias)
     products = torch.bmm(x.reshape(1, -1, inputs).expand(parts, -1, -1), weight.reshape(parts, -1, inputs).mT)
@@ -40,8 +42,9 @@ def _linear(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
 
 
 def _tiled(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
-    """A product as wide as a vocabulary falls out of the cache, and runs a third slower than its parts."""
-    output, width = x.new_empty(*x.shape[:-1], len(weight)), _TILE * torch.get_num_threads()
+    """The output layer in tiles. One matmul over the vocabulary overflows the CPU's cache, and is a third slower."""
+    output = x.new_empty(*x.shape[:-1], len(weight))
+    width = _TILE * torch.get_num_threads()
     for begin in range(0, len(weight), width):
         tile = slice(begin, begin + width)
         output[..., tile] = _linear(weight[tile], None if bias is None else bias[tile], x)

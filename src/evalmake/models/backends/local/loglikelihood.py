@@ -14,84 +14,110 @@ from evalmake.models.tokens import TokenSpan
 
 
 class SpanScore(NamedTuple):
-    span: int
-    """Its place in the list."""
+    span_index: int
     loglikelihood: float
     greedy: bool
+    """Whether greedy decoding would have generated the scored tokens."""
 
 
-def weigh(network: ModelRunner, spans: list[TokenSpan]) -> Iterator[list[SpanScore]]:
-    """After each forward pass, the spans that it finished. Spans that share a prefix should be neighbours."""
-    packed = {number: span for number, span in enumerate(spans) if len(span.tokens) - 1 <= network.reach}
-    if packed:
-        yield from _packed(network, packed)
-    yield from _padded(network, {number: span for number, span in enumerate(spans) if number not in packed})
+def score_spans(runner: ModelRunner, spans: list[TokenSpan]) -> Iterator[list[SpanScore]]:
+    """Yield the scores that each forward pass finished. Spans that share a prefix should be next to each other."""
+    packable = {index: span for index, span in enumerate(spans) if runner.can_pack(len(span.tokens) - 1)}
+    if packable:
+        yield from _score_packed(runner, packable)
+    yield from _score_padded(runner, {index: span for index, span in enumerate(spans) if index not in packable})
 
 
-def _packed(network: ModelRunner, numbered: dict[int, TokenSpan]) -> Iterator[list[SpanScore]]:
-    numbers, spans = list(numbered), list(numbered.values())
-    tree = PrefixTree(network, [span.tokens[:-1] for span in spans])
-    left = np.array([len(span.tokens) - span.start for span in spans])
-    nodes = np.concatenate([path[span.start - 1 :] for path, span in zip(tree.paths, spans, strict=True)])
-    order = np.argsort(nodes, kind="stable")
-    nodes, owners = nodes[order], np.repeat(np.arange(len(spans)), left)[order]
-    targets = np.concatenate([span.tokens[span.start :] for span in spans])[order]
-    sums, greedy = np.zeros(len(spans)), np.ones(len(spans), bool)
+def _score_packed(runner: ModelRunner, spans_by_index: dict[int, TokenSpan]) -> Iterator[list[SpanScore]]:
+    indexes = list(spans_by_index)
+    spans = list(spans_by_index.values())
+    tree = PrefixTree(runner, [span.tokens[:-1] for span in spans])
+    nodes, targets, owners = _targets_by_node(tree, spans)
+    remaining = np.bincount(owners)
+    sums = np.zeros(len(spans))
+    greedy = np.ones(len(spans), bool)
     begin = 0
     while begin < tree.size:
-        end = min(begin + network.pass_tokens, tree.size)
-        here = slice(*np.searchsorted(nodes, np.array([begin, end], nodes.dtype)))
-        wanted, rows = np.unique(nodes[here], return_inverse=True)
+        end = min(begin + runner.max_batch_tokens, tree.size)
+        in_pass = slice(*np.searchsorted(nodes, np.array([begin, end], nodes.dtype)))
+        wanted, rows = np.unique(nodes[in_pass], return_inverse=True)
+        if not len(wanted):
+            wanted = np.array([begin])  # Some models cannot run their output layer on zero tokens.
         try:
-            # Some models cannot run their output layer on no tokens at all.
-            wanted = wanted if len(wanted) else np.array([begin])
-            values, likeliest = _read(tree.compute(begin, end, wanted), rows, targets[here])
+            logprobs, is_argmax = _target_logprobs(tree.forward(begin, end, wanted), rows, targets[in_pass])
         except (RuntimeError, MemoryError) as error:
-            network.shrink(error)
+            runner.shrink_or_raise(error)
             continue
-        tree.advance()
-        np.add.at(sums, owners[here], values)
-        np.logical_and.at(greedy, owners[here], likeliest)
-        np.subtract.at(left, owners[here], 1)
-        yield [SpanScore(numbers[i], float(sums[i]), bool(greedy[i])) for i in np.unique(owners[here]) if not left[i]]
+        tree.commit()
+        np.add.at(sums, owners[in_pass], logprobs)
+        np.logical_and.at(greedy, owners[in_pass], is_argmax)
+        np.subtract.at(remaining, owners[in_pass], 1)
+        finished = [i for i in np.unique(owners[in_pass]) if not remaining[i]]
+        yield [SpanScore(indexes[i], float(sums[i]), bool(greedy[i])) for i in finished]
         begin = end
 
 
-def _padded(network: ModelRunner, spans: dict[int, TokenSpan]) -> Iterator[list[SpanScore]]:
-    """No prefix is reused, but choices that differ only in their last token still share a row."""
+def _targets_by_node(tree: PrefixTree, spans: list[TokenSpan]) -> tuple[Indexes, Indexes, Indexes]:
+    """For every scored token: the node that predicts it, its id, and its span. All three are sorted by node."""
+    nodes = np.concatenate([path[span.start - 1 :] for path, span in zip(tree.paths, spans, strict=True)])
+    targets = np.concatenate([span.tokens[span.start :] for span in spans])
+    owners = np.repeat(np.arange(len(spans)), [len(span.tokens) - span.start for span in spans])
+    order = np.argsort(nodes, kind="stable")
+    return nodes[order], targets[order], owners[order]
+
+
+def _score_padded(runner: ModelRunner, spans: dict[int, TokenSpan]) -> Iterator[list[SpanScore]]:
+    """This reuses no prefix, but choices that differ only in their last token form a group that shares one row."""
     by_input = defaultdict(list)
-    for number, span in spans.items():
-        by_input[span.tokens[:-1].tobytes(), span.start].append(number)
+    for index, span in spans.items():
+        by_input[span.tokens[:-1].tobytes(), span.start].append(index)
     groups = sorted(by_input.values(), key=lambda group: -len(spans[group[0]].tokens))
     while groups:
-        count = 1 if network.length_matters else max(1, network.pass_tokens // len(spans[groups[0][0]].tokens))
-        leaders = [spans[group[0]] for group in groups[:count]]
-        wanted: list[Indexes] = [np.arange(span.start - 1, len(span.tokens) - 1) for span in leaders]
-        places = np.split(np.arange(sum(map(len, wanted))), np.cumsum([len(one) for one in wanted])[:-1])
-        rows = {number: place for group, place in zip(groups, places, strict=False) for number in group}
-        targets = np.concatenate([spans[number].tokens[spans[number].start :] for number in rows])
+        longest = len(spans[groups[0][0]].tokens)
+        batch_size = 1 if runner.uses_longrope else max(1, runner.max_batch_tokens // longest)
         try:
-            inputs = [span.tokens[:-1] for span in leaders]
-            values, likeliest = _read(network.padded(inputs, wanted), np.concatenate(list(rows.values())), targets)
+            scores = _score_padded_batch(runner, spans, groups[:batch_size])
         except (RuntimeError, MemoryError) as error:
-            network.shrink(error)
+            runner.shrink_or_raise(error)
             continue
-        starts = np.cumsum([0, *map(len, rows.values())])[:-1]
-        sums, greedy = np.add.reduceat(values, starts), np.logical_and.reduceat(likeliest, starts)
-        yield list(map(SpanScore, rows, sums.tolist(), greedy.tolist()))
-        del groups[:count]
+        yield scores
+        del groups[:batch_size]
 
 
-def _read(logits: Tensor, rows: Indexes, targets: Indexes) -> tuple[np.ndarray, np.ndarray]:
+def _score_padded_batch(runner: ModelRunner, spans: dict[int, TokenSpan], groups: list[list[int]]) -> list[SpanScore]:
+    inputs = []
+    wanted: list[Indexes] = []
+    logit_rows: dict[int, Indexes] = {}
+    offset = 0
+    for group in groups:
+        span = spans[group[0]]
+        inputs.append(span.tokens[:-1])
+        wanted.append(np.arange(span.start - 1, len(span.tokens) - 1))
+        logit_rows |= dict.fromkeys(group, offset + np.arange(len(wanted[-1])))
+        offset += len(wanted[-1])
+    targets = np.concatenate([spans[index].tokens[spans[index].start :] for index in logit_rows])
+    logits = runner.forward_padded(inputs, wanted)
+    logprobs, is_argmax = _target_logprobs(logits, np.concatenate(list(logit_rows.values())), targets)
+    starts = np.cumsum([0, *map(len, logit_rows.values())])[:-1]
+    sums = np.add.reduceat(logprobs, starts)
+    greedy = np.logical_and.reduceat(is_argmax, starts)
+    return list(map(SpanScore, logit_rows, sums.tolist(), greedy.tolist()))
+
+
+def _target_logprobs(logits: Tensor, rows: Indexes, targets: Indexes) -> tuple[np.ndarray, np.ndarray]:
     """The log-probability of each target in its row of the logits, and whether greedy decoding would pick it."""
-    at, tokens = (torch.as_tensor(numbers, dtype=torch.long, device=logits.device) for numbers in (rows, targets))
-    chosen, tops = logits[at, tokens].float(), logits.amax(-1).float()
-    # A few rows at a time stay in the processor's cache.
-    step = 8 if logits.is_cpu else 256
-    best = torch.cat([part.log_softmax(-1, torch.float32).amax(-1) for part in torch.split(logits, step)])
-    values, likeliest = (chosen - tops[at] + best[at]).cpu().numpy(), (chosen == tops[at]).cpu().numpy()
-    # Among equals, greedy decoding takes the first.
-    if len(tied := np.flatnonzero(likeliest)):
-        firsts = torch.cat([logits[part].argmax(-1) for part in torch.split(at[tied], step)])
-        likeliest[tied] = (firsts == tokens[tied]).cpu().numpy()
-    return values.astype(np.float64), likeliest
+    row_ids = torch.as_tensor(rows, dtype=torch.long, device=logits.device)
+    target_ids = torch.as_tensor(targets, dtype=torch.long, device=logits.device)
+    target_logits = logits[row_ids, target_ids].float()
+    max_logits = logits.amax(-1).float()[row_ids]
+    chunk_size = 8 if logits.is_cpu else 256  # A few rows at a time stay in the CPU's cache.
+    chunks = torch.split(logits, chunk_size)
+    max_logprobs = torch.cat([chunk.log_softmax(-1, torch.float32).amax(-1) for chunk in chunks])[row_ids]
+    logprobs = (target_logits - max_logits + max_logprobs).cpu().numpy()
+    is_argmax = (target_logits == max_logits).cpu().numpy()
+    # If several tokens have the highest logit, greedy decoding takes the first.
+    candidates = np.flatnonzero(is_argmax)
+    if len(candidates):
+        firsts = torch.cat([logits[chunk].argmax(-1) for chunk in torch.split(row_ids[candidates], chunk_size)])
+        is_argmax[candidates] = (firsts == target_ids[candidates]).cpu().numpy()
+    return logprobs.astype(np.float64), is_argmax

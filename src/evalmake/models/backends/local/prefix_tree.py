@@ -1,89 +1,109 @@
-"""Sequences merged into a tree of their prefixes, so that a token which several share is computed once.
+"""Sequences merged into a prefix tree, so that a token which several of them share is computed once.
 
-Nodes are numbered depth first. So a node's descendants are the nodes from it up to its `end`, any run of numbers can be
-a forward pass, and all that a pass needs from earlier ones is the keys and values of its first node's ancestors.
+Nodes are numbered depth first, so a node's subtree is the range from the node up to its `subtree_end`. Any range of
+nodes can be one forward pass. All that it needs from earlier passes is the KV cache of its first node's ancestors.
 """
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from evalmake.models.backends.local.runner import Indexes, ModelRunner, attend, mask_of
-from evalmake.models.tokens import Tokens, shared_length
+from evalmake.models.backends.local.runner import Indexes, ModelRunner, causal_mask, grouped_attention
+from evalmake.models.tokens import Tokens, common_prefix_length
+
+LayerCaches = list[tuple[Tensor, Tensor]]
+"""The keys and the values of each layer."""
 
 
 class PrefixTree:
-    def __init__(self, network: ModelRunner, rows: list[Tokens]) -> None:
-        """Each row shares what it can with the one before, so sort them first."""
-        self._network = network
+    def __init__(self, runner: ModelRunner, rows: list[Tokens]) -> None:
+        """A row shares a prefix only with the row before it, so sort the rows first."""
+        self._runner = runner
         self.paths: list[Indexes] = []
-        """The node of each token of each row."""
-        tokens, depths, self.size = [], [], 0
+        """For each row, the node of each of its tokens."""
+        self.size = 0
+        tokens = []
+        depths = []
         for number, row in enumerate(rows):
-            shared = shared_length(row, rows[number - 1]) if number else 0
-            new = np.arange(self.size, self.size + len(row) - shared, dtype=np.int32)
-            self.paths.append(np.concatenate([self.paths[-1][:shared], new]) if shared else new)
+            shared = common_prefix_length(row, rows[number - 1]) if number else 0
+            new_nodes = np.arange(self.size, self.size + len(row) - shared, dtype=np.int32)
+            self.paths.append(np.concatenate([self.paths[-1][:shared], new_nodes]) if shared else new_nodes)
             tokens.append(row[shared:])
             depths.append(np.arange(shared, len(row), dtype=np.int32))
-            self.size += len(new)
-        self._tokens, self._depths = np.concatenate(tokens), np.concatenate(depths)
-        self._ends = np.zeros(self.size, np.int32)
+            self.size += len(new_nodes)
+        self._tokens = np.concatenate(tokens)
+        self._depths = np.concatenate(depths)
+        self._subtree_ends = np.zeros(self.size, np.int32)
         for path in self.paths:
-            self._ends[path] = np.maximum(self._ends[path], path[-1] + 1)
-        self._kept: Indexes = np.arange(0)
-        self._memory: list[tuple[Tensor, Tensor]] = []
+            self._subtree_ends[path] = np.maximum(self._subtree_ends[path], path[-1] + 1)
+        self._cached_nodes: Indexes = np.arange(0)
+        self._kv_cache: LayerCaches = []
 
-    def compute(self, begin: int, end: int, wanted: Indexes) -> Tensor:
-        """The logits at the wanted nodes of the next run. Until `advance`, it can be tried again with fewer nodes."""
-        nodes = np.concatenate([self._kept, np.arange(begin, end)])
-        run = _Run(self._network, self._depths[nodes], self._ends[nodes], nodes, end - begin, self._memory)
-        logits = self._network.packed(self._tokens[begin:end], self._depths[begin:end], run, wanted - begin)
-        self._next = nodes[run.keep], run.memory
+    def forward(self, begin: int, end: int, wanted: Indexes) -> Tensor:
+        """Compute the next range of nodes, and return the logits of the `wanted` ones.
+
+        Until `commit` is called, the range can be tried again with a smaller `end`.
+        """
+        nodes = np.concatenate([self._cached_nodes, np.arange(begin, end)])
+        attention = _TreeAttention(
+            self._runner, nodes, self._depths[nodes], self._subtree_ends[nodes], end - begin, self._kv_cache
+        )
+        logits = self._runner.forward_packed(
+            self._tokens[begin:end], self._depths[begin:end], attention, wanted - begin
+        )
+        self._uncommitted = nodes[attention.still_needed], attention.next_kv_cache
         return logits
 
-    def advance(self) -> None:
-        self._kept, self._memory = self._next
+    def commit(self) -> None:
+        self._cached_nodes, self._kv_cache = self._uncommitted
 
 
-class _Run:
-    """The layout of one pass. Its nodes are the kept ancestors and then `count` new ones."""
+class _TreeAttention:
+    """The attention of one pass: a node attends to its ancestors. The last `new_count` of `nodes` are the queries."""
 
     def __init__(
         self,
-        network: ModelRunner,
-        depths: Indexes,
-        ends: Indexes,
+        runner: ModelRunner,
         nodes: Indexes,
-        count: int,
-        earlier: list[tuple[Tensor, Tensor]],
+        depths: Indexes,
+        subtree_ends: Indexes,
+        new_count: int,
+        kv_cache: LayerCaches,
     ) -> None:
-        self._earlier = earlier
-        self.keep = np.flatnonzero(ends > nodes[-1] + 1)
-        self._keep = network.tensor(self.keep)
-        self.memory: list[tuple[Tensor, Tensor]] = []
-        self._size = network.block
-        self._blocks: list[tuple[Tensor | slice, Indexes]] = []
-        """For each block of queries, the keys that any of them sees, and how far back each lies."""
+        self._kv_cache = kv_cache
+        self.still_needed = np.flatnonzero(subtree_ends > nodes[-1] + 1)
+        """The indexes in `nodes` of those that have descendants in later passes."""
+        self._still_needed = runner.tensor(self.still_needed)
+        self.next_kv_cache: LayerCaches = []
+        self._block_size = runner.query_block_size
+        self._block_keys: list[Tensor | slice] = []
+        """For each block of queries, the keys that any of them attends to."""
+        self._block_distances: list[Indexes] = []
         self._masks: dict[tuple[int, torch.device], list[Tensor]] = {}
-        for first in range(len(nodes) - count, len(nodes), self._size):
-            block = slice(first, first + self._size)
-            seen = np.flatnonzero(ends[: block.stop] > nodes[first])
-            related = (nodes[seen] <= nodes[block, None]) & (nodes[block, None] < ends[seen])
-            unbroken = seen[-1] - seen[0] == len(seen) - 1
-            keys = slice(seen[0], seen[-1] + 1) if unbroken else network.tensor(seen)
-            self._blocks.append((keys, np.where(related, depths[block, None] - depths[seen], -1)))
+        for first in range(len(nodes) - new_count, len(nodes), self._block_size):
+            block = slice(first, first + self._block_size)
+            visible = np.flatnonzero(subtree_ends[: block.stop] > nodes[first])
+            is_ancestor = (nodes[visible] <= nodes[block, None]) & (nodes[block, None] < subtree_ends[visible])
+            contiguous = visible[-1] - visible[0] == len(visible) - 1
+            self._block_keys.append(slice(visible[0], visible[-1] + 1) if contiguous else runner.tensor(visible))
+            self._block_distances.append(np.where(is_ancestor, depths[block, None] - depths[visible], -1))
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int) -> Tensor:
-        if self._earlier:
-            key, value = (torch.cat(pair) for pair in zip(self._earlier[layer], (key, value), strict=True))
-        self.memory.append((_take(key, self._keep), _take(value, self._keep)))
-        if (kind := (window, query.device)) not in self._masks:
-            self._masks[kind] = [mask_of(distance, window, query) for _, distance in self._blocks]
-        blocks = zip(torch.split(query, self._size), self._blocks, self._masks[kind], strict=True)
-        return torch.cat(
-            [attend(part, _take(key, at), _take(value, at), mask, scale) for part, (at, _), mask in blocks]
-        )
+        if self._kv_cache:
+            cached_keys, cached_values = self._kv_cache[layer]
+            key = torch.cat([cached_keys, key])
+            value = torch.cat([cached_values, value])
+        self.next_kv_cache.append((_select(key, self._still_needed), _select(value, self._still_needed)))
+        kind = (window, query.device)
+        if kind not in self._masks:
+            self._masks[kind] = [causal_mask(distances, window, query) for distances in self._block_distances]
+        blocks = zip(torch.split(query, self._block_size), self._block_keys, self._masks[kind], strict=True)
+        outputs = [
+            grouped_attention(queries, _select(key, visible), _select(value, visible), mask, scale)
+            for queries, visible, mask in blocks
+        ]
+        return torch.cat(outputs)
 
 
-def _take(tensor: Tensor, rows: Tensor | slice) -> Tensor:
+def _select(tensor: Tensor, rows: Tensor | slice) -> Tensor:
     return tensor[rows] if isinstance(rows, slice) else tensor.index_select(0, rows.to(tensor.device))

@@ -1,99 +1,69 @@
-"""One reply as it is written: which token comes next, and when to stop."""
-
-from collections import Counter
+"""One reply while it is generated: its tokens so far, and when it stops."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from evalmake.files import digest
+from evalmake.models.backends.local import sampler
 from evalmake.models.backends.local.params import SamplingParams
 from evalmake.models.thinking import split_thinking, stop_position, stop_strings
 from evalmake.models.tokens import PromptEncoder, Tokens
 from evalmake.records import Reply, Request, Usage
 
 
-class Draft:
-    def __init__(self, request: Request, params: SamplingParams, text: PromptEncoder, ends: set[int]) -> None:
-        self.params, self._text, self._ends = params, text, ends
-        self.prompt, self._opened = text.prompt(request, params.chat_template_kwargs)
-        self.written: list[int] = []
-        self.reply = Reply(outcome="too_long") if len(self.prompt) > text.limit else None
-        """Set when it is finished."""
-        self._stop = stop_strings({"stop": params.stop})
-        self._tail = max((len(string.encode()) for string in self._stop), default=0) + 2
-        """Tokens enough to hold any stop string."""
+class Sequence:
+    def __init__(self, request: Request, params: SamplingParams, encoder: PromptEncoder, eos_ids: set[int]) -> None:
+        self._params = params
+        self._encoder = encoder
+        self._eos_ids = eos_ids
+        self.prompt_ids, self._thinking_marker = encoder.encode_prompt(request, params.chat_template_kwargs)
+        self.output_ids: list[int] = []
+        self.reply = Reply(outcome="too_long") if len(self.prompt_ids) > encoder.max_length else None
+        """None until the sequence is finished."""
+        self._stop_strings = stop_strings({"stop": params.stop})
+        self._stop_lookback = max((len(string.encode()) for string in self._stop_strings), default=0) + 2
+        """This many tokens are enough to hold any of the stop strings."""
         self._seed = digest(params.seed, request.repeat, request.messages)
 
     def __len__(self) -> int:
-        return len(self.prompt) + len(self.written)
+        return len(self.prompt_ids) + len(self.output_ids)
 
-    def room(self) -> int:
-        """How many more tokens the model's context allows."""
-        return self._text.limit + 1 - len(self)
+    def context_left(self) -> int:
+        """How many more tokens fit the model's context. The last token is never fed back, so it needs no position."""
+        return self._encoder.max_length + 1 - len(self)
 
-    def tokens(self) -> Tokens:
-        return np.concatenate([self.prompt, np.array(self.written, np.int32)])
+    def token_ids(self) -> Tokens:
+        return np.concatenate([self.prompt_ids, np.array(self.output_ids, np.int32)])
 
-    def choose(self, logits: Tensor) -> int:
-        """The next token. Its randomness comes from the request and its place in the reply, never from the batch."""
-        params, logits = self.params, self._penalised(logits.float())
-        best = logits.max(0)
-        if not best.values.isfinite():
-            raise FloatingPointError
-        if params.temperature < 1e-30:  # Single precision rounds much less to 0.
-            return int(best.indices)
-        shares = ((logits - best.values) / params.temperature).softmax(0)
-        generator = torch.Generator(logits.device).manual_seed(int(digest(self._seed, len(self.written))[:15], 16))
-        # A race of exponential waits picks each token with its probability, and rounding seldom changes the winner.
-        speeds = shares / -torch.rand(len(shares), generator=generator, device=logits.device).log_()
-        while True:
-            token = int(speeds.argmax())
-            likelier = shares > shares[token]
-            if token == best.indices or not likelier.any() or self._allowed(shares, token, likelier):
-                return token
-            speeds = speeds.where(likelier, -1)
+    def sample(self, logits: Tensor) -> int:
+        return sampler.sample(logits, self._params, self._seed, self.prompt_ids, self.output_ids)
 
-    def add(self, token: int) -> None:
-        ended = token in self._ends
-        if not ended:
-            self.written.append(token)
-        full = len(self.written) >= self.params.max_tokens or not self.room()
-        tail = self._text.decode(self.written[-self._tail :]) if self._stop else ""
-        if ended or full or any(string in tail for string in self._stop):
-            text = self._opened + self._text.decode(self.written)
-            finished = ended or self._reached_stop(text)
-            if finished or full:
-                self.reply = Reply(
-                    text=text,
-                    special_tokens=self._text.special_tokens_in(text),
-                    outcome="ok" if finished else "truncated",
-                    usage=Usage(input_tokens=len(self.prompt), output_tokens=len(self.written) + ended),
-                )
+    def append(self, token: int) -> None:
+        """Add a token, and set `reply` if it finishes the sequence."""
+        is_eos = token in self._eos_ids
+        if not is_eos:
+            self.output_ids.append(token)
+        at_limit = len(self.output_ids) >= self._params.max_tokens or not self.context_left()
+        if not (is_eos or at_limit or self._tail_has_stop_string()):
+            return
+        text = self._thinking_marker + self._encoder.decode(self.output_ids)
+        stopped = is_eos or self._answer_has_stop_string(text)
+        if stopped or at_limit:
+            self.reply = Reply(
+                text=text,
+                special_tokens=self._encoder.special_tokens_in(text),
+                outcome="ok" if stopped else "truncated",
+                usage=Usage(input_tokens=len(self.prompt_ids), output_tokens=len(self.output_ids) + int(is_eos)),
+            )
 
-    def _reached_stop(self, text: str) -> bool:
-        """A stop string counts only in the answer, not in the reasoning."""
-        answer = split_thinking(text, self._text.markers).answer
-        return answer is not None and stop_position(answer, self._stop) is not None
-
-    def _allowed(self, shares: Tensor, token: int, likelier: Tensor) -> bool:
-        """Whether top-k, then top-p and min-p keep this token. Asking for one token spares sorting them all."""
-        params = self.params
-        if 0 < params.top_k <= likelier.sum() or shares[token] < params.min_p * shares.max():
+    def _tail_has_stop_string(self) -> bool:
+        """A cheap first test, which avoids decoding the whole output at every step."""
+        if not self._stop_strings:
             return False
-        total = shares.topk(params.top_k).values.sum() if 0 < params.top_k < len(shares) else 1
-        return params.top_p == 1 or bool(shares.where(likelier, 0).sum() < params.top_p * total)
+        tail = self._encoder.decode(self.output_ids[-self._stop_lookback :])
+        return any(string in tail for string in self._stop_strings)
 
-    def _penalised(self, logits: Tensor) -> Tensor:
-        params = self.params
-        if (factor := params.repetition_penalty) != 1:
-            seen = torch.as_tensor(np.unique(self.tokens()), dtype=torch.long, device=logits.device)
-            logits = logits.index_put(
-                (seen,), torch.where(logits[seen] > 0, logits[seen] / factor, logits[seen] * factor)
-            )
-        if self.written and (params.presence_penalty or params.frequency_penalty):
-            seen, counts = torch.tensor(list(Counter(self.written).items()), device=logits.device).T
-            logits = logits.index_add(
-                0, seen, params.presence_penalty + params.frequency_penalty * counts.float(), alpha=-1
-            )
-        return logits
+    def _answer_has_stop_string(self, text: str) -> bool:
+        """A stop string counts only in the answer, not in the reasoning."""
+        answer = split_thinking(text, self._encoder.markers).answer
+        return answer is not None and stop_position(answer, self._stop_strings) is not None

@@ -122,7 +122,7 @@ class LogprobClient:
             if verdict.outcome != "too_long":
                 raise
         # The first window is a full one, so nothing has been paid for yet.
-        self._text.limit = max(2, self._api.context_length - _OUR_TOKENS - _RESERVED_TOKENS)
+        self._text.max_length = max(2, self._api.context_length - _OUR_TOKENS - _RESERVED_TOKENS)
         return await self._in_windows(request, self._text)
 
     async def _in_windows(self, request: Request, text: "PromptEncoder") -> Reply:
