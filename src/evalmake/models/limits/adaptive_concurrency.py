@@ -1,59 +1,76 @@
-"""Finding a provider's limit on requests in flight, which no pace can follow when replies differ in length."""
+"""Finds a provider's limit on requests in flight. No request rate can match it when replies vary in length."""
 
 import math
 
-_ALIKE = 0.1
-"""Replies on their way back are in flight to us and not to the provider, so levels this close are one."""
+_TOLERANCE = 0.1
+"""Counts this close are treated as equal. A reply on its way back is in flight for us, but not for the provider."""
 
 
 class AdaptiveConcurrency:
-    """Believed once two runs of rejections have begun at the most ever served, and dropped if one begins with fewer.
+    """Tells a concurrency limit from a rate limit by how many requests were in flight when one was rejected.
 
-    Under a limit on the rate, the first burst has more in flight than any that follows.
+    Under a concurrency limit, every burst of rejections starts at the same number, the most that were ever served at
+    once. Under a rate limit, the first burst has more in flight than the later ones. So a limit is adopted when a
+    second burst agrees with the first, and is dropped for good when a request is rejected with fewer in flight.
     """
 
     def __init__(self) -> None:
-        self.most = math.inf
-        self._level = math.inf
-        """The number in flight at which rejections begin. 0 once this kind of limit has been ruled out."""
-        self._served = 0
-        """The most that are known to have been served at once."""
-        self._crowds: dict[int, int] = {}
-        """For each request in flight, by number, how many were before it."""
-        self._first_run_ends, self._first_run_over = math.inf, False
-        """The first run of rejections is over when a request sent after it has been answered."""
-        self._latest = self._calm = 0
-        self._step = 1
+        self.limit = math.inf
+        self._rejection_level = math.inf
+        """The number in flight at which the first burst started. 0 once a concurrency limit has been ruled out."""
+        self._max_served = 0
+        """The most requests that are known to have been served at once."""
+        self._in_flight_at_send: dict[int, int] = {}
+        """For each request in flight, by its number: how many others were in flight when it was sent."""
+        self._last_sent = 0
+        self._first_burst_last_sent = math.inf
+        self._first_burst_over = False
+        """True once a request that was sent after the first burst has been answered."""
+        self._success_streak = 0
+        self._increment = 1
 
     @property
     def found(self) -> bool:
-        return self.most < math.inf
+        return self.limit < math.inf
 
     @property
     def full(self) -> bool:
-        return len(self._crowds) >= self.most
+        return len(self._in_flight_at_send) >= self.limit
 
     def sent(self, number: int) -> None:
-        self._crowds[number], self._latest = len(self._crowds), number
+        self._in_flight_at_send[number] = len(self._in_flight_at_send)
+        self._last_sent = number
 
-    def explains(self, number: int) -> bool:
-        """Take in a rejection, and say whether it is this limit's."""
-        crowd = self._crowds.pop(number)
-        lowest = max(1, (1 - _ALIKE) * max(self._level, self._served))
-        if not self._first_run_over:
-            self._level, self._first_run_ends = min(self._level, crowd), self._latest
-        elif crowd >= lowest and (self.found or crowd <= (1 + _ALIKE) * self._level):
-            self.most, self._step, self._calm = min(self.most, crowd), 1, 0
+    def rejected(self, number: int) -> None:
+        """Record a rejection. Afterwards, `found` says whether a concurrency limit explains it."""
+        in_flight = self._in_flight_at_send.pop(number)
+        if not self._first_burst_over:
+            self._rejection_level = min(self._rejection_level, in_flight)
+            self._first_burst_last_sent = self._last_sent
+        elif self._agrees_with_first_burst(in_flight):
+            self.limit = min(self.limit, in_flight)
+            self._increment = 1
+            self._success_streak = 0
         else:
-            self.most, self._level = math.inf, 0
-        return self.found
+            self.limit = math.inf
+            self._rejection_level = 0
 
     def ended(self, number: int) -> None:
-        if (crowd := self._crowds.pop(number, None)) is None:
-            return
-        self._served = max(self._served, min(crowd, len(self._crowds)))
-        self._first_run_over |= number > self._first_run_ends
-        self._calm += 1
-        # Try for more now and then, and ever sooner and further while that works: the limit may have lifted.
-        if self._calm >= (self.most if self._step > 1 else 4 * self.most + 20):
-            self.most, self._step, self._calm = self.most + self._step, 2 * self._step, 0
+        in_flight = self._in_flight_at_send.pop(number, None)
+        if in_flight is None:
+            return  # It was rejected.
+        self._max_served = max(self._max_served, min(in_flight, len(self._in_flight_at_send)))
+        if number > self._first_burst_last_sent:
+            self._first_burst_over = True
+        self._success_streak += 1
+        # The provider may raise its limit, so try a higher one now and then. While that works, try sooner and higher.
+        streak_needed = self.limit if self._increment > 1 else 4 * self.limit + 20
+        if self._success_streak >= streak_needed:
+            self.limit += self._increment
+            self._increment *= 2
+            self._success_streak = 0
+
+    def _agrees_with_first_burst(self, in_flight: int) -> bool:
+        lowest = max(1, (1 - _TOLERANCE) * max(self._rejection_level, self._max_served))
+        highest = math.inf if self.found else (1 + _TOLERANCE) * self._rejection_level
+        return lowest <= in_flight <= highest

@@ -1,17 +1,18 @@
-"""Finding a provider's limit from its rejections."""
+"""Finds a provider's rate limit from its rejections (HTTP 429)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-_MARGIN = 0.98
-_SLOWEST = 0.1
-_WALL = 4
-"""Rejections in a row."""
+_SAFETY_MARGIN = 0.98
+_MIN_RATE = 0.1
+_BURST_THRESHOLD = 4
+"""This many rejections in a row are a burst."""
+_SEARCH_GROWTH_FACTOR = 1.25
 
 
 @dataclass
-class _Span:
-    """The requests from number `first` on."""
+class _Window:
+    """The requests that were sent from the time `start` on. `first` is the number of the first one."""
 
     start: float
     first: int
@@ -22,97 +23,132 @@ class _Span:
 
 
 class AdaptiveRate:
-    """Requests a second. Unlimited until a 429, then just under what was admitted, and rising while all goes well.
+    """`rate` is in requests a second. It is unlimited until a 429, then just under what the provider admitted.
 
-    A request counts as admitted until it is rejected: rejections come at once, while a reply may take minutes.
-    Scattered rejections lower the rate. A wall of them means that the allowance is spent, and pauses everything.
+    It rises again while requests succeed. Scattered rejections lower it. A burst of rejections means that the quota is
+    used up, and pauses all requests. A request counts as admitted until it is rejected, because rejections come at
+    once, while a reply may take minutes.
     """
 
     def __init__(self, now: float) -> None:
         self.rate = math.inf
         self.paused_until = -math.inf
-        self._count = self._last_rejected = self._in_a_row = self._calm = self._walls = 0
-        self._wall = _WALL
-        self._leap = 0.0
-        """What each calm round multiplies the rate by, while the limit is still to be found."""
-        self._proven = 0.0
-        """The best rate that was admitted amid scattered rejections."""
-        self._round = _Span(now, 1)
-        """Since the rate was last changed, or since the first rejection after that."""
-        self._stretch = _Span(now, 1)
-        """Since the last pause."""
-        self._fruitful = _Span(now, 1)
-        """Since the last pause after which anything was admitted."""
-        self._ended = _Span(now, 1)
-        """The stretch that the last pause ended."""
+        self._last_sent = 0
+        self._last_rejected = 0
+        self._rejection_streak = 0
+        self._success_streak = 0
+        """The rounds in a row that had no rejection although our rate was what held requests back."""
+        self._pause_streak = 0
+        self._burst_threshold = _BURST_THRESHOLD
+        self._growth_factor: float | None = None
+        """What a round without rejections multiplies the rate by. None once the rate is close to the limit."""
+        self._best_rate = 0.0
+        """The highest rate that was admitted while rejections were scattered."""
+        self._round = _Window(now, 1)
+        """Starts when the rate was last adjusted, or at the first rejection after that."""
+        self._since_pause = _Window(now, 1)
+        self._before_pause = _Window(now, 1)
+        """What `_since_pause` was when the last pause began."""
+        self._since_useful_pause = _Window(now, 1)
+        """Starts at the last pause after which any request was admitted."""
 
     def sent(self, now: float, held_back: bool) -> int:
-        """Count a request, and return its number. `held_back` says that our pace made it wait."""
-        span = self._round
-        if now - span.start >= 1 and span.admitted(self._count) + span.rejected >= (10 if span.rejected else 2):
-            if span.rejected:
-                self._slow_down(now, span.admitted(self._count), now - span.start)
-            else:
-                self._walls = 0
-                if held_back:
-                    # Creep at first, to stay near a limit that holds; then leap, for one that has lifted.
-                    self._calm += 1
-                    self.rate *= self._leap or 1 + min(0.5, 0.004 * 1.4 ** min(self._calm, 20))
-                self._round = _Span(now, self._count + 1)
-        self._count += 1
-        return self._count
+        """Count a request, and return its number. `held_back` says that our rate made it wait."""
+        seconds = now - self._round.start
+        admitted = self._round.admitted(self._last_sent)
+        if self._round.rejected:
+            if seconds >= 1 and admitted + self._round.rejected >= 10:
+                self._slow_down(now, admitted, seconds)
+        elif seconds >= 1 and admitted >= 2:
+            self._pause_streak = 0
+            if held_back:
+                self._speed_up()
+            self._round = _Window(now, self._last_sent + 1)
+        self._last_sent += 1
+        return self._last_sent
 
-    def rejected(self, now: float, number: int, sent: float, wait: float | None) -> None:
-        if number < self._stretch.first:
-            # Sent before the pause began, so it is no news, except that it was not admitted.
-            self._ended.rejected += 1
-            self._fruitful.rejected += 1
+    def rejected(self, now: float, number: int, sent_at: float, retry_after: float | None) -> None:
+        if number < self._since_pause.first:
+            # It was sent before the last pause, so it only corrects the count of what was admitted back then.
+            self._before_pause.rejected += 1
+            self._since_useful_pause.rejected += 1
             if now < self.paused_until:
-                self._rate_after_pause(now)
+                self._set_rate_after_pause(now)
             return
-        self._stretch.rejected += 1
-        self._in_a_row = self._in_a_row + 1 if abs(number - self._last_rejected) <= 1 else 1
+        self._since_pause.rejected += 1
+        follows_a_rejection = abs(number - self._last_rejected) <= 1
+        self._rejection_streak = self._rejection_streak + 1 if follows_a_rejection else 1
         self._last_rejected = number
-        if self._in_a_row >= self._wall or (self._wall == _WALL and not self._stretch.admitted(self._count)):
-            self._pause(now, wait)
+        if self._is_burst():
+            self._pause(now, retry_after)
         elif number >= self._round.first:
-            if not self._round.rejected:
-                # The allowance was empty at that moment, so what is admitted from there on measures the limit itself.
-                self._round = _Span(sent, number)
-            span = self._round
-            span.rejected += 1
-            if span.rejected >= max(12, span.admitted(number) / 2) and sent > span.start:
-                self._slow_down(now, max(1, span.admitted(number)), sent - span.start)
+            self._count_in_round(now, number, sent_at)
+
+    def _is_burst(self) -> bool:
+        if self._rejection_streak >= self._burst_threshold:
+            return True
+        return self._burst_threshold == _BURST_THRESHOLD and not self._since_pause.admitted(self._last_sent)
+
+    def _count_in_round(self, now: float, number: int, sent_at: float) -> None:
+        if not self._round.rejected:
+            # The quota was empty at that moment, so what is admitted from then on measures the limit itself.
+            self._round = _Window(sent_at, number)
+        self._round.rejected += 1
+        admitted = self._round.admitted(number)
+        if self._round.rejected >= max(12, admitted / 2) and sent_at > self._round.start:
+            self._slow_down(now, max(1, admitted), sent_at - self._round.start)
+
+    def _speed_up(self) -> None:
+        self._success_streak += 1
+        # Near the limit, grow slowly at first. Grow faster the longer that works, as the limit may have been raised.
+        gentle_factor = 1 + min(0.5, 0.004 * 1.4 ** min(self._success_streak, 20))
+        self.rate *= self._growth_factor or gentle_factor
 
     def _slow_down(self, now: float, admitted: int, seconds: float) -> None:
-        through, scattered = admitted / seconds, self._round.rejected <= 1.5 * admitted
-        if scattered and self.rate < 0.85 * self._proven:
-            # More than this has got through before, so these rejections are not about our pace.
-            self.rate, self._proven, self._wall = 2 * self._proven, 0, 3 * _WALL
+        admitted_rate = admitted / seconds
+        scattered = self._round.rejected <= 1.5 * admitted
+        if scattered and self.rate < 0.85 * self._best_rate:
+            # A higher rate was admitted before, so our rate is not the cause of these rejections.
+            self.rate = 2 * self._best_rate
+            self._best_rate = 0
+            self._burst_threshold = 3 * _BURST_THRESHOLD
         else:
-            self.rate = max(_SLOWEST, _MARGIN * min(self.rate, through))
-            self._proven = max(self._proven, through) if scattered else 0
-        self._calm, self._leap = 0, 1.25 * (not scattered and admitted < 10)
-        self._round = _Span(now, self._count + 1)
+            self.rate = max(_MIN_RATE, _SAFETY_MARGIN * min(self.rate, admitted_rate))
+            self._best_rate = max(self._best_rate, admitted_rate) if scattered else 0
+        self._success_streak = 0
+        well_measured = scattered or admitted >= 10
+        self._growth_factor = None if well_measured else _SEARCH_GROWTH_FACTOR
+        self._round = _Window(now, self._last_sent + 1)
 
-    def _pause(self, now: float, wait: float | None) -> None:
-        self._walls += 1
-        self.paused_until = now + max(0.01, min(0.5 * 2 ** min(self._walls, 8), 10) if wait is None else wait)
-        if self._ended.admitted(self._stretch.first - 1) > 0:
-            self._fruitful = _Span(self._ended.start, self._ended.first, self._ended.rejected)
-        self._fruitful.rejected += self._stretch.rejected
-        self._ended = self._stretch
-        self._stretch, self._round = (_Span(self.paused_until, self._count + 1) for _ in range(2))
-        self._in_a_row = self._calm = 0
-        self._rate_after_pause(now)
+    def _pause(self, now: float, retry_after: float | None) -> None:
+        self._pause_streak += 1
+        if retry_after is None:
+            retry_after = min(0.5 * 2 ** min(self._pause_streak, 8), 10)
+        self.paused_until = now + max(0.01, retry_after)
+        if self._before_pause.admitted(self._since_pause.first - 1) > 0:
+            self._since_useful_pause = replace(self._before_pause)
+        self._since_useful_pause.rejected += self._since_pause.rejected
+        self._before_pause = self._since_pause
+        self._since_pause = _Window(self.paused_until, self._last_sent + 1)
+        self._round = _Window(self.paused_until, self._last_sent + 1)
+        self._rejection_streak = 0
+        self._success_streak = 0
+        self._set_rate_after_pause(now)
 
-    def _rate_after_pause(self, now: float) -> None:
-        span = self._ended if self._ended.admitted(self._count) > 0 else self._fruitful
-        # A short pause after a long stretch leaves us close to the limit. After any other, it is still to be found.
-        close = span is self._ended and self.paused_until - now <= 1.01 < now - span.start
-        seconds = now - span.start if close else self.paused_until - span.start
-        self.rate = max(_SLOWEST, _MARGIN * max(1, span.admitted(self._count)) / seconds)
-        self._leap = 0 if close else 1.25
-        if span.admitted(self._count) <= 0:
-            # Nothing has ever got through, so nothing is known.
-            self.rate, self._leap = max(2, 1 / (self.paused_until - now)), 4
+    def _set_rate_after_pause(self, now: float) -> None:
+        window = self._before_pause
+        if window.admitted(self._last_sent) <= 0:
+            window = self._since_useful_pause
+        admitted = window.admitted(self._last_sent)
+        pause_left = self.paused_until - now
+        if admitted <= 0:
+            # No request has ever been admitted, so nothing is known about the limit.
+            self.rate = max(2, 1 / pause_left)
+            self._growth_factor = 4
+        elif window is self._before_pause and pause_left <= 1.01 < now - window.start:
+            # A short pause after a long time without one means that we were close to the limit.
+            self.rate = max(_MIN_RATE, _SAFETY_MARGIN * admitted / (now - window.start))
+            self._growth_factor = None
+        else:
+            self.rate = max(_MIN_RATE, _SAFETY_MARGIN * admitted / (self.paused_until - window.start))
+            self._growth_factor = _SEARCH_GROWTH_FACTOR

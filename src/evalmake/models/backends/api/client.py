@@ -35,8 +35,8 @@ _TOKENS_PER_SECOND = 50
 
 
 class Client:
-    def __init__(self, api: ApiSettings, seat: Seat, post: Post, pacer: RateLimiter, format: Format) -> None:
-        self._api, self._seat, self._post, self._pacer, self._format = api, seat, post, pacer, format
+    def __init__(self, api: ApiSettings, seat: Seat, post: Post, rate_limiter: RateLimiter, format: Format) -> None:
+        self._api, self._seat, self._post, self._rate_limiter, self._format = api, seat, post, rate_limiter, format
         self._changes: dict[str, str | None] = {}
         """Parameters that this server wants under another name, or not at all."""
         if format.length_field:
@@ -94,22 +94,22 @@ class Client:
         input_tokens = prompt_tokens(request)
         tokens = input_tokens + (length_limit(request) or self._output_tokens)
         # A batch has limits of its own, and pacing would cut it into many small ones.
-        number, sent = (0, 0.0) if self._api.batch else await self._pacer.wait(tokens)
+        number, sent = (0, 0.0) if self._api.batch else await self._rate_limiter.wait(tokens)
         response = None
         try:
             response = await self._post(path, {"model": self._api.model, **body}, request.repeat)
-            self._pacer.read_headers(response.headers, sent, tokens)
+            self._rate_limiter.read_headers(response.headers, sent, tokens)
             answer = check(response, answered_before=self._shortest_answered is not None)
         except RateLimitError as error:
             if not self._api.batch:
-                self._pacer.rejected(number, sent, error.wait)
+                self._rate_limiter.rejected(number, sent, error.wait)
             raise
         except Passing as error:
             if not self._api.batch and not isinstance(error, Unreachable):
                 self._charge_if_long(request, error, response, time.monotonic() - sent)
             raise
         finally:
-            self._pacer.ended(number)
+            self._rate_limiter.ended(number)
         try:
             usage = self._format.usage(answer)
         except (TypeError, ValueError, AttributeError):
@@ -118,7 +118,7 @@ class Client:
             self._shortest_tokens = input_tokens
             self._shortest_answered = request, path, body
         self._output_tokens = (7 * self._output_tokens + usage.output_tokens) // 8
-        self._pacer.charge(usage.input_tokens + usage.output_tokens - tokens)
+        self._rate_limiter.charge(usage.input_tokens + usage.output_tokens - tokens)
         if self._api.batch:
             return answer, replace(
                 usage, batch_input_tokens=usage.input_tokens, batch_output_tokens=usage.output_tokens

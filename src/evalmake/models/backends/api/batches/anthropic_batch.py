@@ -9,7 +9,14 @@ from typing import Any
 import anthropic
 import msgspec
 
-from evalmake.models.backends.api.batches.queue import Progress, Record, Resubmit, checked, poll_interval, read_rows
+from evalmake.models.backends.api.batches.queue import (
+    BatchRecord,
+    BatchStatus,
+    Resubmit,
+    checked,
+    poll_interval,
+    read_rows,
+)
 from evalmake.models.backends.api.formats import Json
 from evalmake.models.backends.api.prompt_cache import PromptCache
 from evalmake.models.backends.api.replicas import ReplicaPool, read_json
@@ -48,14 +55,14 @@ class AnthropicBatchApi:
             self._unsent[name].append({"custom_id": custom_id, "params": params})
         return name
 
-    async def create(self, record: Record) -> str:
+    async def create(self, record: BatchRecord) -> str:
         if record.file not in self._unsent:
             raise Resubmit  # The job that held the requests ended before it could send them.
         batch = await self._call(lambda: self._batches.create(requests=self._unsent[record.file]))
         del self._unsent[record.file]
         return str(batch["id"])
 
-    async def find(self, record: Record) -> str | None:
+    async def find(self, record: BatchRecord) -> str | None:
         """Another model's batch may be as large and as old as ours. Only its results tell, so they are waited for."""
         async for batch in self._created_since(float(record.file) - _CLOCK_SKEW_SECONDS):
             if sum(batch["request_counts"].values()) == len(record.ids):
@@ -66,16 +73,16 @@ class AnthropicBatchApi:
                     return str(batch["id"])
         return None
 
-    async def progress(self, batch: str) -> Progress:
+    async def progress(self, batch: str) -> BatchStatus:
         status = (await self._call(lambda: self._batches.retrieve(batch)))["processing_status"]
         if status != "ended":
-            return Progress(status)
+            return BatchStatus(status)
         # Not from the batch's `results_url`, which could lead our key to another host.
         path = f"/messages/batches/{batch}/results"
         rows = checked(await self._servers.request(lambda transport: transport.send(path), read_rows))["rows"]
         if all(row["result"]["type"] == "canceled" for row in rows):
-            return Progress(status, ended=True, failure="was cancelled")
-        return Progress(status, ended=True, lines={row["custom_id"]: _line(row["result"]) for row in rows})
+            return BatchStatus(status, ended=True, failure="was cancelled")
+        return BatchStatus(status, ended=True, lines={row["custom_id"]: _line(row["result"]) for row in rows})
 
     async def _created_since(self, earliest: float) -> AsyncIterator[Json]:
         """Newest first."""

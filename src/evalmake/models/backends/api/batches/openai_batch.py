@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import openai
 
-from evalmake.models.backends.api.batches.queue import Progress, Record, checked, read_rows
+from evalmake.models.backends.api.batches.queue import BatchRecord, BatchStatus, checked, read_rows
 from evalmake.models.backends.api.errors import Response
 from evalmake.models.backends.api.formats import Json
 from evalmake.models.backends.api.replicas import Read, ReplicaPool, read_json
@@ -33,7 +33,7 @@ class OpenAIBatchApi:
         response = await self._call(lambda: self._files.create(file=("batch.jsonl", content), purpose="batch"))
         return str(checked(response)["id"])
 
-    async def create(self, record: Record) -> str:
+    async def create(self, record: BatchRecord) -> str:
         endpoint: Any = f"/v1{record.path}"
         response = await self._call(
             lambda: self._batches.create(input_file_id=record.file, endpoint=endpoint, completion_window="24h")
@@ -43,7 +43,7 @@ class OpenAIBatchApi:
             raise RateLimitError(f"the file {record.file} has not been processed yet")
         return str(checked(response)["id"])
 
-    async def find(self, record: Record) -> str | None:
+    async def find(self, record: BatchRecord) -> str | None:
         page = await self._page(openai.omit)
         while True:
             for batch in page["data"]:
@@ -53,11 +53,11 @@ class OpenAIBatchApi:
                 return None
             page = await self._page(page["data"][-1]["id"])
 
-    async def progress(self, batch: str) -> Progress:
+    async def progress(self, batch: str) -> BatchStatus:
         found = checked(await self._call(lambda: self._batches.retrieve(batch)))
         status = found["status"]
         if status not in ("completed", "expired", "cancelled", "failed"):
-            return Progress(status)
+            return BatchStatus(status)
         lines = {}
         for file in filter(None, (found.get("error_file_id"), found.get("output_file_id"))):
             for row in await self._rows(file):
@@ -65,7 +65,7 @@ class OpenAIBatchApi:
                 response = row.get("response") or {"status_code": 500, "body": {"error": row.get("error")}}
                 lines[row["custom_id"]] = (response["status_code"], response["body"])
         failure = f"{status}: {found.get('errors')}" if status in ("failed", "cancelled") else ""
-        return Progress(status, ended=True, lines=lines, failure=failure)
+        return BatchStatus(status, ended=True, lines=lines, failure=failure)
 
     async def _page(self, after: str | openai.Omit) -> Json:
         return checked(await self._call(lambda: self._batches.list(limit=100, after=after)))

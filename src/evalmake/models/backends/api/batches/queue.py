@@ -29,7 +29,7 @@ _QUIET_SECONDS = 0.3
 """A batch is submitted once no request has come for this long."""
 
 
-class Record(Struct):
+class BatchRecord(Struct):
     """A batch that has been, or may have been, paid for."""
 
     path: str
@@ -44,7 +44,7 @@ class Record(Struct):
 
 
 @dataclass(frozen=True)
-class Progress:
+class BatchStatus:
     status: str
     """In the provider's own word."""
     ended: bool = False
@@ -64,13 +64,13 @@ class BatchApi(Protocol):
     async def upload(self, path: str, requests: dict[str, bytes]) -> str:
         """Make the requests, by id, ready for `create`. This costs nothing."""
 
-    async def create(self, record: Record) -> str:
+    async def create(self, record: BatchRecord) -> str:
         """Start the batch, which costs money, and return its id."""
 
-    async def find(self, record: Record) -> str | None:
+    async def find(self, record: BatchRecord) -> str | None:
         """The id of the batch, if an earlier `create` reached the provider."""
 
-    async def progress(self, batch: str) -> Progress: ...
+    async def progress(self, batch: str) -> BatchStatus: ...
 
 
 def checked(response: Response) -> Json:
@@ -100,7 +100,9 @@ class Batches:
         # With an Activity of its own, a batch that is paid for is still collected once the model has been stopped.
         self._retrying = RetryLoop(_CONCURRENT_CALLS, retries, Activity())
         # Oldest first: a request that one batch left unanswered is at home in the next.
-        self._records = {path: record for path in sorted(folder.glob("*.json")) if (record := read_json(path, Record))}
+        self._records = {
+            path: record for path in sorted(folder.glob("*.json")) if (record := read_json(path, BatchRecord))
+        }
         self._homes = {name: path for path, record in self._records.items() for name in record.ids}
         self._collecting: dict[Path, asyncio.Task[None]] = {}
         self._gathering: tuple[Path, dict[str, bytes]] | None = None
@@ -165,11 +167,11 @@ class Batches:
         if self._gathering and self._gathering[0] == home:
             self._gathering = None
         file = await self._retried(lambda: self._api.upload(path, requests))
-        self._records[home] = Record(path, file, set(requests))
+        self._records[home] = BatchRecord(path, file, set(requests))
         write_json(home, self._records[home])
         await self._collect(home, may_exist=False)
 
-    async def _create(self, record: Record, may_exist: bool) -> str:
+    async def _create(self, record: BatchRecord, may_exist: bool) -> str:
         """Creating is what costs. After a crash or a lost response it may have happened already, so look first."""
 
         async def create() -> str:

@@ -1,4 +1,4 @@
-"""The whole pacer against limits on requests in flight, on an event loop whose clock skips every wait."""
+"""The whole rate limiter against limits on requests in flight, on an event loop whose clock skips every wait."""
 
 import asyncio
 import random
@@ -22,23 +22,23 @@ class Clock(selectors.SelectSelector):
 
 def simulate(monkeypatch, admits, requests, workers=64, latency=1, spread=0.8):
     """`admits` takes the time and the requests being served. Gives their mean, the seconds and the rejections."""
-    clock, dice, todo = Clock(), random.Random(0), iter(range(requests))
-    loop, pacer = asyncio.SelectorEventLoop(clock), rate_limiter.RateLimiter(None, None, None, Activity())
+    clock, rng, todo = Clock(), random.Random(0), iter(range(requests))
+    loop, limiter = asyncio.SelectorEventLoop(clock), rate_limiter.RateLimiter(None, None, None, Activity())
     loop.time = lambda: clock.now
     monkeypatch.setattr(rate_limiter, "time", SimpleNamespace(monotonic=loop.time))
     seen = SimpleNamespace(serving=0, busy=0, rejected=0)
 
     async def answered():
-        number, sent = await pacer.wait(1)
+        number, sent = await limiter.wait(1)
         admitted = admits(clock.now, seen.serving)
-        seconds = latency * dice.lognormvariate(0, spread) if admitted else 0.01
+        seconds = latency * rng.lognormvariate(0, spread) if admitted else 0.01
         seen.serving += admitted
         await asyncio.sleep(seconds)
         seen.serving, seen.busy = seen.serving - admitted, seen.busy + seconds * admitted
         if not admitted:
             seen.rejected += 1
-            pacer.rejected(number, sent, 1)
-        pacer.ended(number)
+            limiter.rejected(number, sent, 1)
+        limiter.ended(number)
         return admitted
 
     async def work():
