@@ -1,4 +1,4 @@
-"""Published model outputs, replayed. docs/scorers.md explains each disagreement with a published verdict."""
+"""Published model outputs, replayed. docs/validation.md explains each disagreement with a published verdict."""
 
 import gzip
 import json
