@@ -16,16 +16,16 @@ class BadRow(NamedTuple):
 
 
 class BadRows(UserError):
-    """One line for each cause in each file."""
+    """An error whose message has one line for each cause in each file."""
 
     def __init__(self) -> None:
         super().__init__()
         self.found: list[tuple[str, int, str]] = []
         self.other: UserError | None = None
-        """An error that is no single row's, and that ended the reading."""
+        """An error about the whole file, which ended the reading."""
 
     def add(self, file: str, number: int, cause: str) -> None:
-        """Raises once the list is full, so that a mistake in every row of a large file is told quickly."""
+        """Raises once the list is full, so that a mistake in every row of a large file is reported quickly."""
         self.found.append((file, number, cause))
         if len(self.found) >= MAX_BAD_ROWS:
             raise self

@@ -45,7 +45,7 @@ def download(task: Task, name: str) -> Path:
                     "The download broke off, or the file has changed."
                 )
     except (OSError, HTTPException, ValueError) as error:
-        # Only the network's own errors are known not to quote the address, with any secret in it.
+        # Errors other than the network's may quote the address, which may hold a secret.
         cause = error if isinstance(error, OSError) else type(error).__name__
         raise UserError(f"{shown} could not be downloaded ({cause}). Try again, or give a copy as `path`.") from None
     return path
@@ -54,9 +54,9 @@ def download(task: Task, name: str) -> Path:
 def hub_file(task: Task, config: str | None, split: str) -> Path:
     """Where a split of the task's `hub` dataset is kept, or will be."""
     hub = task.hub or ""
-    contents = (
-        [sha256_of(path) for path in sorted(Path(hub).rglob("*")) if path.is_file()] if os.path.isabs(hub) else []
-    )
+    contents = []
+    if os.path.isabs(hub):  # A local folder, whose files may change.
+        contents = [sha256_of(path) for path in sorted(Path(hub).rglob("*")) if path.is_file()]
     return cache_folder() / "hub" / f"{digest(hub, config, split, task.revision, contents)}.arrow"
 
 
@@ -86,17 +86,18 @@ def fetch_hub(task: Task, config: str | None, split: str) -> Path:
     if not os.path.isabs(task.hub or ""):
         from huggingface_hub import dataset_info
 
-        with suppress(Exception):  # What cannot be shown to be open counts as gated.
+        with suppress(Exception):  # If the hub does not answer, the dataset counts as gated.
             if not dataset_info(task.hub or "", token=False, timeout=10).gated:
-                _open_to_all(task).touch()
+                _public_marker(task).touch()
     return path
 
 
-def _open_to_all(task: Task) -> Path:
+def _public_marker(task: Task) -> Path:
+    """This file exists if the hub has said that the dataset is not gated."""
     return cache_folder() / "hub" / f"{digest(task.hub)}.open"
 
 
 def is_private(task: Task) -> bool:
     if task.private is not None:
         return task.private
-    return bool(task.hub) and not os.path.isabs(task.hub or "") and not _open_to_all(task).exists()
+    return bool(task.hub) and not os.path.isabs(task.hub or "") and not _public_marker(task).exists()

@@ -1,4 +1,4 @@
-"""Seeded draws. Each thing's luck depends on that thing alone, so a change to one row leaves the others' as it was."""
+"""Seeded draws of rows. A row's rank is a hash of that row alone, so editing one row does not reshuffle the others."""
 
 import hashlib
 import heapq
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 _PLACE_BITS = 40
-_LUCK_BITS = 64
+_HASH_BITS = 64
 
 
 def stable_hash(*keys: object) -> int:
@@ -20,43 +20,47 @@ class Draw(NamedTuple):
     """The rows that `limit` keeps."""
 
     places: set[int]
+    """Their positions in the dataset, from 0."""
     subset_sizes: dict[str, int]
-    """The rows of each subset in the whole dataset, where the draw is a random sample that is to be weighted."""
+    """The size of each subset in the whole dataset. Empty unless the scores must be weighted by it."""
 
 
 def stratified_sample(rows: Iterable[tuple[str, object]], limit: int, seed: int, macro: bool = False) -> Draw:
     """Draw `limit` rows, each given as its subset and what identifies it.
 
-    They are the start of one order of all rows: one row of each subset, then the rest in proportion to its size.
-    The subsets' first rows come with a chance in proportion to size too, or for a `macro` average with equal chances.
-    stats/design.py relies on these chances.
+    All rows are put in one order and the first `limit` are kept, so a larger limit contains a smaller one. The order
+    starts with one row of each subset, and goes on in proportion to the subsets' sizes. If the limit is below the
+    number of subsets, a subset's chance is in proportion to its size, or equal for a `macro` average.
+    stats/design.py relies on these probabilities.
     """
+    # A sort key is the row's hash with its position in the low bits. One integer takes less memory than a pair.
     subsets: dict[str, list[int]] = defaultdict(list)
     for place, (subset, key) in enumerate(rows):
         subsets[subset].append(stable_hash(seed, "limit", subset, key) << _PLACE_BITS | place)
     if macro and limit < len(subsets):
-        drawn = [min(tickets) for tickets in heapq.nsmallest(limit, subsets.values(), key=_rank_whatever_the_size)]
+        drawn = [min(sort_keys) for sort_keys in heapq.nsmallest(limit, subsets.values(), key=_size_independent_rank)]
     else:
         order = (
-            ((rank + 0.5) / len(tickets) if rank else 0, ticket)
-            for tickets in subsets.values()
-            for rank, ticket in enumerate(sorted(tickets)[:limit])
+            ((rank + 0.5) / len(sort_keys) if rank else 0, sort_key)
+            for sort_keys in subsets.values()
+            for rank, sort_key in enumerate(sorted(sort_keys)[:limit])
         )
-        drawn = [ticket for _, ticket in heapq.nsmallest(limit, order)]
-    sizes = {subset: len(tickets) for subset, tickets in subsets.items()}
+        drawn = [sort_key for _, sort_key in heapq.nsmallest(limit, order)]
+    sizes = {subset: len(sort_keys) for subset, sort_keys in subsets.items()}
     weighted = len(sizes) > 1 and limit < sum(sizes.values())
-    return Draw({ticket % (1 << _PLACE_BITS) for ticket in drawn}, sizes if weighted else {})
+    return Draw({sort_key % (1 << _PLACE_BITS) for sort_key in drawn}, sizes if weighted else {})
 
 
-def _rank_whatever_the_size(tickets: list[int]) -> float:
+def _size_independent_rank(sort_keys: list[int]) -> float:
     """The lowest of n uniform numbers, transformed so that it has the same exponential distribution for every n."""
-    lowest = min(tickets) / (1 << _LUCK_BITS + _PLACE_BITS)
-    return -len(tickets) * math.log1p(-lowest)
+    lowest = min(sort_keys) / (1 << _HASH_BITS + _PLACE_BITS)
+    return -len(sort_keys) * math.log1p(-lowest)
 
 
 def first_of_each_subset(subsets: Iterable[str], limit: int) -> Draw:
     """`subsets` gives the subset of each row."""
-    seen, places = Counter[str](), set()
+    seen = Counter[str]()
+    places = set()
     for place, subset in enumerate(subsets):
         seen[subset] += 1
         if seen[subset] <= limit:

@@ -1,4 +1,4 @@
-"""What each of a task's keys gives for one row."""
+"""The value of each of a task's keys for one row: its id, target, choices, messages, tools and images."""
 
 import re
 from collections.abc import Iterable
@@ -43,20 +43,18 @@ def question_columns(task: Task) -> list[str]:
     return columns_read([task.prompt, task.ending], [task.choices, task.messages, task.images])
 
 
+def request_columns(task: Task) -> list[str]:
+    """The columns that reach the model."""
+    tools = task.tools if isinstance(task.tools, str) else None
+    return [*question_columns(task), *columns_read([task.system, task.intro], [task.turns, tools])]
+
+
 def all_columns(task: Task) -> frozenset[str]:
-    others = [task.id, task.system, task.intro, task.target, task.subset, task.cluster]
-    tools = task.tools if isinstance(task.tools, str) else None
-    return frozenset([*question_columns(task), *columns_read(others, [task.turns, tools])])
-
-
-def asks_about_row(task: Task) -> bool:
-    """False if no column reaches the model, so that every row would get the same request."""
-    tools = task.tools if isinstance(task.tools, str) else None
-    return bool(question_columns(task) or columns_read([task.system, task.intro], [task.turns, tools]))
+    return frozenset([*request_columns(task), *columns_read([task.id, task.target, task.subset, task.cluster], [])])
 
 
 def check_braces(task: Task, row: Row) -> None:
-    """`target: answer` is a valid template, of the word "answer", and is never what was meant."""
+    """Refuse a column's name with no braces, or single ones. `target: answer` would make every target "answer"."""
     unread = set(map(normalize_column, row)) - set(map(normalize_column, all_columns(task)))
     templates = [(key, getattr(task, key)) for key in ("prompt", "system", "target", "id", "subset", "cluster")]
     for key in ("choices", "turns"):
@@ -79,9 +77,10 @@ def row_id(task: Task, row: Row) -> str | int | None:
         return None
     if type(value) is int:
         return value
-    if not (spelt := text(value).strip()):
+    id_text = text(value).strip()
+    if not id_text:
         raise UserError("the id is empty.")
-    return spelt
+    return id_text
 
 
 def target(task: Task, row: Row) -> str | list[str]:
@@ -90,27 +89,30 @@ def target(task: Task, row: Row) -> str | list[str]:
     value = render_value(task.target, row)
     found: str | list[str]
     if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
-        # With tools, an empty list says that none should be called.
-        found = "[]" if task.tools and not value else [gold for item in value if (gold := _gold(item))]
+        found = list(filter(None, map(_target_text, value)))
+        if task.tools and not value:
+            found = "[]"  # No tool should be called.
     else:
-        found = _gold(value)
+        found = _target_text(value)
     if not found:
         raise UserError("the target is empty.")
     if task.method == "loglikelihood" and not task.choices and isinstance(value, str):
-        return value.lstrip(" ").rstrip()  # Its log-likelihood includes a line break that opens it.
+        return value.lstrip(" ").rstrip()  # A leading line break counts in the log-likelihood.
     return found
 
 
-def _gold(value: object) -> str:
+def _target_text(value: object) -> str:
     return json_text(value) if isinstance(value, dict | list | bool) else text(value).strip()
 
 
-def _held(key: str, row: Row) -> Any:
+def _value_of(key: str, row: Row) -> Any:
+    """The value of a key that is either a column's name or a template."""
     return nested(render_value(key, row) if "{{" in key else column(key, row))
 
 
-def _list(key: str, row: Row) -> list[Any]:
-    value = _held(key, row)
+def _list_of(key: str, row: Row) -> list[Any]:
+    """An object whose keys are A, B, C and so on counts as a list."""
+    value = _value_of(key, row)
     if isinstance(value, dict) and [str(label).upper() for label in value] == list(map(letter, range(len(value)))):
         return list(value.values())
     if not isinstance(value, list):
@@ -122,7 +124,7 @@ def _list(key: str, row: Row) -> list[Any]:
 
 def texts(key: str | list[str], row: Row) -> list[str]:
     """Choices or turns. Empty ones at the end are dropped, for a table whose rows have different numbers of them."""
-    items = _list(key, row) if isinstance(key, str) else [render(source, row) for source in key]
+    items = _list_of(key, row) if isinstance(key, str) else [render(source, row) for source in key]
     if any(isinstance(item, dict | list) for item in items):
         raise UserError(f"'{key}' must hold a list of texts, but holds {items!r:.80}.")
     found = list(map(text, items))
@@ -140,27 +142,38 @@ def choices(key: str | list[str], row: Row) -> list[str]:
 
 
 def history(key: str | list[dict[str, Any]], row: Row) -> list[Message]:
-    messages = to_json_types(_list(key, row) if isinstance(key, str) else key)
+    """The messages in a column, or the config's own list of messages, whose texts are templates."""
+    messages = to_json_types(_list_of(key, row) if isinstance(key, str) else key)
     for message in messages:
-        if not isinstance(message, dict) or message.get("role") not in _ROLES:
-            raise UserError(f"a message needs a `role` ({', '.join(_ROLES)}) and `content`, got {message!r:.80}.")
-        if message.get("content") is None and not message.get("tool_calls"):
-            raise UserError(f"a message has no `content`: {message!r:.80}.")
-        if isinstance(content := message.get("content"), dict | list):
-            if not all(isinstance(part, dict) and part.get("type", "image") != "image" for part in content):
-                raise UserError(f"expected text or OpenAI's parts, and images under `images`, got {content!r:.80}.")
-        elif content is not None:
+        _check_message(message)
+        content = message.get("content")
+        if content is not None and not isinstance(content, dict | list):
             message["content"] = render(text(content), row) if isinstance(key, list) else text(content)
-    # Parquet gives every message the keys that any has.
-    return [{k: v for k, v in message.items() if v is not None or k == "content"} for message in messages]
+    # Parquet gives each message a null for every key that another message has.
+    return [
+        {name: value for name, value in message.items() if value is not None or name == "content"}
+        for message in messages
+    ]
+
+
+def _check_message(message: Any) -> None:
+    if not isinstance(message, dict) or message.get("role") not in _ROLES:
+        raise UserError(f"a message needs a `role` ({', '.join(_ROLES)}) and `content`, got {message!r:.80}.")
+    content = message.get("content")
+    if content is None and not message.get("tool_calls"):
+        raise UserError(f"a message has no `content`: {message!r:.80}.")
+    if not isinstance(content, dict | list):
+        return
+    if not all(isinstance(part, dict) and part.get("type", "image") != "image" for part in content):
+        raise UserError(f"expected text or OpenAI's parts, and images under `images`, got {content!r:.80}.")
 
 
 def tools(key: str | list[dict[str, Any]], row: Row) -> list[dict[str, Any]]:
-    held = _held(key, row) if isinstance(key, str) else key
-    if held in (None, ""):
+    value = _value_of(key, row) if isinstance(key, str) else key
+    if value in (None, ""):
         return []
     found = []
-    for schema in to_json_types(held if isinstance(held, list) else [held]):
+    for schema in to_json_types(value if isinstance(value, list) else [value]):
         schema = nested(schema)
         function = schema.get("function", schema) if isinstance(schema, dict) else None
         if not isinstance(function, dict) or not isinstance(function.get("name"), str):
@@ -173,6 +186,6 @@ def images(key: str | list[str], row: Row, folder: Path | None) -> list[Part]:
     if isinstance(key, list):
         values = [render_value(source, row) for source in key]
     else:
-        held = _held(key, row)
-        values = held if isinstance(held, list) else [held]
+        found = _value_of(key, row)
+        values = found if isinstance(found, list) else [found]
     return [image_part(value, folder) for value in values if value]

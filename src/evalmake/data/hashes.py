@@ -16,12 +16,10 @@ _encode = msgspec.json.Encoder().encode
 
 def row_hasher(task: Task, scorer_reads_row: bool) -> Callable[[Row, Question], RowHashes]:
     """Values are hashed as text, so that they are the same in a file of another format."""
-    tools = task.tools if isinstance(task.tools, str) else None
-    asked = [*fields.question_columns(task), *fields.columns_read([task.system, task.intro], [task.turns, tools])]
-    folded = {name: normalize_column(name) for name in asked}
-    only_ids = set(map(normalize_column, fields.columns_read([task.id or "{{ id }}"], []))) - set(folded.values())
-    # The column `file` says where a row lies, which differs between copies of one dataset.
-    ignored = None if "file" in folded.values() else "file"
+    normalized = {name: normalize_column(name) for name in fields.request_columns(task)}
+    id_columns = set(map(normalize_column, fields.columns_read([task.id or "{{ id }}"], []))) - set(normalized.values())
+    # The column `file` names the row's file, which differs between copies of one dataset.
+    ignored = None if "file" in normalized.values() else "file"
 
     def hashes(row: Row, question: Question) -> RowHashes:
         values = {
@@ -29,11 +27,15 @@ def row_hasher(task: Task, scorer_reads_row: bool) -> Callable[[Row, Question], 
             for name, value in row.items()
             if name != ignored
         }
-        if scorer_reads_row or "row" in folded:
-            columns = {key: value for name, value in values.items() if (key := normalize_column(name)) not in only_ids}
+        if scorer_reads_row or "row" in normalized:
+            columns = {
+                key: value for name, value in values.items() if (key := normalize_column(name)) not in id_columns
+            }
         else:
-            columns = {key: values[str(spelt)] for name, key in folded.items() if (spelt := column_name(name, row))}
-        # The right choices by their text, since their letters change with the order.
+            columns = {
+                key: values[str(spelling)] for name, key in normalized.items() if (spelling := column_name(name, row))
+            }
+        # The right choices are hashed by their text, since their letters change with the order.
         target = sorted(question.choices[index] for index in question.right) if question.choices else question.target
         return RowHashes(zlib.crc32(_encode(values)), zlib.crc32(_encode(target)), columns)
 

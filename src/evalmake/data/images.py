@@ -27,23 +27,25 @@ def image_part(value: Any, folder: Path | None) -> Part:
             raise UserError("an image's data URL is not in base64.") from None
     if isinstance(value, bytes):
         sha256 = hashlib.sha256(value).hexdigest()
-        kind = _kind(value, "an image in a column")
-        if not (path := cache_folder() / "images" / f"{sha256}.{kind}").exists():
+        image_format = _image_format(value, "an image in a column")
+        path = cache_folder() / "images" / f"{sha256}.{image_format}"
+        if not path.exists():
             with atomic_write(path) as file:
                 file.write(value)
     elif isinstance(value, str) and folder and "://" not in value:
+        path = folder / value.strip()
         try:
-            with (path := folder / value.strip()).open("rb") as file:
-                kind = _kind(file.read(12), str(path))
+            with path.open("rb") as file:
+                image_format = _image_format(file.read(12), str(path))
             sha256 = sha256_of(path)
         except (OSError, ValueError) as error:
             raise UserError(f"the image {folder / value!s:.300} cannot be read ({type(error).__name__}).") from None
     else:
         raise UserError(f"expected an image's bytes, its data URL or, in local data, its path, got {value!r:.80}.")
-    return {"type": "image", "sha256": sha256, "path": str(path), "media_type": f"image/{kind}"}
+    return {"type": "image", "sha256": sha256, "path": str(path), "media_type": f"image/{image_format}"}
 
 
-def _kind(start: bytes, name: str) -> str:
+def _image_format(start: bytes, name: str) -> str:
     if not (found := _SIGNATURE.match(start)):
         raise UserError(f"{name} is not a PNG, JPEG, GIF or WebP image.")
     return str(found.lastgroup)
@@ -56,13 +58,15 @@ def images_version(key: str, samples: Iterable[Sample]) -> str:
         stats = [path.stat() for path in map(Path, paths) if path.exists()]
         return digest([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
 
-    note = cache_folder() / "images" / f"{digest(key, cache_folder())}.json"
-    known = read_json(note, tuple[list[str], str, str])
-    if known and state(known[0]) == known[1]:
-        return known[2]
+    cache_file = cache_folder() / "images" / f"{digest(key, cache_folder())}.json"
+    known = read_json(cache_file, tuple[list[str], str, str])
+    if known:
+        paths, known_state, version = known
+        if state(paths) == known_state:
+            return version
     contents = (message.get("content") for sample in samples for message in sample.messages)
     parts = (part for content in contents if isinstance(content, list) for part in content)
     hashes = {part["path"]: part["sha256"] for part in parts if part["type"] == "image"}
     version = digest(hashes)
-    write_json(note, (list(hashes), state(list(hashes)), version))
+    write_json(cache_file, (list(hashes), state(list(hashes)), version))
     return version

@@ -21,26 +21,30 @@ from evalmake.records import Message, letter
 
 
 class Question(Struct, dict=True):
+    """A row with the task's templates filled in, before shots and the system prompt are added."""
+
     text: str
     target: str | list[str]
     choices: list[str] = []
     right: list[int] = []
+    """The indexes of the right choices."""
     ending: str = ""
     images: list[Part] = []
     history: list[Message] = []
 
     def same_as(self, other: "Question") -> bool:
         """True if one, shown as a shot, would reveal the other's answer. Wrong choices, spacing and case may differ."""
-        if self._asked != other._asked:
+        if self._normalized != other._normalized:
             return False
-        answers = {self.choices[i] for i in self.right} & {other.choices[i] for i in other.right}
-        return bool(answers) or sorted(self.choices) == sorted(other.choices)
+        shared_answers = {self.choices[i] for i in self.right} & {other.choices[i] for i in other.right}
+        return bool(shared_answers) or sorted(self.choices) == sorted(other.choices)
 
     @cached_property
-    def _asked(self) -> object:
+    def _normalized(self) -> object:
         return self.text.casefold().split(), self.ending, [image["sha256"] for image in self.images], self.history
 
     def in_order(self, order: list[int]) -> "Question":
+        """The question with its choices in this order, and with their letters as its target."""
         right = sorted(map(order.index, self.right))
         letters = list(map(letter, right))
         target = letters if len(letters) > 1 else "".join(letters)
@@ -48,6 +52,8 @@ class Question(Struct, dict=True):
 
 
 class Shot(Struct):
+    """A solved example, for few-shot prompting."""
+
     question: Question
     answer: str
 
@@ -58,36 +64,39 @@ def read_question(task: Task, row: Row, folder: Path | None) -> Question:
     if task.messages:
         question.history = fields.history(task.messages, row)
         if not task.prompt:
-            question.text = _last_said(task, question.history)
+            question.text = _pop_last_user_message(task, question.history)
     if task.images:
         question.images = fields.images(task.images, row, folder)
     if task.ending:
         question.ending = render(task.ending, row)
-    alone = not (question.images or question.ending or question.history)
-    if task.prompt and alone and question.text.strip() in ("", _unfilled(task.prompt)):
+    is_text_only = not (question.images or question.ending or question.history)
+    if task.prompt and is_text_only and question.text.strip() in ("", _prompt_of_empty_row(task.prompt)):
         raise UserError("the prompt's columns are empty.")
     if task.choices:
         question.choices = fields.choices(task.choices, row)
         if task.target_is:
-            question.right = right_choices(task.target_is, listed(question.target), question.choices)
-        order = list(range(len(question.choices)))
-        if task.choice_order == "shuffle":
-            key = stable_hash(
-                task.seed, question.text, question.choices, [image["sha256"] for image in question.images]
-            )
-            order.sort(key=lambda index: stable_hash(key, index))
-        return question.in_order(order)
+            question.right = right_choices(task.target_is, as_list(question.target), question.choices)
+        return question.in_order(_choice_order(task, question))
     if task.method == "loglikelihood" and isinstance(question.target, list):
-        raise UserError("without `choices` the target itself is weighed, so it cannot be a list.")
+        raise UserError("without `choices`, the log-likelihood is that of the target, so it cannot be a list.")
     return question
 
 
-def listed(target: str | list[str]) -> list[str]:
+def _choice_order(task: Task, question: Question) -> list[int]:
+    order = list(range(len(question.choices)))
+    if task.choice_order == "shuffle":
+        image_hashes = [image["sha256"] for image in question.images]
+        key = stable_hash(task.seed, question.text, question.choices, image_hashes)
+        order.sort(key=lambda index: stable_hash(key, index))
+    return order
+
+
+def as_list(target: str | list[str]) -> list[str]:
     return [target] if isinstance(target, str) else target
 
 
 @cache
-def _unfilled(prompt: str) -> str:
+def _prompt_of_empty_row(prompt: str) -> str:
     """What the prompt is for a row whose cells are all empty."""
     with suppress(UserError):
         if names := template(prompt).names:
@@ -95,8 +104,8 @@ def _unfilled(prompt: str) -> str:
     return ""
 
 
-def _last_said(task: Task, history: list[Message]) -> str:
-    """Take the user's last words out of a conversation, so that they can be treated as a prompt is."""
+def _pop_last_user_message(task: Task, history: list[Message]) -> str:
+    """Remove the user's last message from a conversation and return its text, which then serves as the prompt."""
     if not history or history[-1]["role"] not in ("user", "tool"):
         raise UserError('the messages must end with the user\'s. To drop a last reply, write "{{ messages[:-1] }}".')
     last = history[-1]
@@ -110,42 +119,41 @@ def _last_said(task: Task, history: list[Message]) -> str:
 
 
 def rotations(task: Task, question: Question) -> Iterator[Question]:
+    """The question itself and, with `choice_order: rotate`, each other rotation of its choices."""
     yield question
     if task.choice_order == "rotate":
         order = list(range(len(question.choices)))
         yield from (question.in_order(order[turn:] + order[:turn]) for turn in order[1:])
 
 
-def weighs_letters(task: Task) -> bool:
-    return task.method == "loglikelihood" and task.weigh == "letter"
-
-
 def _wording(task: Task, question: Question) -> str:
+    """The question as the model sees it, with its choices listed unless their own text is scored."""
     if not question.choices or (task.method == "loglikelihood" and task.weigh == "text"):
         return question.text
     options = "".join(f"\n{letter(index)}. {choice}" for index, choice in enumerate(question.choices))
-    if weighs_letters(task):
+    if task.weighs_letters():
         options += "\nAnswer:"
     return question.text + options
 
 
 def shown_answer(task: Task, question: Question, row: Row) -> str:
-    """What follows a shot's question: what the model is meant to go on to say."""
+    """The answer that a shot shows, in the form in which the model should give its own."""
     if task.examples.answer:
         if not (answer := render(task.examples.answer, row).strip()):
             raise UserError("the shot's answer is empty.")
         return answer
-    first = listed(question.target)[0]
-    if not question.choices or weighs_letters(task):
+    first = as_list(question.target)[0]
+    if not question.choices or task.weighs_letters():
         return first
     if task.method == "loglikelihood":
         return f"{question.choices[question.right[0]]} {question.ending}".strip()
     if task.asks_for_all_right_choices():
-        return f"Answer: {', '.join(listed(question.target))}"
+        return f"Answer: {', '.join(as_list(question.target))}"
     return f"Answer: {first}"
 
 
 def conversation(task: Task, row: Row, question: Question, shots: list[Shot]) -> list[Message]:
+    """A sample's messages: the system prompt, earlier messages, and then the intro, the shots and the question."""
     messages = []
     if task.system and (system := render(task.system, row)):
         messages.append({"role": "system", "content": system})
@@ -154,7 +162,7 @@ def conversation(task: Task, row: Row, question: Question, shots: list[Shot]) ->
     for shot in shots:
         wording = _wording(task, shot.question)
         if task.examples.format == "chat":
-            messages.append(_user([*pending, *shot.question.images, wording]))
+            messages.append(_user_message([*pending, *shot.question.images, wording]))
             messages.append({"role": "assistant", "content": shot.answer})
             pending = []
         else:
@@ -162,21 +170,23 @@ def conversation(task: Task, row: Row, question: Question, shots: list[Shot]) ->
             pending += [*shot.question.images, wording + gap + shot.answer]
     if task.prompt or question.text:
         wording = _wording(task, question)
-        simple = not pending and not question.images
-        messages.append(
-            {"role": "user", "content": wording} if simple else _user([*pending, *question.images, wording])
-        )
+        if pending or question.images:
+            messages.append(_user_message([*pending, *question.images, wording]))
+        else:
+            messages.append({"role": "user", "content": wording})
     return messages
 
 
-def next_question(task: Task, shots: list[Shot]) -> list[str]:
+def default_stop(task: Task, shots: list[Shot]) -> list[str]:
     """Stop strings for a base model: the words that open a question, or else the blank line after each shot."""
     if task.method != "generate":
         return []
-    regular = shots and task.examples.format == "text" and not any("\n\n" in shot.answer for shot in shots)
     if openings := _openings(task.prompt or ""):
         return openings
-    return ["\n\n"] if regular else []
+    has_text_shots = bool(shots) and task.examples.format == "text"
+    if has_text_shots and not any("\n\n" in shot.answer for shot in shots):
+        return ["\n\n"]
+    return []
 
 
 @cache
@@ -191,8 +201,8 @@ def _openings(prompt: str) -> list[str]:
     return [f"\n\n{opening}" for opening in openings if opening.endswith((":", "：")) or len(opening.split()) > 2]
 
 
-def _user(pieces: list[str | Part]) -> Message:
-    """Texts that follow each other are joined by a blank line."""
+def _user_message(pieces: list[str | Part]) -> Message:
+    """A user message of texts and images. Texts that follow each other are joined by a blank line."""
     parts: list[Part] = []
     for piece in filter(None, pieces):
         if not isinstance(piece, str):
@@ -201,4 +211,5 @@ def _user(pieces: list[str | Part]) -> Message:
             parts[-1]["text"] += f"\n\n{piece}"
         else:
             parts.append({"type": "text", "text": piece})
-    return {"role": "user", "content": parts[0]["text"] if [part["type"] for part in parts] == ["text"] else parts}
+    is_one_text = len(parts) == 1 and parts[0]["type"] == "text"
+    return {"role": "user", "content": parts[0]["text"] if is_one_text else parts}

@@ -14,7 +14,7 @@ BATCH_ROWS = 128
 _BATCH_SECONDS = 0.1
 _KNOWN_PACKAGES = {*sys.stdlib_module_names, "evalmake", "pandas"}
 
-_reading: dict[Path, Iterator[Row]] = {}
+_open_readers: dict[Path, Iterator[Row]] = {}
 
 
 class ObjectCopy:
@@ -35,14 +35,15 @@ def change_row(reference: str, row: Row) -> list[Row]:
 
 def read_more(reference: str, path: Path) -> list[Row]:
     """The file's next rows, or none at its end."""
-    rows = _reading.setdefault(path, rows_from(reference, path))
-    batch, deadline = [], time.monotonic() + _BATCH_SECONDS
+    rows = _open_readers.setdefault(path, rows_from(reference, path))
+    batch = []
+    deadline = time.monotonic() + _BATCH_SECONDS
     for row in rows:
         batch.append(row)
         if len(batch) == BATCH_ROWS or time.monotonic() > deadline:
             break
     if not batch:
-        del _reading[path]
+        del _open_readers[path]
     return batch
 
 
@@ -57,6 +58,7 @@ def rows_from(reference: str, argument: Path | Row) -> Iterator[Row]:
 
 
 def _portable(value: Any) -> Any:
+    """The value in types that the parent process can unpickle without importing the user's file."""
     if isinstance(value, dict):
         return {_portable(key): _portable(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -24,7 +24,7 @@ from evalmake.workers.audit import MISSING
 class File(NamedTuple):
     path: Path
     name: str
-    """What tells it from the dataset's other files. Empty if it is the only one that there can be."""
+    """Its name among the files of a glob or the configs of a hub dataset. Empty for a single file."""
     label: str
     """What to call it in a message."""
 
@@ -37,20 +37,24 @@ def files(task: Task) -> list[File]:
             for name, config in _configs(task).items()
         ]
     if task.other_files:
-        _matching(task, task.other_files)
+        _matching(task, task.other_files)  # Downloads them, or reports that they are missing.
     if isinstance(task.sha256, str):
-        return [File(downloads.download(task, *downloads.pins(task)), "", task.origin())]
+        [name] = downloads.pins(task)
+        return [File(downloads.download(task, name), "", task.origin())]
+    if task.path and is_glob(task.path):
+        root = _folder_before_pattern(task.path)
+        return _glob_files(root, os.path.relpath(task.path, root))
     if task.path and not os.path.isdir(task.path):
-        root = Path(*takewhile(lambda part: not is_glob(str(part)), _steps(task.path))) if is_glob(task.path) else None
-        return _found(root, os.path.relpath(task.path, root)) if root else [File(Path(task.path), "", task.path)]
+        return [File(Path(task.path), "", task.path)]
     if not task.files:
         raise UserError(f"{task.origin()} is a folder. Say which of its files to read, as in `files: '*.jsonl'`.")
     return _matching(task, task.files)
 
 
-def _steps(path: str) -> list[Path]:
-    """A path's folders from the top down, each in full, so that brackets in a real folder's name are no pattern."""
-    return list(reversed(Path(path).parents))
+def _folder_before_pattern(path: str) -> Path:
+    """Each folder is tested by its full path, so that brackets in a real folder's name are not taken for a pattern."""
+    from_the_top = reversed(Path(path).parents)
+    return Path(*takewhile(lambda folder: not is_glob(str(folder)), from_the_top))
 
 
 def _configs(task: Task) -> dict[str, str | None]:
@@ -58,18 +62,18 @@ def _configs(task: Task) -> dict[str, str | None]:
 
 
 def _matching(task: Task, pattern: str) -> list[File]:
-    """Files in the dataset's folder, which for a single file is the one that it lies in."""
+    """The files that match a pattern in the dataset's folder. For a single file, that is the folder that holds it."""
     if task.path:
-        return _found(Path(task.path if os.path.isdir(task.path) else os.path.dirname(task.path)), pattern)
+        return _glob_files(Path(task.path if os.path.isdir(task.path) else os.path.dirname(task.path)), pattern)
     names = [name for name in downloads.pins(task) if fnmatchcase(name, pattern.replace("**/", "*"))]
     if not names:
         raise UserError(f"no file at {task.origin()} matches '{pattern}'. {suggest(pattern, downloads.pins(task))}")
     for name in names:
         downloads.download(task, name)
-    return _found(downloads.download_folder(task), pattern)
+    return _glob_files(downloads.download_folder(task), pattern)
 
 
-def _found(folder: Path, pattern: str) -> list[File]:
+def _glob_files(folder: Path, pattern: str) -> list[File]:
     # Excel keeps a ~$ file beside a workbook that is open.
     names = [PurePath(name) for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True))]
     names = [name for name in names if (folder / name).is_file() and not name.name.startswith("~$")]
@@ -96,26 +100,30 @@ def with_shot_files(task: Task) -> list[File]:
 
 
 def versions(task: Task) -> list[Any]:
-    """What changes when any of the task's files does. Only a hub dataset that is not in the cache needs the network."""
+    """The hashes of the task's files. Only a hub dataset that is not in the cache needs the network."""
     shots = task.examples
     local = shot_files(task) if shots.count and (shots.path or task.path) else []
     remote: list[Any] = [task.sha256]
     if task.path:
         local += files(task) + (_matching(task, task.other_files) if task.other_files else [])
     if task.hub:
-        splits = [task.split, *([shots.split] if shots.count and shots.split and not shots.path else [])]
+        splits = [task.split]
+        if shots.count and shots.split and not shots.path:
+            splits.append(shots.split)
         copies = [downloads.hub_file(task, config, split) for config in _configs(task).values() for split in splits]
         if not all(path.exists() for path in copies):
-            with_shot_files(task)
+            with_shot_files(task)  # Downloads them.
         remote = list(map(sha256_of, copies))
     return [remote, [(file.name, sha256_of(file.path)) for file in local]]
 
 
-def rows_of(task: Task, file: File, wanted: frozenset[str], functions: RowFunctions, whole: bool = False) -> Numbered:
-    """`whole` says that columns other than the wanted ones may be used too, as by a scorer."""
-    checked = None if whole or task.row or "row" in wanted else wanted | {"id"}
+def rows_of(
+    task: Task, file: File, wanted: frozenset[str], functions: RowFunctions, uses_all_columns: bool = False
+) -> Numbered:
+    """`uses_all_columns` says that columns other than the wanted ones may be used too, as by a scorer."""
+    checked = None if uses_all_columns or task.row or "row" in wanted else wanted | {"id"}
     options = TableOptions(
-        # After a row function, the templates' names say nothing of the file's.
+        # A row function may rename columns, so the templates' names cannot help to find the header.
         wanted=frozenset() if task.row else wanted,
         columns=task.columns,
         table=task.table,
@@ -125,25 +133,25 @@ def rows_of(task: Task, file: File, wanted: frozenset[str], functions: RowFuncti
         as_published=bool(task.as_published or task.task or task.url or task.hub),
         holds_questions=True,
     )
-    rows = (
-        enumerate(functions.read(task.read, file.path, file.label), 1)
-        if task.read
-        else numbered_rows(file.path, options)
-    )
+    rows: Numbered
+    if task.read:
+        rows = enumerate(functions.read(task.read, file.path, file.label), 1)
+    else:
+        rows = numbered_rows(file.path, options)
     if file.name:
         rows = ((number, {"file": file.name} | row) for number, row in rows)
     return functions.change(task.row, rows, file.label) if task.row else rows
 
 
 def hashes_of_files_read(task: Task, key: str) -> list[str]:
-    """Of the files that `read` and `row` open or import. Only running them shows which, so the list is cached.
+    """The hashes of the files that `read` and `row` open or import. Only running them shows which, so this is cached.
 
     `key` is a digest of the data and the functions.
     """
     if all(is_built_in(function) for function in (task.read, task.row) if function):
         return []
-    note = cache_folder() / "files_read" / f"{digest(key, task.asked(), Path.cwd())}.json"
-    hashes = read_json(note, dict[str, str])
+    cache_file = cache_folder() / "files_read" / f"{digest(key, task.asked(), Path.cwd())}.json"
+    hashes = read_json(cache_file, dict[str, str])
     if hashes is None or not usercode.unchanged(hashes):
         try:
             with RowFunctions(task.function_timeout) as functions:
@@ -153,5 +161,5 @@ def hashes_of_files_read(task: Task, key: str) -> list[str]:
                 hashes = functions.files_read()
         except UserError:
             return []  # Making the samples meets the same error, and reports it with the dataset's name.
-        write_json(note, hashes)
+        write_json(cache_file, hashes)
     return [hashes[path] for path in sorted(hashes) if hashes[path] != MISSING]

@@ -1,4 +1,4 @@
-"""Jinja over a row, in its sandbox."""
+"""Templates over a row, rendered in Jinja's sandbox."""
 
 import re
 from collections.abc import Iterator, KeysView, ValuesView
@@ -16,28 +16,28 @@ from evalmake.errors import UserError, describe
 
 
 class _Missing(str):
-    """A null or NaN. Jinja's filters and `~` would spell None as "None"."""
+    """Stands for a null or NaN as empty text. Jinja's filters and `~` would write None as "None"."""
 
 
-def _present(value: Any) -> Any:
+def _wrap_missing(value: Any) -> Any:
     return _Missing() if value is None or (isinstance(value, float) and value != value) else value
 
 
-def _absent(value: Any) -> Any:
+def _unwrap_missing(value: Any) -> Any:
     return None if isinstance(value, _Missing) else value
 
 
-def _finished(value: Any) -> Any:
-    """Python would print these as an address in memory."""
+def _finalize(value: Any) -> Any:
+    """Prepare an expression's value for output. A function or an iterator would print as a memory address."""
     if isinstance(value, jinja2.Undefined):
         str(value)  # Raises, and says what is undefined.
     if callable(value):
         raise UserError(f"'{getattr(value, '__name__', value)}' is a function here, and needs () to be called.")
-    return list(value) if isinstance(value, Iterator | KeysView | ValuesView) else _absent(value)
+    return list(value) if isinstance(value, Iterator | KeysView | ValuesView) else _unwrap_missing(value)
 
 
 def _strict(lenient: Any) -> Any:
-    """Jinja's `int` and `float` give 0 for what is no number."""
+    """Make Jinja's `int` or `float` filter fail on text that is not a number. By default it gives 0."""
 
     def convert(value: Any, *default: Any, **options: Any) -> Any:
         if not default:
@@ -51,16 +51,16 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         """`order.items` means the data's key, where there is one, and not the dict's method."""
         own = isinstance(obj, dict) and attribute in obj
-        return _present(obj[attribute] if own else super().getattr(obj, attribute))
+        return _wrap_missing(obj[attribute] if own else super().getattr(obj, attribute))
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        return _present(super().getitem(obj, argument))
+        return _wrap_missing(super().getitem(obj, argument))
 
 
-_JINJA = _Sandbox(undefined=jinja2.StrictUndefined, finalize=lambda value: text(_finished(value)))
-_JINJA.filters["tojson"] = lambda value, indent=None: json_text(_finished(value), indent)  # Jinja's escapes for HTML.
+_JINJA = _Sandbox(undefined=jinja2.StrictUndefined, finalize=lambda value: text(_finalize(value)))
+_JINJA.filters["tojson"] = lambda value, indent=None: json_text(_finalize(value), indent)  # Jinja's escapes for HTML.
 _JINJA.filters |= {"fromjson": nested, "int": _strict(filters.do_int), "float": _strict(filters.do_float)}
-_JINJA.tests["none"] = lambda value: _absent(value) is None
+_JINJA.tests["none"] = lambda value: _unwrap_missing(value) is None
 _JINJA.globals = {"range": _JINJA.globals["range"], "namespace": _JINJA.globals["namespace"], "zip": zip}
 
 
@@ -68,33 +68,25 @@ class Template:
     """Text with nothing but `{{ column }}` in it is filled in directly, which is ten times as fast as Jinja."""
 
     def __init__(self, source: str) -> None:
-        try:
-            self._tree = _JINJA.parse(source)
-            free = meta.find_undeclared_variables(self._tree)
-        except jinja2.TemplateSyntaxError as error:
-            names = re.findall(r"{{\s*(\w[^{}|\[\n]{0,80}?)\s*}}", source)
-            hint = next((f" Write {reference(name)} for that column." for name in names if not _parses(name)), "")
-            raise UserError(f"the template {source!r:.80} has a mistake: {error.message}.{hint}") from None
         self._source = source
-        used = [name.name for name in self._tree.find_all(nodes.Name)]
-        keys = [
-            item.arg.value
-            for item in self._tree.find_all(nodes.Getitem)
-            if item.node == nodes.Name("row", "load") and isinstance(item.arg, nodes.Const)
-            if isinstance(item.arg.value, str)
-        ]
-        # In `row["Cost (€)"]`, `row` is no column, even if the file has one of that name.
-        self._variables = set(used) - ({"row"} if keys else set())
-        self.names = sorted(free.union(keys) - ({"row"} if len(keys) == used.count("row") else set()))
-        body = self._tree.body
-        parts = body[0].nodes if len(body) == 1 and isinstance(body[0], nodes.Output) else []
-        self._expression = parts[0] if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData) else None
-        pieces = [
-            (part.data, "") if isinstance(part, nodes.TemplateData) else ("", part.name)
-            for part in parts
-            if isinstance(part, nodes.TemplateData) or (isinstance(part, nodes.Name) and part.name != "row")
-        ]
-        self._pieces = pieces if len(pieces) == len(parts) else []
+        tree, free_variables = _parse(source)
+        variables = [name.name for name in tree.find_all(nodes.Name)]
+        row_keys = _row_keys(tree)
+
+        self._variables = set(variables)
+        names = free_variables.union(row_keys)
+        # In `row["Cost (€)"]`, `row` is the whole row, even if the file has a column of that name.
+        if row_keys:
+            self._variables.discard("row")
+        if len(row_keys) == variables.count("row"):
+            names.discard("row")
+        self.names = sorted(names)
+        """The columns that the template reads. `row` among them means that it may read any."""
+
+        parts = _output_parts(tree)
+        is_one_expression = len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData)
+        self._expression = parts[0] if is_one_expression else None
+        self._pieces = _simple_pieces(parts)
 
     def text(self, row: Row) -> str:
         if not self._pieces:
@@ -120,20 +112,62 @@ class Template:
         return TemplateExpression(_JINJA.from_string(nodes.Template([assignment], lineno=1)), undefined_to_none=False)
 
     def _evaluate(self, variables: Row) -> Any:
-        value = _finished(self._compiled_expression(variables))
-        return list(map(_finished, value)) if isinstance(value, list | tuple) else value
+        value = _finalize(self._compiled_expression(variables))
+        return list(map(_finalize, value)) if isinstance(value, list | tuple) else value
 
     def _run(self, function: Any, row: Row) -> Any:
         variables = {"row": row}
         for name in self._variables:
-            if (spelt := column_name(name, row)) is not None:
-                variables[name] = _present(row[spelt])
+            if (spelling := column_name(name, row)) is not None:
+                variables[name] = _wrap_missing(row[spelling])
         try:
             return function(variables)
         except Exception as error:
             if missing := re.fullmatch(r"'(\w+)' is undefined", str(error)):
-                column(missing[1], row)
+                column(missing[1], row)  # If the row has no such column, this raises a better message.
             raise UserError(f"the template {self._source!r:.80} failed: {describe(error)}") from None
+
+
+def _parse(source: str) -> tuple[nodes.Template, set[str]]:
+    """The template's syntax tree, and the variables that it reads but does not set."""
+    try:
+        tree = _JINJA.parse(source)
+        return tree, meta.find_undeclared_variables(tree)
+    except jinja2.TemplateSyntaxError as error:
+        # The usual cause is a column's name with a space or a sign in it, as in {{ Correct Answer }}.
+        names = re.findall(r"{{\s*(\w[^{}|\[\n]{0,80}?)\s*}}", source)
+        hint = next((f" Write {reference(name)} for that column." for name in names if not _parses(name)), "")
+        raise UserError(f"the template {source!r:.80} has a mistake: {error.message}.{hint}") from None
+
+
+def _row_keys(tree: nodes.Template) -> list[str]:
+    """The columns that are read as `row["name"]`."""
+    return [
+        item.arg.value
+        for item in tree.find_all(nodes.Getitem)
+        if item.node == nodes.Name("row", "load") and isinstance(item.arg, nodes.Const)
+        if isinstance(item.arg.value, str)
+    ]
+
+
+def _output_parts(tree: nodes.Template) -> list[nodes.Expr]:
+    """The texts and expressions of a template that has no `{% statement %}`. For any other, none."""
+    if len(tree.body) == 1 and isinstance(tree.body[0], nodes.Output):
+        return tree.body[0].nodes
+    return []
+
+
+def _simple_pieces(parts: list[nodes.Expr]) -> list[tuple[str, str]]:
+    """Each part as (text, "") or ("", column). Empty if any part needs Jinja."""
+    pieces = []
+    for part in parts:
+        if isinstance(part, nodes.TemplateData):
+            pieces.append((part.data, ""))
+        elif isinstance(part, nodes.Name) and part.name != "row":
+            pieces.append(("", part.name))
+        else:
+            return []
+    return pieces
 
 
 def _parses(expression: str) -> bool:

@@ -13,7 +13,7 @@ from evalmake.errors import UserError, suggest
 Row = dict[str, Any]
 
 MAX_ROW = 64 << 20
-"""Characters in a row of a text file."""
+"""The most characters in a row of a text file."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -38,7 +38,7 @@ JSON = json.JSONDecoder(
 
 
 def normalize_column(name: object) -> str:
-    """A column's name without the differences that people do not mean: `Correct Answer` is `correct_answer`."""
+    """Names match whatever their case and separators: `Correct Answer` is `correct_answer`."""
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
@@ -58,23 +58,30 @@ def column_name(name: str, row: Row) -> str | None:
 
 
 def column(name: str, row: Row) -> Any:
-    if (spelt := column_name(name, row)) is None:
-        hint = suggest(name, map(str, row))
-        if odd := [
-            other for other in row if str(other) in hint and other and not normalize_column(other).isidentifier()
-        ]:
-            hint += f" In a template, write {reference(max(map(str, odd), key=len))}."
-        raise UserError(f"there is no column '{name}'. {hint}")
-    return row[spelt]
+    spelling = column_name(name, row)
+    if spelling is None:
+        raise no_such_column(name, row)
+    return row[spelling]
+
+
+def no_such_column(name: str, row: Row) -> UserError:
+    hint = suggest(name, map(str, row))
+    suggested = [str(other) for other in row if other and str(other) in hint]
+    needs_brackets = [other for other in suggested if not normalize_column(other).isidentifier()]
+    if needs_brackets:
+        hint += f" In a template, write {reference(max(needs_brackets, key=len))}."
+    return UserError(f"there is no column '{name}'. {hint}")
 
 
 def reference(name: str) -> str:
-    """How a template reads a column."""
-    return f"{{{{ {normalize_column(name) if normalize_column(name).isidentifier() else f'row[{name!r}]'} }}}}"
+    """How a template reads a column: `{{ correct_answer }}`, or `{{ row['Cost (€)'] }}`."""
+    normalized = normalize_column(name)
+    expression = normalized if normalized.isidentifier() else f"row[{name!r}]"
+    return "{{ " + expression + " }}"
 
 
 def text(value: object) -> str:
-    """A missing value is empty, as it is in a table."""
+    """The value as text. Null and NaN are empty, as they are in a table."""
     if isinstance(value, str):
         return value
     if isinstance(value, bytes):
@@ -121,7 +128,7 @@ def nested(value: Any) -> Any:
         with suppress(ValueError):
             return cleaned(JSON.decode(value))
         with suppress(ValueError, SyntaxError, TypeError):
-            # Only if it prints back the same: Python would read NumPy's ['a' 'b'] as one item.
+            # It must print back the same, because Python would read NumPy's ['a' 'b'] as one item.
             if repr(parsed := ast.literal_eval(value)) == value:
                 return cleaned(parsed)
     return value
