@@ -74,6 +74,8 @@ class Origin(Struct, frozen=True):
     """For a tool call, the seconds that it may take."""
     repeat: int = 0
     rotation: int = 0
+    cut_at_new_question: bool = False
+    """For a base model with no stop string: its reply is read only up to where it invents another question."""
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
