@@ -12,7 +12,8 @@ from evalmake.data import downloads
 from evalmake.data.downloads import is_private
 from evalmake.errors import UserError
 from evalmake.records import Prediction
-from evalmake.scoring.base import parse_scorer, targets
+from evalmake.scoring.base import targets
+from evalmake.scoring.lookup import parse_scorer
 
 # The number of items, and where the task's source is on the hub, the copy that stands in for it.
 AT_HAND = {

@@ -9,6 +9,7 @@ from evalmake.errors import UserError
 from evalmake.methods import loglikelihood
 from evalmake.models.base import Failed
 from evalmake.records import Prediction, Reply, Request, Sample
+from evalmake.scoring.base import metric_names
 from evalmake.scoring.scorers.likelihood import Likelihood
 from evalmake.scoring.scorers.perplexity import Perplexity
 
@@ -19,7 +20,7 @@ def score(scorer, values, greedy=None, text="", **keys):
     outcome = "ok" if values else "too_long"
     prediction = Prediction(id=0, repeat=0, prompt="", loglikelihoods=values, greedy=greedy, outcome=outcome)
     result = asyncio.run(scorer.score(sample, prediction))
-    assert list(result.scores) == scorer.metrics()
+    assert list(result.scores) == metric_names(scorer)
     assert all(map(math.isfinite, result.scores.values()))
     return result
 

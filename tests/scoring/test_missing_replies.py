@@ -8,7 +8,6 @@ MISSING = {
     "too_long": lambda call: error(400, code="context_length_exceeded"),
     "refused": lambda call: completion("No.", "content_filter"),
     "truncated": lambda call: completion("<think>The answer is 5", "length"),
-    "no_answer": lambda call: completion(""),
 }
 
 
@@ -24,6 +23,17 @@ def test_no_scorer_credits_a_sample_that_has_no_reply(project, provider, outcome
     assert project.evaluate()
     assert [row["outcome"] for row in project.scores("d")] == ["ok", outcome, outcome, outcome]
     assert [project.value("d", metric=name) for name in ("accuracy", "spare", "words")] == [0.25, 0, 3]
+
+
+def test_a_functions_value_stands_for_an_empty_reply_that_ended_by_itself(project, provider):
+    (project.folder / "mine.py").write_text("def abstains(response):\n    return {'abstained': response.strip() == ''}")
+    project.dataset("d", ROWS, scorer=["mine.py:abstains", "exact", "contains", "number", "f1"])
+    project.api(provider)
+    provider.script = lambda call: "5" if "0" in call.prompt else completion("")
+    assert project.evaluate()
+    values = {row["metric"]: float(row["value"]) for row in project.table()}
+    assert values.pop("abstained") == 0.75
+    assert list(values.values()) == [0.25] * 4
 
 
 def test_a_score_does_not_change_when_another_row_is_added(project, provider):

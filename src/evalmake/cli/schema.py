@@ -2,68 +2,90 @@
 
 import json
 from argparse import ArgumentParser
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 
 from evalmake import methods, plugins
 from evalmake.cli.reference import descriptions
-from evalmake.config.builtin import task_names
-from evalmake.config.settings import Settings
+from evalmake.config.builtin import ENTRY_POINT_GROUP, task_names
+from evalmake.config.settings import Settings, parse
 from evalmake.config.task import Shots, Task
-from evalmake.models import backends
+from evalmake.config.yaml_file import read_yaml
 from evalmake.models.base import Override
+from evalmake.models.lookup import BACKENDS
 from evalmake.models.money import Price
 from evalmake.models.thinking import ReasoningMarkers
-from evalmake.plan.config import ConfigFile, Watch
-from evalmake.scoring import scorers
+from evalmake.plan.config import ConfigFile, Watch, use_plugins
+from evalmake.scoring.lookup import SCORERS
+
+T = TypeVar("T")
+
+_BLOCKS: list[type[Settings]] = [ConfigFile, Watch, Task, Shots, Override, Price, ReasoningMarkers]
 
 
-def schema() -> dict[str, Any]:
-    models = [plugins.find(backends, name, "").BACKEND for name in plugins.names(backends)]
-    graders = {name: plugins.find(scorers, name, "").SCORER for name in plugins.names(scorers)}
-    kinds: list[type[Settings]] = [
-        ConfigFile,
-        Watch,
-        Task,
-        Shots,
-        Override,
-        Price,
-        ReasoningMarkers,
-        *models,
-        *graders.values(),
-    ]
-    references, parts = msgspec.json.schema_components(kinds)
-    reference = dict(zip(kinds, references, strict=True))
-    properties = {kind: parts[reference[kind]["$ref"].rpartition("/")[2]]["properties"] for kind in kinds}
-    for kind, own in properties.items():
-        texts = {
-            key: text
-            for base in reversed(kind.__mro__)
-            if issubclass(base, Settings)
-            for key, text in descriptions(base).items()
-        }
-        for field in msgspec.structs.fields(kind):
-            if field.name in texts:
-                own[field.encode_name]["description"] = texts[field.name]
-            else:
-                del own[field.encode_name]
-    for name, kind in graders.items():
-        properties[kind]["name"] = {"const": name}
+def schema(with_plugins: bool = False) -> dict[str, Any]:
+    backends = _classes(BACKENDS, with_plugins)
+    scorers = _classes(SCORERS, with_plugins)
+    blocks = [*_BLOCKS, *backends.values(), *scorers.values()]
+    references, definitions = msgspec.json.schema_components(blocks)
+    reference = dict(zip(blocks, references, strict=True))
+    properties = {block: definitions[reference[block]["$ref"].rpartition("/")[2]]["properties"] for block in blocks}
+    for block in properties:
+        _describe(block, properties[block])
+    for name, backend in backends.items():
+        properties[backend]["backend"] = {"const": name, "description": "The back end's name."}
+    for name, scorer in scorers.items():
+        properties[scorer]["name"] = {"const": name}
 
-    scorer = [
-        {"enum": list(graders)},
+    one_scorer = [
+        {"enum": list(scorers)},
         {"type": "string", "pattern": r"\.py:\w+$"},
-        *(reference[kind] for kind in graders.values()),
+        *(reference[scorer] for scorer in scorers.values()),
     ]
-    properties[Task]["scorer"]["anyOf"] = [*scorer, {"type": "array", "items": {"anyOf": scorer}}]
-    properties[Task]["task"]["enum"], properties[Task]["method"]["enum"] = task_names(), plugins.names(methods)
+    tasks = task_names()
+    if with_plugins:
+        tasks = tasks + plugins.installed_names(ENTRY_POINT_GROUP)
+    properties[Task]["scorer"]["anyOf"] = [*one_scorer, {"type": "array", "items": {"anyOf": one_scorer}}]
+    properties[Task]["task"]["anyOf"] = [{"enum": tasks}, {"type": "string", "pattern": r"\.ya?ml$"}]
+    properties[Task]["method"]["enum"] = plugins.names(methods)
     properties[ConfigFile]["datasets"]["additionalProperties"] = reference[Task]
+    any_backend = {"anyOf": [reference[backend] for backend in backends.values()]}
     for key in ("models", "judges"):
-        properties[ConfigFile][key]["additionalProperties"] = {"anyOf": [reference[kind] for kind in models]}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **reference[ConfigFile], "$defs": parts}
+        properties[ConfigFile][key]["additionalProperties"] = any_backend
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **reference[ConfigFile], "$defs": definitions}
+
+
+def _classes(kind: plugins.Kind[T], with_plugins: bool) -> dict[str, type[T]]:
+    names = kind.builtin_names()
+    if with_plugins:
+        names = [*names, *kind.registered_names(), *kind.installed_names()]
+    return {name: kind.find(name, kind.noun) for name in names}
+
+
+def _describe(block: type[Settings], properties: dict[str, Any]) -> None:
+    """Give each key the string under its field, and remove the fields that users cannot set."""
+    texts: dict[str, str] = {}
+    for base in reversed(block.__mro__):
+        if issubclass(base, Settings):
+            texts |= descriptions(base)
+    for field in msgspec.structs.fields(block):
+        if field.name.startswith("_"):
+            del properties[field.encode_name]
+        elif field.name in texts:
+            properties[field.encode_name]["description"] = texts[field.name]
+
+
+class _PluginFiles(Settings, frozen=True):
+    plugins: list[str]
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:
-    parser.parse_args(words)
-    print(json.dumps(schema(), indent=1))
+    parser.add_argument("config", type=Path, nargs="?", help="include the classes in this config's `plugins`")
+    config: Path | None = parser.parse_args(words).config
+    if config:
+        # The rest of the config is not checked, since the schema is there to help with writing it.
+        files = parse(_PluginFiles, {"plugins": read_yaml(config).get("plugins", [])}, "").plugins
+        use_plugins(files, config.absolute().parent)
+    print(json.dumps(schema(with_plugins=True), indent=1))

@@ -1,23 +1,28 @@
-"""List the built-in tasks, or show one's definition, any key of which a config can override."""
+"""List the tasks that are built in or installed, or show one's definition. A config can override any of its keys."""
 
 from argparse import ArgumentParser
+from pathlib import Path
 
-from evalmake.config.builtin import TASKS, task_names
+from evalmake import plugins
+from evalmake.config.builtin import ENTRY_POINT_GROUP, task_file, task_names
 from evalmake.config.yaml_file import read_yaml
-from evalmake.errors import UserError, suggest
 from evalmake.terminal_text import aligned
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:
     parser.add_argument("name", nargs="?")
-    if name := parser.parse_args(words).name:
-        if name not in task_names():
-            raise UserError(f"'{name}' is not a built-in task. {suggest(name, task_names())}")
-        print((TASKS / f"{name}.yaml").read_text(encoding="utf-8"), end="")
+    name = parser.parse_args(words).name
+    if name:
+        print(task_file(name, Path(), "task").read_text(encoding="utf-8"), end="")
         return
-    rows = [["task", "methods", "what it is"]]
-    for name in task_names():
-        task = read_yaml(TASKS / f"{name}.yaml")
-        methods = [task.get("method", "generate"), *task.get("with_method", ())]
-        rows.append([name, ", ".join(dict.fromkeys(methods)), f"{task['title']} ({task['paper']})"])
-    print("\n".join(aligned(rows)))
+    names = dict.fromkeys([*task_names(), *plugins.installed_names(ENTRY_POINT_GROUP)])
+    print("\n".join(aligned([["task", "methods", "what it is"], *map(_row, names)])))
+
+
+def _row(name: str) -> list[str]:
+    task = read_yaml(task_file(name, Path(), "task"))
+    methods = dict.fromkeys([task.get("method", "generate"), *task.get("with_method", ())])
+    about = str(task.get("title", ""))
+    if "paper" in task:
+        about += f" ({task['paper']})"
+    return [name, ", ".join(methods), about]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from evalmake.config.builtin import over_builtin
+from evalmake.config.builtin import with_task_file
 from evalmake.config.functions import existing_function
 from evalmake.config.settings import (
     NonNegativeInt,
@@ -52,7 +52,8 @@ class Task(Settings, frozen=True, kw_only=True):
     """Under `datasets:`, by name. Give one of `task`, `path`, `url` and `hub`."""
 
     task: str | None = None
-    """A built-in task. Any of its keys can be overridden, and `path` gives it a local copy of its data."""
+    """A built-in task, an installed one, or a YAML file relative to the config file. Any of its keys can be
+    overridden, and `path` gives it a local copy of its data."""
     version: str | int = ""
     """The task's version, recorded with its results."""
     title: str = ""
@@ -217,7 +218,7 @@ def is_glob(path: str) -> bool:
 
 def parse_task(raw: object, folder: Path, where: str) -> Task:
     if isinstance(raw, dict) and raw.get("task") is not None:
-        raw = over_builtin(raw, where)
+        raw = with_task_file(raw, folder, where)
     task = parse(Task, raw, where)
     _check_source(task, where)
     _check_file_keys(task, where)

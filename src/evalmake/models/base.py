@@ -1,22 +1,41 @@
-"""What every kind of model has in common."""
+"""The interface of a back end. Built-in back ends and plug-ins use the same one."""
 
 import asyncio
-from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractAsyncContextManager
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
+import msgspec
+
+from evalmake import plugins
 from evalmake.config.settings import NonNegativeInt, PositiveFloat, PositiveInt, Settings
-from evalmake.errors import UserError
+from evalmake.errors import describe
 from evalmake.files import digest
 from evalmake.models.money import Price
+from evalmake.models.protocol import Activity as Activity
+from evalmake.models.protocol import Failed as Failed
+from evalmake.models.protocol import GatewayTimeout as GatewayTimeout
+from evalmake.models.protocol import InternalError as InternalError
+from evalmake.models.protocol import Model as Model
+from evalmake.models.protocol import Passing as Passing
+from evalmake.models.protocol import RateLimitError as RateLimitError
+from evalmake.models.protocol import Rejected as Rejected
+from evalmake.models.protocol import Stop as Stop
+from evalmake.models.protocol import Unreachable as Unreachable
+from evalmake.models.retry import Retrying
 from evalmake.models.served import Description
 from evalmake.models.thinking import Markers, parse_reply
+from evalmake.plugins.versions import code_version
 from evalmake.records import Reply, Request, Usage
+from evalmake.secrets import names_a_credential
 
 T = TypeVar("T")
+
+_RETRIES = 10
 
 LOGPROB_METHODS = ("loglikelihood", "perplexity")
 """The methods that ask for likelihoods."""
@@ -25,52 +44,13 @@ LIKELIHOODS = (*(f"method: {method}" for method in LOGPROB_METHODS), LETTERS)
 BEYOND_TEXT = ("tools", "functions", "images")
 
 
-class Model(Protocol):
-    async def __call__(self, request: Request, /) -> Reply: ...
-
-
-class Failed(Exception):
-    """This request got no reply, and that is not the model's doing. It is never stored or scored."""
-
-
-class Passing(Failed):
-    """A failure that another try may not meet."""
-
-    def __init__(self, message: str, wait: float | None = None) -> None:
-        super().__init__(message)
-        self.wait = wait
-        """Seconds, if the server named any."""
-
-
-class RateLimitError(Passing):
-    """We are over the provider's limit."""
-
-
-class Unreachable(Passing):
-    """No connection could be made."""
-
-
-class InternalError(Passing):
-    """A 500 or 501: the server is there, and could not handle the request."""
-
-
-class GatewayTimeout(Passing):
-    """The request failed after a long wait, so it has most likely been billed."""
-
-
-class Rejected(Failed):
-    """The server turns down this request for good, for a reason that we cannot classify."""
-
-
-class Stop(UserError):
-    """No request to this model can succeed until the user acts."""
-
-
 async def gather_all(steps: Iterable[Awaitable[T]]) -> list[T]:
     """Like `gather`, but a failure waits for the other steps, so that their replies are stored and not paid again."""
     results = await asyncio.gather(*steps, return_exceptions=True)
-    if errors := [result for result in results if isinstance(result, BaseException)]:
-        raise next((error for error in errors if isinstance(error, Stop)), errors[0])
+    errors = [result for result in results if isinstance(result, BaseException)]
+    if errors:
+        stops = [error for error in errors if isinstance(error, Stop)]
+        raise (stops or errors)[0]
     return [result for result in results if not isinstance(result, BaseException)]
 
 
@@ -83,24 +63,9 @@ def parsing(model: Model, markers: Markers) -> Model:
     return ask
 
 
-@dataclass
-class Activity:
-    """What a model tells the terminal about itself."""
-
-    retries: int = 0
-    unused_tokens: int = 0
-    stopped: str = ""
-    """Why nothing more may be sent."""
-    note: str = ""
-    """The latest thing worth saying, such as the cause of a retry."""
-    reused: int = 0
-    reused_days: set[int] = field(default_factory=set)
-    """When the reused replies were made, in days since 1970."""
-
-
 @dataclass(frozen=True)
 class Seat:
-    """Where a model is being run."""
+    """The job in which a model runs: its shard, its store and its progress."""
 
     name: str
     store: Path
@@ -113,15 +78,15 @@ class Seat:
     asks: frozenset[str] = frozenset()
     """Digests of the kinds of request that it will send. Jobs with none in common cannot pay for the same reply."""
     methods: frozenset[str] = frozenset()
-    """Those that it will be asked by. `weigh: letter` is listed as `LETTERS`, since it needs no echo."""
+    """The methods of its datasets. `weigh: letter` is listed as `LETTERS`, since it needs no echo."""
     folder: Path = Path()
     """The model's own folder in the store, once its identity is known."""
     billed: Callable[[Request, Usage], None] = lambda request, usage: None
-    """To be told of tokens that were charged for a reply of no use."""
+    """Call it with the tokens that were charged for a reply that cannot be used."""
 
     @property
     def writer(self) -> str:
-        """Names the journals of this job, over all its attempts."""
+        """The name of this job's journals. It stays the same when the job is retried."""
         return f"{self.run}-{digest(self.name, self.shard, self.judging)[:8]}"
 
 
@@ -141,6 +106,8 @@ class Backend(Settings, frozen=True, kw_only=True):
     """Whether replies cost anything, and so are kept."""
     remote: ClassVar[bool] = False
     """Whether a server gives the replies. A server may break, or get other weights, while the config stays the same."""
+    code_version: ClassVar[str] = ""
+    """Stands for a plug-in's code in its identity. With it, stored replies outlive an edit until this is changed."""
 
     max_workers: PositiveInt = 32
     """Requests in flight, over all datasets and shards."""
@@ -171,6 +138,42 @@ class Backend(Settings, frozen=True, kw_only=True):
     needs: list[str] = []
     """Files that other rules make, such as a checkpoint, where evalmake is a module of another workflow."""
 
+    def __init_subclass__(cls) -> None:
+        if "identity" in vars(cls):
+            cls.identity = _with_plugin_code(cls.identity)  # type: ignore[method-assign, assignment]
+
+    # Asking. A back end defines `ask`, or else `open`. Every other method has a default.
+
+    async def ask(self, request: Request) -> Reply:
+        """One request. Raise `Passing` to have it retried, `Failed` to give it up, or `Stop` to end the job."""
+        raise NotImplementedError
+
+    def open(self, seat: Seat) -> AbstractAsyncContextManager[Model]:
+        """The model, with its own retries and limits. Define it in order to load weights or to hold a connection.
+
+        It is called once in a job, and only when a reply is missing from the store.
+        """
+        return _open_with_retries(self, seat)
+
+    def identity(self) -> dict[str, Any]:
+        """Replies are stored under this, so it must hold all that decides them, and no secret.
+
+        By default it holds the back end's own options and a hash of its code.
+        """
+        identity: dict[str, Any] = {"backend": type(self).__name__}
+        for name in self.__struct_fields__:
+            if name not in Backend.__struct_fields__:
+                value = msgspec.to_builtins(getattr(self, name), enc_hook=str, order="deterministic")
+                identity[name] = digest(value) if names_a_credential(name) else value
+        version = code_version_of(self) or code_version(Path(inspect.getfile(type(self))), unrelated=())
+        return identity | {"code_version": version}
+
+    def fingerprint(self) -> object:
+        """Changes when predictions would. It is taken at every start, so it must be quick and work offline."""
+        return self.identity()
+
+    # Checks, which run before anything is spent.
+
     def resolve(self, folder: Path, where: str) -> Self:
         """These settings with paths made absolute, or a UserError. `folder` is the config file's."""
         return self
@@ -179,42 +182,38 @@ class Backend(Settings, frozen=True, kw_only=True):
         """Raise a UserError for a bad file of its own. It may be slow, so it is called only when there is work."""
 
     def check_params(self, params: dict[str, Any], where: str) -> None:
-        """Raise a UserError if it is known beforehand that this model would refuse these request parameters."""
+        """Raise a UserError if this model is known to refuse these request parameters."""
 
-    @abstractmethod
-    def identity(self) -> dict[str, Any]:
-        """What makes this model the same model tomorrow. Replies are stored under it, so it holds no secret."""
+    def missing_credentials(self) -> str:
+        """A message about a credential that it needs and the environment lacks. Empty if none is missing."""
+        return ""
+
+    def unsupported_features(self) -> dict[str, str]:
+        """What it cannot do, in a dataset's words such as `images` or `method: perplexity`, each with the reason."""
+        return {}
+
+    def may_be_base_model(self) -> bool:
+        """True for base models, which need a stop string because they emit no end-of-turn token."""
+        return False
+
+    # Only for a back end that is `remote`.
 
     def under_revision(self, name: str) -> Self | None:
         """These settings with that `revision`, if this kind of model has one."""
         return None
 
     async def describe_servers(self) -> list[Description]:
-        """What each of its servers says of the weights that it holds. It must be quick, and never fail."""
+        """What each of its servers says about the weights that it holds. It must be quick, and never fail."""
         return []
 
     def in_batches(self) -> bool:
         """Whether requests go through a Batch API."""
         return False
 
-    def fingerprint(self) -> object:
-        """Changes when predictions would. It is taken at every start, so it must be quick and work offline."""
-        return self.identity()
+    # Its jobs.
 
     def fetch(self) -> None:
         """Download what its jobs will need, for nodes with no internet."""
-
-    def missing_credentials(self) -> str:
-        """What it would need from the environment in order to be asked, and does not have."""
-        return ""
-
-    def unsupported_features(self) -> dict[str, str]:
-        """What a dataset may not say, such as `images` or `method: perplexity`, each with the reason."""
-        return {}
-
-    def may_be_base_model(self) -> bool:
-        """Whether it may be a base model, which has no turn to end."""
-        return False
 
     def resources(self) -> dict[str, int | str]:
         """The Snakemake resources of each of its jobs."""
@@ -229,9 +228,44 @@ class Backend(Settings, frozen=True, kw_only=True):
         return len(range(seat.shard, self.max_workers, seat.shards))
 
     def max_pending_samples(self, seat: Seat) -> int:
-        """Samples begun and not finished. More than the workers, so that a wait for a retry idles none of them."""
+        """Samples begun and not finished. More than the workers, so that none is idle while a retry waits."""
         return 3 * self.workers(seat)
 
-    @abstractmethod
-    def open(self, seat: Seat) -> AbstractAsyncContextManager[Model]:
-        """The model, holding itself to its limits. Called only when a reply is missing from the store."""
+
+@asynccontextmanager
+async def _open_with_retries(backend: Backend, seat: Seat) -> AsyncIterator[Model]:
+    """The back end's `ask`, with retries and a limit on concurrency. A reply of the wrong form is never stored."""
+    method = f"{type(backend).__name__}.ask"
+
+    async def ask(request: Request) -> Reply:
+        try:
+            reply: object = await backend.ask(request)
+        except (ConnectionError, TimeoutError) as error:
+            raise Passing(describe(error)) from None
+        if not isinstance(reply, Reply) or not isinstance(reply.text, str):
+            raise Stop(f"{method} returned {reply!r:.80}. Return a Reply whose `text` is a string.")
+        if request.continuation is not None and reply.outcome == "ok" and reply.loglikelihood is None:
+            raise Stop(f"{method} gave no `loglikelihood` for the request's `continuation`. Use `method: generate`.")
+        return reply
+
+    yield Retrying(ask, backend.workers(seat), _RETRIES, seat.activity)
+
+
+def _with_plugin_code(identity: Callable[[Backend], dict[str, Any]]) -> Callable[[Backend], dict[str, Any]]:
+    """A plug-in's own `identity` gets the version of its code too, so that an edit cannot leave old replies in use."""
+
+    @wraps(identity)
+    def with_code(backend: Backend) -> dict[str, Any]:
+        if version := code_version_of(backend):
+            return identity(backend) | {"code_version": version}
+        return identity(backend)
+
+    return with_code
+
+
+def code_version_of(backend: Backend) -> str:
+    """The version of a plug-in's code. It is empty for a built-in back end."""
+    plugin = plugins.plugin_of(backend)
+    if not plugin:
+        return ""
+    return backend.code_version or plugin.code_version

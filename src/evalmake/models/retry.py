@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from evalmake.models.base import (
+from evalmake.models.protocol import (
     Activity,
     Failed,
     GatewayTimeout,

@@ -9,15 +9,25 @@ from msgspec.structs import replace
 
 from evalmake import methods, plugins
 from evalmake.config.credentials import register_credentials
-from evalmake.config.settings import PositiveFloat, PositiveInt, Settings, expand_path, output_folder, parse
+from evalmake.config.settings import (
+    PositiveFloat,
+    PositiveInt,
+    Settings,
+    existing_file,
+    expand_path,
+    output_folder,
+    parse,
+)
 from evalmake.config.task import Task, parse_task
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, suggest
-from evalmake.models import backends
 from evalmake.models.backends.api.backend import Api
 from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Backend, Override, Seat
-from evalmake.scoring.base import Scorer, parse_scorer
+from evalmake.models.lookup import BACKENDS, parse_backend
+from evalmake.plugins import Plugin
+from evalmake.scoring.base import ContextScorer, Scorer
 from evalmake.scoring.groups import check_group
+from evalmake.scoring.lookup import SCORERS, parse_scorer
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.store.open import StoreSettings
 
@@ -56,6 +66,8 @@ class ConfigFile(Settings, frozen=True, kw_only=True):
     """What they are asked, by name."""
     judges: dict[str, Any] = {}
     """Models that grade and are not under test. They take the same keys."""
+    plugins: list[str] = []
+    """Python files that define back ends and scorers, relative to the config file. See docs/extending.md."""
     groups: dict[str, list[str]] = {}
     """Named lists of datasets, each averaged for every model."""
     budget: PositiveFloat | None = None
@@ -83,6 +95,7 @@ class Config(Struct, frozen=True, kw_only=True):
     folder: Path
     """The config file's."""
     budget: float | None
+    plugins: list[Plugin]
 
     def store_settings(self) -> StoreSettings:
         backends = list((self.models | self.judges).values())
@@ -90,7 +103,9 @@ class Config(Struct, frozen=True, kw_only=True):
 
     def compared(self, model: str, dataset: str) -> list[str]:
         """The model, then any whose predictions are needed to score it."""
-        return list(dict.fromkeys([model, *(name for scorer in self.scorers[dataset] for name in scorer.rivals())]))
+        return list(
+            dict.fromkeys([model, *(name for scorer in self.scorers[dataset] for name in scorer.needs().rivals)])
+        )
 
     def pairs(self) -> list[tuple[str, str]]:
         """Each model with each dataset that it runs."""
@@ -112,6 +127,7 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     top = parse(ConfigFile, raw, "")
     _check_names([*top.models, *top.judges] if top.models else [], "models")
     _check_names([*top.datasets, *top.groups] if top.datasets else [], "datasets")
+    use_plugins(top.plugins, folder)
     everyone = {name: _parse_model(block, folder, f"models.{name}") for name, block in top.models.items()}
     everyone |= {name: _parse_model(block, folder, f"judges.{name}") for name, block in top.judges.items()}
     everyone = _share_limits(everyone)
@@ -119,7 +135,7 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     scorers = {name: _parse_scorers(task, top, folder, f"datasets.{name}") for name, task in datasets.items()}
     config = Config(
         models={name: everyone[name] for name in top.models},
-        judges={name: everyone[name] for each in scorers.values() for scorer in each for name in scorer.judges()},
+        judges={name: everyone[name] for each in scorers.values() for scorer in each for name in scorer.needs().judges},
         datasets=datasets,
         scorers=scorers,
         groups=top.groups,
@@ -129,6 +145,7 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
         store=output_folder(top.store_dir, "store_dir"),
         folder=folder,
         budget=top.budget,
+        plugins=plugins.in_use(),
     )
     _check_references(config)
     _check_prices(config)
@@ -137,16 +154,28 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     return config
 
 
+def use_plugins(names: list[str], folder: Path) -> None:
+    """Import the files under `plugins:`, so that the rest of the config can name their classes."""
+    files = [existing_file(name, folder, "plugins") for name in names]
+    for file in files:
+        if file.suffix != ".py":
+            raise UserError(f"plugins: {file} is not a Python file. Name a file that ends in .py.")
+    plugins.use_files(files, [BACKENDS, SCORERS])
+
+
 def _parse_scorers(task: Task, top: ConfigFile, folder: Path, where: str) -> list[Scorer]:
     plugins.find(methods, task.method, f"{where}.method").check(task, where)
     _check_params(task.params, f"{where}.params")
     if max(task.pass_at, default=1) > task.repeats:
         raise UserError(f"{where}: pass@{max(task.pass_at)} needs `repeats: {max(task.pass_at)}` or more.")
     runners = [name for name in top.models if task.models is None or name in task.models]
-    choices, where = task.scorer if isinstance(task.scorer, list) else [task.scorer], f"{where}.scorer"
-    return [
-        parse_scorer(choice, task, folder, where).among(top.judges, top.models, runners, where) for choice in choices
-    ]
+    scorers = []
+    for choice in task.scorer if isinstance(task.scorer, list) else [task.scorer]:
+        scorer = parse_scorer(choice, task, folder, f"{where}.scorer")
+        if isinstance(scorer, ContextScorer):
+            scorer = scorer.with_models(top.judges, top.models, runners, f"{where}.scorer")
+        scorers.append(scorer)
+    return scorers
 
 
 def _parse_model(block: object, folder: Path, where: str) -> Backend:
@@ -154,10 +183,7 @@ def _parse_model(block: object, folder: Path, where: str) -> Backend:
         raise UserError(f"{where}: expected keys such as `base_url` and `model`, or `local`, or `replay`.")
     for key in block.keys() & _Params.__struct_fields__:
         raise UserError(f"{where}.{key}: put it under `params`, as in `params: {{{key}: {block[key]}}}`.")
-    kinds = [name for name in plugins.names(backends) if name != "api"]
-    kind = next((name for name in kinds if name in block), "api")
-    settings: type[Backend] = plugins.find(backends, kind, where).BACKEND
-    model = parse(settings, block, where, also=kinds)
+    model = parse_backend(block, where)
     model = replace(model, needs=[str(expand_path(need, f"{where}.needs")) for need in model.needs])
     model = model.resolve(folder, where)
     if not model.workers(Seat(where, folder, model.shards - 1, model.shards)):

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
+from evalmake import plugins
 from evalmake.errors import UserError
 from evalmake.files import atomic_write, digest, sha256_of
+from evalmake.models.base import code_version_of
 from evalmake.plan.config import Config
 from evalmake.plan.paths import ResultPaths, RunPaths
 from evalmake.plan.requests import is_greedy, model_settings
 from evalmake.plan.requests import request_maker as request_maker
+from evalmake.scoring.lookup import scorer_version
 from evalmake.scoring.scorer_set import ScorerSet
 
 _CODE = (".py", ".js", ".css", ".html")
@@ -78,7 +81,7 @@ class Plan:
     def checks_digests(self) -> dict[str, str]:
         """For each dataset, a digest of its samples and its scorers."""
         return {
-            name: digest(self.code, self.data[name], task, [(s, s.fingerprint()) for s in self.config.scorers[name]])
+            name: digest(self.code, self.data[name], task, [(s, scorer_version(s)) for s in self.config.scorers[name]])
             for name, task in self.config.datasets.items()
         }
 
@@ -87,7 +90,7 @@ class Plan:
         """For each dataset, a digest of all that decides its scores besides the predictions."""
         digests = {}
         for dataset, scorers in self.config.scorers.items():
-            judges = [name for scorer in scorers for name in scorer.judges()]
+            judges = [name for scorer in scorers for name in scorer.needs().judges]
             judging = [(self.models[name], model_settings(self.config.judges[name], dataset)) for name in judges]
             digests[dataset] = digest(self.checks_digests[dataset], judging)
         return digests
@@ -105,6 +108,7 @@ class Plan:
 
     def freeze(self) -> None:
         with atomic_write(self.folder.plan) as file:
+            pickle.dump(self.config.plugins, file)  # First, since the plan holds instances of their classes.
             pickle.dump(self, file)
 
 
@@ -115,7 +119,7 @@ def make_plan(config: Config) -> Plan:
         config,
         data={name: fingerprint(task) for name, task in config.datasets.items()},
         models={
-            name: digest(model.fingerprint(), model.reasoning_markers)
+            name: digest(model.fingerprint(), model.reasoning_markers, code_version_of(model))
             for name, model in (config.models | config.judges).items()
         },
         code=_code_fingerprint(),
@@ -125,7 +129,7 @@ def make_plan(config: Config) -> Plan:
 def frozen_plan() -> Plan:
     """The plan of the run that started this job."""
     try:
-        plan: Plan = pickle.loads(RunPaths(Path(os.environ[RUN_VARIABLE])).plan.read_bytes())
+        file = RunPaths(Path(os.environ[RUN_VARIABLE])).plan.open("rb")
     except KeyError:
         raise UserError(
             "This job did not get the run's environment. Have the cluster pass it on (`qsub -V`)."
@@ -134,6 +138,9 @@ def frozen_plan() -> Plan:
         raise UserError(
             "This job's run is gone: a newer one replaced it, or --no-hooks kept it from starting."
         ) from None
+    with file:
+        plugins.restore(pickle.load(file))
+        plan: Plan = pickle.load(file)
     return plan
 
 

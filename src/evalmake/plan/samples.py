@@ -14,7 +14,7 @@ from evalmake.models import tools
 from evalmake.plan.plan import Plan
 from evalmake.records import Sample
 from evalmake.scoring.base import Scorer
-from evalmake.scoring.scorer_set import turn_samples
+from evalmake.scoring.turns import turn_samples
 
 _SHARD_KEYS = 720720
 """The number of distinct shard keys. It divides evenly by every number of shards up to 16."""

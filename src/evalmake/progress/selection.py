@@ -120,8 +120,8 @@ class Selection:
         plan = self.plan
         for model, dataset in plan.to_score:
             scorers = plan.config.scorers[dataset]
-            judges = [plan.config.judges[name] for scorer in scorers for name in scorer.judges()]
-            heavy = any(judge.threads() for judge in judges) or any(scorer.runs_programs() for scorer in scorers)
+            judges = [plan.config.judges[name] for scorer in scorers for name in scorer.needs().judges]
+            heavy = any(judge.threads() for judge in judges) or any(scorer.needs().sandbox for scorer in scorers)
             if heavy or (model, dataset) in self._named_scores:
                 name = f"score_{model}+{dataset}"
                 plan.scoring_jobs[name] = _job(name, model, 0, [dataset], judges, heavy)

@@ -1,19 +1,14 @@
 """The paired test of each metric, on the questions that two sheets share."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
-import msgspec
 import numpy as np
 
-from evalmake.config.task import Task
 from evalmake.report.comparisons import Comparison
 from evalmake.report.matching import shared_questions
 from evalmake.report.score_table import ScoreTable
-from evalmake.report.summary import SummaryEntry
 from evalmake.scoring.aggregate import question_counts
-from evalmake.scoring.base import parse_scorer
-from evalmake.scoring.scorer_set import ScorerSet
+from evalmake.scoring.formulas import corpus_formula
 from evalmake.stats import paired
 from evalmake.stats.design import Design, design_of, merge_clusters, sampling_weights
 from evalmake.stats.intervals import Floats, Labels
@@ -41,7 +36,8 @@ def compare_sheets(a: ScoreTable, b: ScoreTable, names: tuple[str, str]) -> Iter
         weights = None if macro or all_weights is None else all_weights[known]
         if name in a.counts:
             counts = question_counts(a, name)[in_a], question_counts(b, name)[in_b]
-            verdict = paired.of_corpora(*counts, _corpus(a.entry, name), clusters, subsets, weights)
+            formula = corpus_formula(name, a.entry.dataset, a.entry.provenance, b.entry.provenance)
+            verdict = paired.of_corpora(*counts, formula, clusters, subsets, weights)
         else:
             verdict = paired.of_means(values_a, values_b, clusters, subsets, weights)
         lower_is_better = any(m.lower_is_better for m in a.entry.metrics + b.entry.metrics if m.metric == name)
@@ -83,10 +79,3 @@ def _note(a: ScoreTable, b: ScoreTable, shared: int, macro: bool) -> str:
     if a.entry.provenance["evalmake"] != b.entry.provenance["evalmake"]:
         notes.append("scored by different versions of evalmake")
     return "; ".join(notes)
-
-
-def _corpus(entry: SummaryEntry, metric: str) -> Callable[[list[float]], float]:
-    """The scorer's own formula. Judges and users' functions have no counts, and may need files that are gone."""
-    task, choices = msgspec.convert(entry.provenance["task"], Task), entry.provenance["scorers"]
-    plain = [choice for choice in choices if choice["name"] != "judge" and "function" not in choice]
-    return ScorerSet(task, [parse_scorer(choice, task, Path(), entry.dataset) for choice in plain]).corpus(metric)

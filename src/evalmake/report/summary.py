@@ -112,7 +112,7 @@ def read_summary(folder: Path) -> Summary:
 def summarize(plan: Plan, results: dict[tuple[str, str], DatasetResult | None]) -> Summary:
     entries = {pair: _entry(plan, *pair, result) for pair, result in results.items()}
     for dataset, scorers in plan.config.scorers.items():
-        rivals = next(filter(None, (scorer.rivals() for scorer in scorers)), [])
+        rivals = next(filter(None, (scorer.needs().rivals for scorer in scorers)), [])
         players = [entry for entry in entries.values() if entry.dataset == dataset]
         if rivals and len(players) >= 3 and not any(entry.error for entry in players):
             from evalmake.report.ratings import ratings

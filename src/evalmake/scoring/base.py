@@ -1,135 +1,143 @@
-"""What every scorer has in common."""
+"""The interface of a scorer. Built-in scorers and plug-ins use the same one."""
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol, Self
 
 from evalmake import plugins
-from evalmake.config.settings import Settings, parse
+from evalmake.config.settings import Settings
 from evalmake.config.task import Task
-from evalmake.errors import UserError
-from evalmake.models.base import LOGPROB_METHODS
 from evalmake.records import Prediction, Reply, Request, Sample, Score
-from evalmake.scoring import scorers
 from evalmake.scoring.scorer_workers import ScorerWorkers
 
-DATASETS_AT_ONCE = 16
-
-_BOUNDS = {
-    **dict.fromkeys(("bleu", "chrf"), (0, 100)),
-    **dict.fromkeys(("perplexity", "word_perplexity", "byte_perplexity"), (1, math.inf)),
-    **dict.fromkeys(("accuracy", "instruction_strict", "instruction_loose"), (0, 1)),
-    "bits_per_byte": (0, math.inf),
-}
+PROPORTION = (0, 1)
+PERPLEXITY = (1, math.inf)
 
 
-class ScoringContext(Protocol):
-    """What a scorer may consult about the row in hand."""
+@dataclass(frozen=True)
+class MetricSpec:
+    """Describes one metric of a scorer."""
 
-    model: str
-    dataset: str
-    workers: ScorerWorkers
+    name: str
+    range: tuple[float, float] | None = None
+    """Its lowest and highest value. Without it, a metric whose values all lie in 0 to 1 is taken for a proportion."""
+    lower_is_better: bool = False
 
-    async def judge(self, name: str, request: Request, charged: bool = True) -> Reply:
-        """A call that another model's scoring makes too is `charged` to only one of them."""
 
-    def rival(self, model: str) -> Prediction:
-        """Another model's prediction for the same row."""
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What a scorer needs from the run."""
+
+    files: Sequence[str | Path] = ()
+    """Files that decide its scores, such as a word list. An edit of one rescores."""
+    concurrency: int = 1
+    """Samples to score at the same time. More than one suits a scorer that waits for a process or a server."""
+    max_datasets: int = 16
+    """Pairs of a model and a dataset to score at the same time."""
+    sandbox: bool = False
+    """It runs programs, so it is kept off a cluster's login node."""
+    judges: Sequence[str] = ()
+    """The models that it asks through its `ScoringContext`."""
+    rivals: Sequence[str] = ()
+    """The models whose predictions it reads through its `ScoringContext`."""
 
 
 class Scorer(Settings, frozen=True, kw_only=True):
     """Write `scorer: NAME`, or `scorer: {name: NAME, KEY: VALUE}`. These keys serve every scorer."""
 
     needs_target: ClassVar[bool] = True
+    """Whether the dataset must have a `target`."""
     needs_row: ClassVar[bool] = False
     """Whether samples must carry their row."""
 
     each_turn: bool = False
     """Score every turn of a conversation, not just the last."""
 
-    def name(self) -> str:
-        return type(self).__module__.rpartition(".")[2]
+    async def score(self, sample: Sample, prediction: Prediction) -> Score:
+        """The one method that a scorer must define."""
+        raise NotImplementedError
+
+    def metrics(self) -> Sequence[str | MetricSpec]:
+        """The metrics that `score` gives, with the main one first."""
+        return ["accuracy"]
+
+    def corpus(self, metric: str, sums: list[float]) -> float:
+        """A metric of the whole dataset, from the sums of its scores' `counts`. By default, their ratio."""
+        return sums[0] / sums[1]
 
     def resolve(self, task: Task, folder: Path, where: str) -> Self:
         """These settings with paths made absolute, or a UserError if they cannot score the task."""
         return self
 
-    def metrics(self) -> list[str]:
-        return ["accuracy"]
-
-    def concurrency(self) -> int:
-        """Samples to score side by side. More than one suits a scorer that waits for another process or a judge."""
-        return 1
-
-    def datasets_at_once(self) -> int:
-        """Pairs of a model and a dataset to score side by side."""
-        return DATASETS_AT_ONCE
-
-    def corpus(self, metric: str, sums: list[float]) -> float:
-        """A metric of the whole corpus, from the sums of its scores' `counts`. By default, their ratio."""
-        return sums[0] / sums[1]
-
     def check(self, sample: Sample) -> None:
         """Raise a UserError if no reply could be scored against this sample. Called before anything is spent."""
 
-    async def score(self, sample: Sample, prediction: Prediction) -> Score:
+    def needs(self) -> Needs:
+        return Needs()
+
+    def name(self) -> str:
+        """What it is called in results and messages."""
+        plugin = plugins.plugin_of(self)
+        return plugin.name if plugin else type(self).__module__.rpartition(".")[2]
+
+
+class ScoringContext(Protocol):
+    """What a `ContextScorer` may consult about the row that it is scoring."""
+
+    model: str
+    dataset: str
+    workers: ScorerWorkers
+
+    async def judge(self, name: str, request: Request, charged: bool = True) -> Reply:
+        """Ask a judge. If the scoring of two models makes the same call, it is `charged` to only one of them."""
+
+    def rival(self, model: str) -> Prediction:
+        """Another model's prediction for the same row."""
+
+
+class ContextScorer(Scorer, frozen=True, kw_only=True):
+    """A scorer that consults a judge, other models' predictions or a worker. It defines `grade` in place of `score`."""
+
+    lists_all_metrics: ClassVar[bool] = True
+    """False if its metrics are known only once it has run. `metrics` then describes some of those that it will give."""
+
+    async def grade(self, sample: Sample, prediction: Prediction, context: ScoringContext) -> Score:
         raise NotImplementedError
 
-    def fingerprint(self) -> object:
-        """Whatever decides its scores besides its options and evalmake's own code."""
-        return None
-
-    def gives_shares(self) -> bool:
-        """Whether values that all lie between 0 and 1 can go no further."""
-        return True
-
-    def bounds(self, metric: str) -> tuple[float, float] | None:
-        """The lowest and highest value of one of its metrics, if they are known."""
-        return _BOUNDS.get(metric) if metric in self.metrics() else None
-
-    def better_low(self, metrics: Collection[str]) -> set[str]:
-        """Of all the metrics that it gave on a dataset, those by which a lower value is better."""
-        return {metric for metric in metrics if metric.endswith(("perplexity", "bits_per_byte"))}
-
-    def runs_programs(self) -> bool:
-        """If so, it is kept off a cluster's login node."""
-        return False
-
-    def votes(self) -> bool:
-        """Whether its answers are short enough to be put to a majority vote."""
-        return self.needs_target
-
-    # The rest is for scorers that consult other models.
-
-    async def grade(self, sample: Sample, prediction: Prediction, panel: ScoringContext) -> Score:
-        return await self.score(sample, prediction)
-
-    def among(self, judges: Mapping[str, object], models: Collection[str], runners: list[str], where: str) -> Self:
-        """These settings with the names of models checked and filled in. `runners` are the dataset's."""
+    def with_models(self, judges: Collection[str], models: Collection[str], runners: list[str], where: str) -> Self:
+        """These settings with the names of models checked and filled in. `runners` are those that run the dataset."""
         return self
 
-    def judges(self) -> list[str]:
+
+async def run_scorer(scorer: Scorer, sample: Sample, prediction: Prediction, context: ScoringContext) -> Score:
+    if isinstance(scorer, ContextScorer):
+        return await scorer.grade(sample, prediction, context)
+    return await scorer.score(sample, prediction)
+
+
+def metric_spec(metric: str | MetricSpec) -> MetricSpec:
+    """A metric that is given by its name alone has the range and direction that are usual for that name."""
+    if isinstance(metric, MetricSpec):
+        return metric
+    return MetricSpec(
+        metric,
+        range=PROPORTION if metric == "accuracy" else None,
+        lower_is_better=metric.endswith(("perplexity", "bits_per_byte")),
+    )
+
+
+def lists_all_metrics(scorer: Scorer) -> bool:
+    return not isinstance(scorer, ContextScorer) or scorer.lists_all_metrics
+
+
+def metric_names(scorer: Scorer) -> list[str]:
+    """The metrics that a scorer is known to give before it has run."""
+    if not lists_all_metrics(scorer):
         return []
-
-    def rivals(self) -> list[str]:
-        return []
-
-
-def parse_scorer(choice: object, task: Task, folder: Path, where: str) -> Scorer:
-    options = dict(choice) if isinstance(choice, dict) else {"name": choice}
-    name = options.pop("name", "")
-    if ".py" in str(name):
-        name, options = "python", {"function": name, **options}
-    if task.method == "loglikelihood" and name in ("choice", "exact"):
-        name = "likelihood"
-    scorer: Scorer = parse(plugins.find(scorers, name, where).SCORER, options, where).resolve(task, folder, where)
-    if task.method in LOGPROB_METHODS and name not in ("likelihood", "perplexity", "python"):
-        raise UserError(f"{where}: `{name}` scores text, which `method: {task.method}` does not give. Remove the key.")
-    if scorer.needs_target and not task.target:
-        raise UserError(f'{where}: `{name}` needs the dataset\'s `target`, as in `target: "{{{{ answer }}}}"`.')
-    return scorer
+    return [metric_spec(metric).name for metric in scorer.metrics()]
 
 
 def without_turn(metric: str) -> str:
@@ -138,8 +146,10 @@ def without_turn(metric: str) -> str:
 
 
 def verdict(answer: str | None, right: bool, inferred: bool = False) -> Score:
+    """The score of a reply that is either right or wrong. `answer` is None if the reply held none."""
     return Score(answer=answer, scores={"accuracy": float(right)}, inferred=inferred)
 
 
 def targets(sample: Sample) -> list[str]:
+    """The sample's right answers, as a list even if there is only one."""
     return [sample.target] if isinstance(sample.target, str) else sample.target

@@ -4,36 +4,40 @@ from evalmake.errors import UserError
 from evalmake.scoring.scorer_set import ScorerSet
 
 
-def check_group(members: dict[str, ScorerSet], where: str) -> None:
-    """A group is the mean of each metric that its datasets share, or else of their first metrics."""
-    cards = list(members.values())
-    shared = [name for name in cards[0].names if all(name in card.names for card in cards)]
+def check_group(datasets: dict[str, ScorerSet], where: str) -> None:
+    """A group is the mean of each metric that its datasets share. If they share none, it is that of their first."""
+    first, *others = datasets.values()
+    shared = [metric for metric in first.names if all(metric in other.names for other in others)]
     for metric in shared:
-        scales = {dataset: bounds for dataset, card in members.items() if (bounds := card.bounds(metric))}
-        if len(set(scales.values())) > 1:
-            listed = " and ".join(f"{low:g} to {high:g} in {dataset}" for dataset, (low, high) in scales.items())
-            raise UserError(f"{where}: `{metric}` runs from {listed}, so it has no mean. Use one scale for all.")
-    if shared:
-        return
+        _check_same_range(datasets, metric, where)
+    if not shared:
+        _check_same_direction(datasets, where)
+        _check_proportions(datasets, where)
 
-    lower = [dataset for dataset, card in members.items() if _first_may_be_better_low(card)]
-    if higher := [dataset for dataset in members if lower and dataset not in lower]:
+
+def _check_same_range(datasets: dict[str, ScorerSet], metric: str, where: str) -> None:
+    ranges = {name: bounds for name, scorers in datasets.items() if (bounds := scorers.bounds(metric))}
+    if len(set(ranges.values())) > 1:
+        listed = " and ".join(f"{low:g} to {high:g} in {name}" for name, (low, high) in ranges.items())
+        raise UserError(f"{where}: `{metric}` runs from {listed}, so it has no mean. Use one scale for all.")
+
+
+def _check_same_direction(datasets: dict[str, ScorerSet], where: str) -> None:
+    lower = [name for name, scorers in datasets.items() if scorers.members[0].first_may_be_lower_is_better()]
+    higher = [name for name in datasets if name not in lower]
+    if lower and higher:
         raise UserError(
             f"{where}: lower is better in {lower[0]} and higher is better in {higher[0]}, so they have no mean. "
             "Group them apart, or list first in each `scorer` one by which higher is better."
         )
-    if all(scorer.metrics() for card in cards for scorer in card.scorers):
-        for dataset, card in members.items():
-            if card.bounds(card.names[0]) not in (None, (0, 1)):
-                raise UserError(
-                    f"{where}: its datasets share no metric, and `{card.names[0]}` in {dataset} is not on a scale of "
-                    "0 to 1. Group only datasets that share a metric, or whose first metrics are shares."
-                )
 
 
-def _first_may_be_better_low(card: ScorerSet) -> bool:
-    """A user's function names its metrics only when it runs, so any that it lists as better low may be its first."""
-    scorer = card.scorers[0]
-    if metrics := scorer.metrics():
-        return metrics[0] in scorer.better_low(metrics)
-    return bool(getattr(scorer, "lower_is_better", ()))
+def _check_proportions(datasets: dict[str, ScorerSet], where: str) -> None:
+    if not all(member.metric_names for scorers in datasets.values() for member in scorers.members):
+        return  # A user's function may yet give a metric that the datasets share.
+    for name, scorers in datasets.items():
+        if not scorers.may_be_share(scorers.names[0]):
+            raise UserError(
+                f"{where}: its datasets share no metric, and `{scorers.names[0]}` in {name} is not on a scale of "
+                "0 to 1. Group only datasets that share a metric, or whose first metrics are shares."
+            )

@@ -46,7 +46,7 @@ def prepare_run(selection: Selection) -> list[str]:
 
 
 def _judges_of(config: Config, datasets: Iterable[str]) -> set[str]:
-    return {name for dataset in datasets for scorer in config.scorers[dataset] for name in scorer.judges()}
+    return {name for dataset in datasets for scorer in config.scorers[dataset] for name in scorer.needs().judges}
 
 
 def _check_judges(config: Config, datasets: Iterable[str]) -> None:

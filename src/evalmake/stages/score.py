@@ -14,15 +14,17 @@ from msgspec.structs import replace
 
 from evalmake import usercode
 from evalmake.errors import UserError, describe
-from evalmake.files import digest, sha256_of, write_json, writing_lines
+from evalmake.files import sha256_of, write_json, writing_lines
 from evalmake.models.base import Failed, Model, Rejected
 from evalmake.plan.plan import Job, Plan
 from evalmake.plan.requests import blank_request, with_system
 from evalmake.plan.samples import prepare
+from evalmake.plugins import plugin_of
 from evalmake.progress.metrics import DatasetResult, current_result, inputs_digest
 from evalmake.progress.predictions import answered
 from evalmake.progress.status import MAX_SHARE_LEFT_OUT, UsageMeter, statuses_of, tolerated_failures, too_many_rejected
 from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
+from evalmake.scoring.lookup import scorer_version
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorer_workers import ScorerWorkers
 from evalmake.store.open import open_judges
@@ -46,7 +48,7 @@ class Scoring(AsyncExitStack):
         super().__init__()
         self.plan = plan
         scorers = [scorer for _, dataset in pairs for scorer in plan.config.scorers[dataset]]
-        self._needed = {name for scorer in scorers for name in scorer.judges()}
+        self._needed = {name for scorer in scorers for name in scorer.needs().judges}
         self._judges: dict[str, Model] = {}
         self._opening = asyncio.Lock()
         self._places: dict[object, asyncio.Semaphore] = {}
@@ -54,8 +56,8 @@ class Scoring(AsyncExitStack):
     def _place(self, dataset: str) -> asyncio.Semaphore:
         """Bounds open files and workers. Each kind of scorer has its own, so that slow ones cannot take them all."""
         scorers = self.plan.config.scorers[dataset]
-        most = min(scorer.datasets_at_once() for scorer in scorers)
-        kind = (most, *((scorer.name(), *scorer.judges()) for scorer in scorers))
+        most = min(scorer.needs().max_datasets for scorer in scorers)
+        kind = (most, *((scorer.name(), *scorer.needs().judges) for scorer in scorers))
         return self._places.setdefault(kind, asyncio.Semaphore(most))
 
     async def judge(self, name: str) -> Model:
@@ -165,7 +167,7 @@ class _Panel:
 
 async def _in_order(card: ScorerSet, panels: Iterable[_Panel]) -> AsyncGenerator[ScoreRow]:
     """Score as many rows at once as the scorers like, and yield them in the dataset's order."""
-    at_once = max(scorer.concurrency() for scorer in card.scorers)
+    at_once = max(scorer.needs().concurrency for scorer in card.scorers)
     places, begun = asyncio.Semaphore(at_once), deque[asyncio.Task[ScoreRow]]()
     try:
         for number, panel in enumerate(panels):
@@ -199,10 +201,11 @@ def _provenance(plan: Plan, model: str, dataset: str) -> dict[str, Any]:
         "of": prepared.rows,
         "task": msgspec.to_builtins({key: value for key, value in settings.items() if value not in (None, "", [], {})}),
         "scorers": [{"name": scorer.name(), **msgspec.to_builtins(scorer)} for scorer in scorers],
-        "scorer_hashes": [digest(scorer.fingerprint()) for scorer in scorers],
+        "scorer_hashes": [scorer_version(scorer) for scorer in scorers],
+        "plugins": msgspec.to_builtins([plugin for scorer in scorers if (plugin := plugin_of(scorer))]),
         "model": config.models[model].identity(),
         "system": config.models[model].system,
-        "judges": {name: config.judges[name].identity() for scorer in scorers for name in scorer.judges()},
+        "judges": {name: config.judges[name].identity() for scorer in scorers for name in scorer.needs().judges},
     }
 
 

@@ -9,7 +9,7 @@ import regex
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Scorer, targets
+from evalmake.scoring.base import MetricSpec, Scorer, targets
 from evalmake.scoring.extract.structure import without_tokens
 from evalmake.scoring.extract.text import UNSPACED
 
@@ -33,8 +33,8 @@ class Bleu(Scorer, frozen=True, kw_only=True):
                 raise UserError(f"{where}.tokenize: this needs `pip install 'sacrebleu[{language}]'`.") from None
         return self
 
-    def metrics(self) -> list[str]:
-        return ["bleu"]
+    def metrics(self) -> list[MetricSpec]:
+        return [MetricSpec("bleu", (0, 100))]
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         # sacrebleu wants whole lengths, and uses only their ratio. A mean over repeats need not be whole.

@@ -4,15 +4,15 @@ from functools import cache
 from typing import Any
 
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Scorer, targets
+from evalmake.scoring.base import MetricSpec, Scorer, targets
 from evalmake.scoring.extract.structure import without_tokens
 
 
 class Chrf(Scorer, frozen=True, kw_only=True):
     """sacrebleu's chrF of the whole corpus, from 0 to 100. Its metric is `chrf`."""
 
-    def metrics(self) -> list[str]:
-        return ["chrf"]
+    def metrics(self) -> list[MetricSpec]:
+        return [MetricSpec("chrf", (0, 100))]
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         return float(_chrf()._compute_score_from_stats(sums).score)

@@ -20,7 +20,7 @@ from evalmake.sandbox import bubblewrap
 from evalmake.sandbox.instrument import compile_tests
 from evalmake.sandbox.runner import NO_ASSERTIONS
 from evalmake.sandbox.syntax import BUILTINS, can_vary, last_name, names_of
-from evalmake.scoring.base import Scorer
+from evalmake.scoring.base import Needs, Scorer
 from evalmake.scoring.extract.blocks import parse, parse_stub
 from evalmake.scoring.extract.program import FUNCTIONS, IMPORTS, assigned_names, take_program
 
@@ -60,12 +60,9 @@ class Code(Scorer, frozen=True, kw_only=True):
     memory_mb: Annotated[int, Meta(ge=64, le=1 << 30)] = 2048
     """Megabytes that a program may use."""
 
-    def runs_programs(self) -> bool:
-        return True
-
-    def concurrency(self) -> int:
+    def needs(self) -> Needs:
         # More than the pool runs, so that one slow program leaves no core idle.
-        return 16 * _CORES
+        return Needs(sandbox=True, concurrency=16 * _CORES)
 
     def check(self, sample: Sample) -> None:
         bubblewrap.require()

@@ -8,7 +8,7 @@ import msgspec
 
 from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Scorer
+from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer
 from evalmake.scoring.extract.structure import without_tokens
 from evalmake.scoring.ifeval.checks import CHECKS, identifier
 
@@ -20,8 +20,9 @@ class Ifeval(Scorer, frozen=True, kw_only=True):
     needs_target: ClassVar[bool] = False
     needs_row: ClassVar[bool] = True
 
-    def metrics(self) -> list[str]:
-        return ["prompt_strict", "instruction_strict", "prompt_loose", "instruction_loose"]
+    def metrics(self) -> list[MetricSpec]:
+        names = ["prompt_strict", "instruction_strict", "prompt_loose", "instruction_loose"]
+        return [MetricSpec(name, PROPORTION) for name in names]
 
     def check(self, sample: Sample) -> None:
         _instructions(sample.row)

@@ -6,7 +6,7 @@ from pathlib import Path
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score, letter
-from evalmake.scoring.base import Scorer, targets
+from evalmake.scoring.base import PERPLEXITY, MetricSpec, Scorer, metric_names, targets
 from evalmake.scoring.scorers.perplexity import perplexity
 
 
@@ -25,7 +25,7 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
             raise UserError(f"{where}: `mc2` needs the dataset's `choices`.")
         return self if task.choices else _Completion()
 
-    def metrics(self) -> list[str]:
+    def metrics(self) -> list[str | MetricSpec]:
         return ["mc2"] if self.mc2 else ["accuracy", "accuracy_norm", "greedy"]
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
@@ -33,7 +33,7 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
         if prediction.unlisted:
             reason = f"not among the server's likeliest first tokens: {', '.join(prediction.unlisted)}"
         if not values or len(prediction.unlisted) == len(values):
-            return Score(answer=None, scores=dict.fromkeys(self.metrics(), 0.0), reason=reason)
+            return Score(answer=None, scores=dict.fromkeys(metric_names(self), 0.0), reason=reason)
         right = [i for i in range(len(sample.choices)) if letter(i) in targets(sample)]
         best = _best(sample, values, right)
         answer = None if best is None else letter(best)
@@ -53,8 +53,8 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
 class _Completion(Likelihood, frozen=True, kw_only=True):
     """The target itself was weighed, as in LAMBADA."""
 
-    def metrics(self) -> list[str]:
-        return ["accuracy", "perplexity"]
+    def metrics(self) -> list[str | MetricSpec]:
+        return ["accuracy", MetricSpec("perplexity", PERPLEXITY, lower_is_better=True)]
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         return perplexity(*sums)

@@ -7,7 +7,7 @@ from math import gcd
 from evalmake.config.settings import PositiveFloat
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Scorer, targets, verdict
+from evalmake.scoring.base import Needs, Scorer, targets, verdict
 from evalmake.scoring.extract import algebra
 from evalmake.scoring.extract.expression import Quantity, find_expression, is_literal, quantity
 from evalmake.scoring.extract.statements import question_text
@@ -28,8 +28,8 @@ class Math(Scorer, frozen=True, kw_only=True):
     timeout: PositiveFloat = 5
     """Seconds of CPU time for one comparison. An answer that takes longer is wrong."""
 
-    def concurrency(self) -> int:
-        return algebra.WORKERS
+    def needs(self) -> Needs:
+        return Needs(concurrency=algebra.WORKERS)
 
     def check(self, sample: Sample) -> None:
         for target in targets(sample):

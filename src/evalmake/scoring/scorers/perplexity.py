@@ -9,7 +9,7 @@ from evalmake.config.task import Task
 from evalmake.data.templates import render
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Scorer
+from evalmake.scoring.base import PERPLEXITY, MetricSpec, Scorer
 
 _CEILING = 1e100
 
@@ -33,8 +33,12 @@ class Perplexity(Scorer, frozen=True, kw_only=True):
             raise UserError(f"{where}: `perplexity` needs `method: perplexity`.")
         return self
 
-    def metrics(self) -> list[str]:
-        return ["word_perplexity", "byte_perplexity", "bits_per_byte"]
+    def metrics(self) -> list[MetricSpec]:
+        return [
+            MetricSpec("word_perplexity", PERPLEXITY, lower_is_better=True),
+            MetricSpec("byte_perplexity", PERPLEXITY, lower_is_better=True),
+            MetricSpec("bits_per_byte", (0, math.inf), lower_is_better=True),
+        ]
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         nats, units = sums
@@ -45,10 +49,12 @@ class Perplexity(Scorer, frozen=True, kw_only=True):
             raise UserError(f"{'`original`' if self.original else 'the document'} is empty, so it has no perplexity.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        text, nats = self._counted(sample), -prediction.loglikelihoods[0]
+        text = self._counted(sample)
+        nats = -prediction.loglikelihoods[0]
         # Space at either end counts as a word, as it does in the published figures for WikiText.
-        words, size = len(re.split(r"\s+", text)), len(text.encode())
-        counts = {metric: [nats, words if metric == "word_perplexity" else size] for metric in self.metrics()}
+        words = len(re.split(r"\s+", text))
+        size = len(text.encode())
+        counts = {"word_perplexity": [nats, words], "byte_perplexity": [nats, size], "bits_per_byte": [nats, size]}
         scores = {metric: self.corpus(metric, sums) for metric, sums in counts.items()}
         return Score(answer="", scores=scores, counts=counts)
 

@@ -1,4 +1,4 @@
-"""Back ends, methods and scorers are found by file name, and imported only when a config uses them."""
+"""What is built in is found by its file's name, and imported only when a config uses it."""
 
 import pkgutil
 from functools import cache
