@@ -94,6 +94,14 @@ def test_a_letter_that_is_not_among_the_likeliest_tokens_is_named(project, provi
     assert "in 4 samples a letter was not among" in project.row("quiz")["notes"]
 
 
+def test_letters_are_not_scored_for_a_model_that_starts_by_thinking(project, provider):
+    quiz(project)
+    project.api(provider)
+    provider.script = first_token({"<think>": 0.9999, "A": 1e-9, "B": 1e-10, "C": 1e-11})
+    assert not project.evaluate()
+    assert "starts its reply with <think>" in project.status("quiz")["error"]
+
+
 def test_a_server_that_echoes_is_asked_as_before_and_its_stored_replies_serve(project, provider):
     quiz(project, count=1)
     project.api(provider)

@@ -44,6 +44,13 @@ def test_reasoning_is_recognised_by_its_form(start, end):
         "analysis of the data shows 8",
         "analysisResult = 8",
         "<b>8</b> [NOTE] x < y",
+        "DeepSeek writes between <think> and </think> tags.",
+        "The closing tag is </think>.",
+        "It ends with </think>",
+        "Qwen closes it (</think>) before it answers.",
+        "<think> is the tag that opens reasoning.",
+        "<think> and </think> enclose it.",
+        "Apriel writes [BEGIN FINAL RESPONSE] before its answer.",
     ],
 )
 def test_an_answer_that_only_quotes_a_marker_stays_whole(answer):
@@ -55,6 +62,15 @@ def test_special_tokens_around_the_answer_are_removed():
     text = "<|begin_of_thought|>Hm.<|end_of_thought|>\n<|begin_of_solution|>\n8\n<|end_of_solution|>"
     assert split_thinking(text) == ("Hm.", "8")
     assert split_thinking("<|channel|>final<|message|>8<|return|>") == ("", "8")
+
+
+def test_a_marker_with_spaces_around_it_still_ends_the_reasoning():
+    assert split_thinking("<think> it must be b </think> b") == ("it must be b", "b")
+    assert split_thinking("It must be b. </think> b") == ("It must be b.", "b")
+
+
+def test_markers_around_the_answer_alone_are_recognised():
+    assert split_thinking("Not 7.\n[BEGIN FINAL RESPONSE]\n8\n[END FINAL RESPONSE]\n<|end|>") == ("Not 7.", "8")
 
 
 def test_users_can_name_their_own_markers():

@@ -67,6 +67,24 @@ def test_a_budget_is_passed_by_one_reply_at_most(project, provider, seed, params
     assert budget - 100 <= sum(lengths) <= budget + max(lengths)
 
 
+@pytest.mark.parametrize(("template_tokens", "digits"), [(80, 0), (2000, 0), (8, 200)])
+def test_a_budget_holds_when_prompts_have_more_tokens_than_they_seem_to(project, provider, template_tokens, digits):
+    rows = [{"question": f"{row}" + " 7" * digits * (row > 0), "answer": 1} for row in range(60)]
+    project.dataset("d", rows)
+    budget = 10 * (template_tokens + 2 * digits)
+    project.api(provider, price={"input": 1e6, "output": 0}, budget=budget, params={"max_tokens": 10})
+    billed = []
+
+    def script(call):
+        billed.append(template_tokens + len(call.prompt))
+        return completion("1") | {"usage": {"prompt_tokens": billed[-1], "completion_tokens": 1}}
+
+    provider.script = script
+    provider.latency = 0.01
+    assert not project.evaluate()
+    assert abs(sum(billed) - budget) <= max(billed)
+
+
 def test_a_top_level_budget_covers_all_models_and_judges(project, provider):
     project.sums(scorer="judge")
     project.api(provider, "a", price=PRICE)

@@ -45,7 +45,10 @@ def identity(project, **block):
     return parse_config(config, project.folder).models["m"].identity()
 
 
-@pytest.mark.parametrize("header", ["x-model-version", "X-Portkey-Config", "x-routing-key", "X-Tenant"])
+@pytest.mark.parametrize(
+    "header",
+    ["x-model-version", "X-Portkey-Config", "x-routing-key", "X-Tenant", "x-portkey-virtual-key", "X-Token-Budget"],
+)
 def test_models_that_differ_only_in_a_header_are_both_asked(project, provider, header):
     project.sums()
     project.api(provider, "old", model="m", headers={header: "1"})

@@ -50,12 +50,17 @@ def planned_usage(input_tokens: int, output_tokens: int, batch: bool) -> Usage:
 
 def prompt_tokens(request: Request) -> int:
     """A rough count: about four bytes make a token in most scripts."""
+    return prompt_bytes(request) // 4 + 1
+
+
+def prompt_bytes(request: Request) -> int:
+    """The size of the prompt. Each message's role and each image count as a fixed number of bytes."""
     size = len((request.continuation or "").encode()) + len(str(request.tools or ""))
     for message in request.messages:
         content = message.get("content") or ""
         for part in [{"text": content}] if isinstance(content, str) else content:
             size += len(part["text"].encode()) + 16 if "text" in part else 4 * _IMAGE_TOKENS
-    return size // 4 + 1
+    return size
 
 
 def length_limit(request: Request) -> int | None:

@@ -50,6 +50,11 @@ _BARE_ANALYSIS = re.compile(r"\s*(?:assistant)?analysis(?=[A-Z][a-z'’]*[:,]? [
 _BARE_FINAL = re.compile(r"assistantfinal(?: ?json(?=\s*[{\[]))?")
 
 _INLINE_QUOTATION = re.compile(r"""`[^`]*`|(?<!\w)[rfb]?"[^"]{0,80}"|(?<!\w)[rfb]?'[^']{0,80}'(?!\w)|“[^”]{0,80}”""")
+# A tag without quotes may be a word of a sentence: "The closing tag is </think>." or "<think> is a tag."
+_SENTENCE_BEFORE = re.compile(r"(?:[^\W\d_][,:]? |\()\Z")
+_SENTENCE_AFTER = re.compile(r"[.,;:!?)](?:\s|\Z|[.,])| [a-z]|\s*\Z")
+_PREDICATE = re.compile(r" (?:is (?:an?|the|used)|tags?|tokens?|and|or|opens|closes|marks|starts|begins|ends|means)\b")
+_APRIEL_START, _APRIEL_END = "[BEGIN FINAL RESPONSE]", "[END FINAL RESPONSE]"
 _MAX_MARKERS = 100
 """A reply that loops may hold any number of markers. Only this many are looked at, so that time stays linear."""
 
@@ -96,7 +101,7 @@ def split_thinking(text: str, markers: Markers = True) -> Split:
         return _split_at_markers(text, markers)
     if not markers:
         return Split("", text)
-    return _split_harmony(text) or _split_bare_harmony(text) or _split_tags(text)
+    return _split_harmony(text) or _split_bare_harmony(text) or _split_apriel(text) or _split_tags(text)
 
 
 def left_open(prompt: str, markers: Markers = True) -> str:
@@ -146,14 +151,26 @@ def _split_bare_harmony(text: str) -> Split | None:
     return None
 
 
+def _split_apriel(text: str) -> Split | None:
+    """Apriel puts markers around its answer, and none around its reasoning."""
+    position = text.rfind(_APRIEL_START)
+    end = position + len(_APRIEL_START)
+    if position < 0 or _is_quoted(text, position, 0) or _is_in_sentence(text, position, end):
+        return None
+    return Split(text[:position].strip(), text[end:].partition(_APRIEL_END)[0].strip())
+
+
 def _split_tags(text: str) -> Split:
     if "<" not in text and "[" not in text and "◁" not in text:
         return Split("", text)
     start = _opening_length(text)
     reasoning_end = answer_start = None
     for begin, end in _closing_tags(text, start):
-        if not _is_quoted(text, begin, answer_start or start):
-            reasoning_end, answer_start = begin, end
+        is_open = start > 0 and answer_start is None
+        if _is_quoted(text, begin, answer_start or start) or (not is_open and _is_in_sentence(text, begin, end)):
+            continue
+        reasoning_end = begin
+        answer_start = end
     if answer_start is None:
         return Split(text[start:].strip(), None) if start else Split("", _unwrapped(text))
     answer = text[answer_start:].lstrip()
@@ -172,7 +189,9 @@ def _opening_length(text: str) -> int:
     if text.startswith(_GEMMA_START, indent):
         return indent + len(_GEMMA_START)
     tag = _TAG.match(text, indent)
-    if tag and _ABOUT_THINKING.search(_tag_name(tag)) and not _END_SIGN.search(_tag_name(tag)):
+    if not tag or _PREDICATE.match(text, tag.end()):
+        return 0
+    if _ABOUT_THINKING.search(_tag_name(tag)) and not _END_SIGN.search(_tag_name(tag)):
         return tag.end()
     return 0
 
@@ -209,6 +228,13 @@ def _is_quoted(text: str, position: int, since: int) -> bool:
     line = text[line_start : position + 200].partition("\n")[0]
     column = position - line_start
     return any(quotation.start() < column < quotation.end() for quotation in _INLINE_QUOTATION.finditer(line))
+
+
+def _is_in_sentence(text: str, begin: int, end: int) -> bool:
+    """Whether a sentence speaks of the marker. A real marker stands between two sentences."""
+    if _PREDICATE.match(text, end):
+        return True
+    return bool(_SENTENCE_BEFORE.search(text[max(0, begin - 3) : begin]) and _SENTENCE_AFTER.match(text, end))
 
 
 def _unwrapped(answer: str) -> str:

@@ -14,13 +14,17 @@ from statistics import fmean
 
 from evalmake.files import read_json, write_json
 from evalmake.models.base import Backend, Model, Seat, Stop
-from evalmake.models.money import Price, length_limit, planned_usage, prompt_tokens
+from evalmake.models.money import Price, length_limit, planned_usage, prompt_bytes, prompt_tokens
 from evalmake.records import Reply, Request, Usage
 from evalmake.store.lease import live_leases
 from evalmake.store.spending import Ledger
 
 _LONGEST_REPLY = 32_768
 """Tokens that a reply with no length limit is feared to have."""
+_MAX_TEMPLATE_TOKENS = 4096
+"""What a server is assumed to add to a prompt, such as a chat template or a system prompt, until a reply shows it."""
+_BATCH_TEMPLATE_TOKENS = 256
+"""The same for a batch. A higher guess would split it into several, and each takes hours."""
 _MARGIN = 3
 """Once some replies of a dataset have been seen, the next is taken to cost at most so many times the dearest."""
 _SPARE_SHARE = 0.05
@@ -49,6 +53,8 @@ class _Costs:
     in_flight: int = 0
     tokens_per_estimated: float = 0
     """The highest ratio of a prompt's real tokens to our rough count."""
+    fewest_input_tokens: int | None = None
+    """The shortest prompt, as billed. What the server adds to each prompt cannot be more than this."""
 
 
 class Budget:
@@ -98,6 +104,7 @@ class Budget:
             costs.total += cost
             costs.highest = max(costs.highest, cost)
             costs.tokens_per_estimated = max(costs.tokens_per_estimated, usage.input_tokens / prompt_tokens(request))
+            costs.fewest_input_tokens = min(usage.input_tokens, costs.fewest_input_tokens or usage.input_tokens)
 
     def charge_unused(self, usage: Usage) -> None:
         """For a try that was billed and is in the journal. Retries reserve nothing, so they end when money is short."""
@@ -111,10 +118,18 @@ class Budget:
             if self._in_flight * dearest > limit.amount - _spent(limit) + _ROUNDING:
                 self._activity.stopped = _used_up(limit)
 
+    def _most_input_tokens(self, request: Request, costs: _Costs) -> int:
+        """A text has at most one token for each byte, as spaced digits do. The server's template comes on top."""
+        size = prompt_bytes(request)
+        if costs.fewest_input_tokens is None:
+            return size + (_BATCH_TEMPLATE_TOKENS if self._batch else _MAX_TEMPLATE_TOKENS)
+        extrapolated = round(prompt_tokens(request) * costs.tokens_per_estimated)
+        return extrapolated if self._batch else max(extrapolated, size + costs.fewest_input_tokens)
+
     def _highest_cost(self, request: Request, costs: _Costs) -> float:
         """The most that a request is taken to cost."""
         limit = length_limit(request)
-        input_tokens = round(prompt_tokens(request) * (costs.tokens_per_estimated or 2))
+        input_tokens = self._most_input_tokens(request, costs)
         worst = self._price.of(planned_usage(input_tokens, limit or _LONGEST_REPLY, self._batch))
         seen = self._ledger.highest_costs
         dearest = costs.highest or max(seen[writer, request.origin.dataset] for writer in self._shards)

@@ -1,17 +1,11 @@
 """Replies that a broken server gives with status 200. One says nothing, but a dataset that holds no other does."""
 
-import re
 import zlib
 from collections.abc import Iterable
 
+from evalmake.models.error_text import MAX_ERROR_LENGTH, has_error_words
 from evalmake.records import Reply
 
-_ERROR_WORDS = re.compile(
-    r"error|exception|traceback|fail(ed|ure)|unavailable|overloaded|timed? ?out|not (found|loaded|ready|available)"
-    r"|unauthori[sz]ed|forbidden|quota|rate.limit|try again|went wrong|maintenance|bad gateway|<html",
-    re.IGNORECASE,
-)
-_LONGEST_ERROR = 2000
 _WORDS_IN_A_SENTENCE = 6
 """A weak model may give one short answer to every question, such as "The answer is A". It seldom repeats more."""
 _FEWEST_REPLIES = {"too_long": 2, "empty": 2, "error": 2, "sentence": 8}
@@ -32,9 +26,9 @@ def symptom(reply: Reply) -> str:
     text = reply.text.strip()
     if not text:
         return "empty"
-    if len(text) > _LONGEST_ERROR:
+    if len(text) > MAX_ERROR_LENGTH:
         return ""
-    if _ERROR_WORDS.search(text):
+    if has_error_words(text):
         return f"error {zlib.crc32(text.encode())}"
     return f"sentence {zlib.crc32(text.encode())}" if len(text.split()) >= _WORDS_IN_A_SENTENCE else ""
 

@@ -14,6 +14,7 @@ from evalmake.models.backends.api.errors import BadRequestError, PromptRejected,
 from evalmake.models.backends.api.formats import Format, Json
 from evalmake.models.backends.api.settings import ApiSettings
 from evalmake.models.base import Failed, GatewayTimeout, Passing, RateLimitError, Seat, Stop, Unreachable
+from evalmake.models.error_text import is_gateway_filler
 from evalmake.models.limits.rate_limiter import RateLimiter
 from evalmake.models.money import LENGTH_LIMITS, length_limit, prompt_tokens
 from evalmake.models.thinking import split_thinking, stop_strings
@@ -47,6 +48,7 @@ class Client:
         self._shortest_answered: tuple[Request, str, Json] | None = None
         self._shortest_tokens = math.inf
         self._output_tokens = 256
+        self._counts_tokens = False
         self._cut_prompts = CutPromptDetector()
 
     async def __call__(self, request: Request) -> Reply:
@@ -75,6 +77,7 @@ class Client:
                     continue
                 return Reply(outcome=verdict.outcome, settings=params, dropped=dropped)
             reply = self._parse(request, body, usage)
+            self._check_model_answered(reply, body, usage)
             # llama.cpp calls a response complete even when the length limit ended it.
             if reply.outcome == "ok" and usage.output_tokens >= params.get("max_output_tokens", math.inf):
                 reply = replace(reply, outcome="truncated")
@@ -175,6 +178,12 @@ class Client:
             self._seat.billed(request, usage)
             words = str(error) if isinstance(error, Passing) else f"the reply is malformed: {body}"
             raise Passing(words[:300]) from None
+
+    def _check_model_answered(self, reply: Reply, body: Json, usage: Usage) -> None:
+        if usage.input_tokens or usage.output_tokens:
+            self._counts_tokens = True
+        elif is_gateway_filler(reply, bool(body.get("usage")), self._counts_tokens):
+            raise Passing(f"the server used no tokens, and sent this in place of a reply: {reply.text[:200]!r}")
 
     def _params(self, request: Request, defaults: Json, changes: dict[str, str | None]) -> Json:
         params: dict[str, Any] = {}

@@ -11,7 +11,7 @@ from evalmake.errors import UserError
 from evalmake.files import digest, sha256_of
 from evalmake.secrets import expand, names_a_credential
 
-_ROUTING = re.compile(r"model|rout|deployment|version")
+_ROUTING = re.compile(r"model|rout|deployment|version|virtual")
 _BOOKKEEPING = re.compile(
     r"accept.*|content-.*|connection|user-agent|(http-)?referer|x-(openrouter-)?title|baggage|openai-(organization|project)"
     r"|.*(trace|request-id|correlation|idempotency).*"
@@ -39,10 +39,12 @@ def routing_headers(headers: Mapping[str, str]) -> dict[str, str]:
 
 def _is_credential(name: str, value: str) -> bool:
     if _ROUTING.search(name) and not re.search("api-?key|token|secret|auth", name):
-        return False  # Such as x-routing-key.
+        return False  # Such as x-routing-key, or Portkey's virtual key, which picks the provider.
     written = os.environ.get(value[2:-1], value)  # The config's own text, which `stash` has put there.
-    names = [name.replace("portkey", ""), *re.findall(r"\$\{(\w+)\}", written)]  # Portkey is a gateway.
-    return any(map(names_a_credential, names))
+    variables = re.findall(r"\$\{(\w+)\}", written)
+    # The last word says what a header holds: x-auth-token is a credential, and x-token-budget is not.
+    last_word = re.split("[-_]", re.sub(r"[-_]v?\d+$", "", name))[-1]
+    return any(map(names_a_credential, [last_word, *variables]))
 
 
 def command_files(parts: list[str], folder: Path) -> dict[str, str]:

@@ -16,6 +16,7 @@ from evalmake.models.backends.api.errors import BadRequestError, PromptRejected
 from evalmake.models.backends.api.formats import FORMATS, Json, outcome_of
 from evalmake.models.base import Failed, Passing, Stop
 from evalmake.models.retry import RetryLoop
+from evalmake.models.thinking import left_open
 from evalmake.records import LOG_ZERO, Reply, Request, Usage
 
 _TOP_LOGPROBS = 20
@@ -122,6 +123,12 @@ class LetterReader:
         ended_at_once = choice.get("finish_reason") == "stop" and not self._format.reply(body).text
         if not logprobs and not ended_at_once:
             raise Passing("the reply has no `top_logprobs`") if self._answered else Stop(_CANNOT)
+        likeliest = max(logprobs, key=logprobs.__getitem__, default="")
+        if left_open(likeliest):
+            raise Stop(
+                f"the model starts its reply with {likeliest.strip()}, so its first token says nothing of its answer. "
+                "Use `method: generate`, or turn thinking off on the server."
+            )
         self._answered |= bool(logprobs)
         return _FirstToken(reply, logprobs)
 
