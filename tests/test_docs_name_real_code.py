@@ -4,7 +4,8 @@ import pytest
 from project import ROOT
 
 SOURCE = ROOT / "src/evalmake"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# extending.md names files that the reader is to create.
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if page.name != "extending.md"]
 
 
 def source_paths(page):
