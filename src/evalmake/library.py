@@ -13,6 +13,8 @@ from evalmake.errors import UserError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from evalmake.records import Prediction, ScoreRow
+
 Location = str | os.PathLike[str]
 
 
@@ -23,7 +25,7 @@ def snakefile() -> str:
     return str(BUNDLED / "Snakefile")
 
 
-def _path(value: object) -> str:
+def _encode_path(value: object) -> str:
     if isinstance(value, os.PathLike):
         return str(os.fspath(value))
     raise UserError(f"A config holds plain values, not {value!r}. Name a function as 'file.py:function'.")
@@ -37,26 +39,41 @@ def evaluate(config: Location | Mapping[str, Any], *arguments: str) -> Path:
     from evalmake.config.settings import results_folder
     from evalmake.config.yaml_file import read_yaml
 
-    given = isinstance(config, Mapping)
-    raw = dict(config) if isinstance(config, Mapping) else read_yaml(Path(config))
-    command = [sys.executable, "-m", "evalmake", "run", "-" if given else str(config), *arguments]
-    # In a process of its own: Snakemake takes over signals and logging, and cannot run in a notebook's event loop.
-    text = json.dumps(raw, default=_path, ensure_ascii=False) if given else ""
-    pipe, last = subprocess.PIPE, ""
-    environment = os.environ | {"PYTHONIOENCODING": "utf-8"}
+    if isinstance(config, Mapping):
+        settings = dict(config)
+        stdin = json.dumps(settings, default=_encode_path, ensure_ascii=False)
+        status, error = _run_command(["run", "-", *arguments], stdin)
+    else:
+        settings = read_yaml(Path(config))
+        status, error = _run_command(["run", str(config), *arguments], stdin="")
+    results = results_folder(settings)
+    if status:
+        raise UserError(error or f"The run is incomplete. What it found is in {results}.")
+    return results
+
+
+def _run_command(arguments: list[str], stdin: str) -> tuple[int, str]:
+    """Run evalmake and echo its output. Returns the exit status and the last error message.
+
+    It needs a process of its own: Snakemake takes over signals and logging, and cannot run in a notebook's event loop.
+    """
+    error = ""
     with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, encoding="utf-8", env=environment
+        [sys.executable, "-m", "evalmake", *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        env=os.environ | {"PYTHONIOENCODING": "utf-8"},
     ) as process:
         assert process.stdin and process.stdout
-        process.stdin.write(text)
+        process.stdin.write(stdin)
         process.stdin.close()
         for line in process.stdout:
             print(line, end="", flush=True)
-            last = line.removeprefix("evalmake: ").strip() if line.startswith("evalmake: ") else last
-    results = results_folder(raw)
-    if process.returncode:
-        raise UserError(last or f"The run is incomplete. What it found is in {results}.")
-    return results
+            if line.startswith("evalmake: "):
+                error = line.removeprefix("evalmake: ").strip()
+    return process.returncode, error
 
 
 def load_summary(results: Location = "results") -> "pd.DataFrame":
@@ -72,7 +89,6 @@ def load_summary(results: Location = "results") -> "pd.DataFrame":
 
 def load_samples(results: Location = "results", model: str | None = None, dataset: str | None = None) -> "pd.DataFrame":
     """A row for each scored sample and repeat: its prediction, its answer and target, and a column for each metric."""
-    import msgspec
     import pandas as pd
 
     from evalmake.errors import suggest
@@ -82,21 +98,32 @@ def load_samples(results: Location = "results", model: str | None = None, datase
     from evalmake.records import ScoreRow
     from evalmake.report.summary import read_summary
 
-    entries, files, rows = read_summary(Path(results)).entries, ResultPaths(Path(results)), []
+    entries = read_summary(Path(results)).entries
+    files = ResultPaths(Path(results))
     for name, known in ((model, {entry.model for entry in entries}), (dataset, {entry.dataset for entry in entries})):
         if name and name not in known:
             raise UserError(f"'{name}' is not in {results}. {suggest(name, known)}")
+    rows = []
     for entry in entries:
         if entry.error or model not in (None, entry.model) or dataset not in (None, entry.dataset):
             continue
         pair = (entry.model, entry.dataset)
         predictions = as_graded(files, *pair, entry.shards)
         for prediction, scored in zip(predictions, read_lines(files.scores(*pair), ScoreRow), strict=True):
-            row = {"model": entry.model, "dataset": entry.dataset, "subset": scored.subset, "rotation": scored.rotation}
-            row |= msgspec.to_builtins(prediction) | msgspec.to_builtins(scored)
-            del row["index"], row["scores"]
-            for internal in ("usage", "hashes", "prompt_hash"):
-                row.pop(internal, None)
-            usage = {"input_tokens": prediction.usage.input_tokens, "output_tokens": prediction.usage.output_tokens}
-            rows.append({**row, **usage, **{name + "_score" * (name in row): v for name, v in scored.scores.items()}})
+            rows.append(_sample_row(*pair, prediction, scored))
     return pd.DataFrame(rows)
+
+
+def _sample_row(model: str, dataset: str, prediction: "Prediction", scored: "ScoreRow") -> dict[str, Any]:
+    import msgspec
+
+    row: dict[str, Any] = {"model": model, "dataset": dataset, "subset": scored.subset, "rotation": scored.rotation}
+    row |= msgspec.to_builtins(prediction) | msgspec.to_builtins(scored)
+    for internal in ("index", "scores", "usage", "hashes", "prompt_hash"):
+        row.pop(internal, None)
+    row["input_tokens"] = prediction.usage.input_tokens
+    row["output_tokens"] = prediction.usage.output_tokens
+    for metric, value in scored.scores.items():
+        column = f"{metric}_score" if metric in row else metric
+        row[column] = value
+    return row

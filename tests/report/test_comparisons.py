@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from evalmake.errors import UserError
-from evalmake.report.comparisons import Side, compare
+from evalmake.report.gate import Side, compare
 
 
 def quiz(project, count, **keys):

@@ -11,7 +11,7 @@ from project import read_lines
 from pytest import approx
 
 from evalmake.cli import compare as command
-from evalmake.report.comparisons import Side, compare
+from evalmake.report.gate import Side, compare
 from evalmake.stats import paired
 
 
@@ -213,3 +213,57 @@ def test_weighted_comparisons_cover_the_true_difference_and_rarely_find_a_false_
     intervals = [verdict(np.ones(50), rng.random(50) > losses).difference for _ in range(300)]
     assert np.mean([each.low <= -0.095 <= each.high for each in intervals]) >= 0.93
     assert np.mean([verdict(*rng.random((2, 50)) > losses).p_value < 0.05 for _ in range(300)]) < 0.07
+
+
+LEAVES_OUT = "def grade(response):\n    return None if response == '-1' else {}\n"
+
+
+@pytest.mark.parametrize(
+    ("result", "options"),
+    [
+        ("True", {}),
+        ("{'accuracy': True}", {}),
+        ("5", {}),
+        ("{'errors': 0}", {"lower_is_better": ["errors"]}),
+        ("{'errors': 7}", {"lower_is_better": ["errors"]}),
+    ],
+)
+def test_the_gate_fails_closed_if_lost_scores_could_hide_a_drop(project, gate, result, options):
+    (project.folder / "mine.py").write_text(LEAVES_OUT.format(result))
+    scorer = {"name": "mine.py:grade", **options}
+    evaluate(project, "old", questions(100), scorer=scorer)
+    evaluate(project, "new", questions(100), lambda row: row["answer"] >= 9, scorer=scorer)
+    status, said = gate()
+    assert status == 2
+    assert "on 9 questions, which could hide a drop" in said
+
+
+@pytest.mark.parametrize(("lost_in_old", "lost_in_new"), [(0, 2), (9, 9), (9, 0)])
+def test_the_gate_passes_if_lost_scores_are_few_or_were_lost_before(project, gate, lost_in_old, lost_in_new):
+    (project.folder / "mine.py").write_text(LEAVES_OUT.format(True))
+    evaluate(project, "old", questions(100), lambda row: row["answer"] >= lost_in_old, scorer="mine.py:grade")
+    evaluate(project, "new", questions(100), lambda row: row["answer"] >= lost_in_new, scorer="mine.py:grade")
+    status, said = gate()
+    assert status == 0
+    assert ("B lacks scores that A has, on 2 of 100 questions" in said) == (lost_in_new == 2)
+
+
+def test_tolerated_failures_cannot_hide_a_drop(project, gate):
+    evaluate(project, "old", questions(100))
+    project.config["results_dir"] = "new"
+    project.datasets["quiz"]["tolerate_failures"] = 0.1
+    project.replay("quiz", [{"id": i, "response": str(i)} for i in range(100) if i % 13])
+    assert project.evaluate()
+    assert gate()[0] == 2
+
+
+def test_lost_repeats_cannot_hide_a_drop_though_every_question_keeps_a_score(project, gate):
+    (project.folder / "mine.py").write_text(LEAVES_OUT.format(True))
+    project.dataset("quiz", questions(10), scorer="mine.py:grade", repeats=2)
+    for folder, responses in [("old", ["1", "1"]), ("new", ["1", "-1"])]:
+        project.config["results_dir"] = folder
+        project.replay("quiz", [{"id": i, "repeat": r, "response": responses[r]} for i in range(10) for r in (0, 1)])
+        assert project.evaluate()
+    status, said = gate()
+    assert status == 2
+    assert "on 10 questions, which could hide a drop" in said

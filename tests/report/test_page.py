@@ -177,7 +177,7 @@ def test_a_run_in_which_nothing_finished_has_a_page(project, provider, visit):
 
 
 def test_a_large_run_keeps_the_telling_questions_and_says_what_it_leaves_out(project, visit, monkeypatch):
-    monkeypatch.setattr(excerpt, "MOST_QUESTIONS", 100)
+    monkeypatch.setattr(excerpt, "MAX_QUESTIONS", 100)
     project.dataset("quiz", [{"question": f"Question {i}", "answer": "yes"} for i in range(1000)], scorer="contains")
     project.replay("quiz", ["start " + "long " * 3000 + "yes"] * 1000, "x")
     project.replay("quiz", ["no" if i % 20 == 19 else "yes" for i in range(1000)], "y")
@@ -213,7 +213,7 @@ def test_rotations_and_likelihoods_are_shown(project, provider, visit):
 
 
 def test_long_replies_do_not_outgrow_the_page(project, monkeypatch):
-    monkeypatch.setattr(excerpt, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(excerpt, "MAX_BYTES", 100_000)
     project.dataset("quiz", [{"question": i, "answer": "yes"} for i in range(100)], scorer="contains")
     project.replay("quiz", ["marker" + "好" * 3000] * 100)
     project.evaluate()

@@ -242,7 +242,7 @@ def test_rows_that_a_scorer_leaves_out_are_counted(project):
     project.evaluate()
     rows = [(row["metric"], row["value"], row["n"], row["notes"]) for row in project.table()]
     assert rows == [
-        ("accuracy", "1.0", "1", "3 left out by the scorer"),
+        ("accuracy", "1.0", "1", "with the missing ones, 0.250 to 1.000, 3 left out by the scorer"),
         ("never", "", "0", "4 left out by the scorer"),
     ]
     assert [row["value"] for row in project.table("subsets.csv")] == ["1.0", ""]

@@ -9,8 +9,8 @@ from project import read_lines
 from provider import error
 
 from evalmake.errors import UserError
-from evalmake.report.ratings import bradley_terry
 from evalmake.scoring.judge import verdicts
+from evalmake.stats.bradley_terry import bradley_terry
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from evalmake.stats import intervals
-from evalmake.stats.questions import pass_at
+from evalmake.stats.pass_at import pass_at
 
 
 def right_or_wrong(project, name, subsets, **keys):

@@ -16,7 +16,8 @@ from evalmake.files import read_lines
 from evalmake.models.money import planned_usage
 from evalmake.plan.config import load_config
 from evalmake.plan.cost import USUAL_REPLY_TOKENS, estimate_cost, mean_reply_lengths
-from evalmake.plan.plan import Plan, make_plan, request_maker
+from evalmake.plan.plan import Plan, make_plan
+from evalmake.plan.requests import request_maker
 from evalmake.plan.reuse import contested_folders, reuse_offers
 from evalmake.plan.samples import prepare
 from evalmake.records import Sample, words_of
@@ -32,33 +33,39 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     parser.add_argument("config", type=Path)
     parser.add_argument("--full", action="store_true", help="show long prompts whole")
     options = parser.parse_args(words)
+    config = load_config(options.config)
+    backends = config.models | config.judges
+    check_format(config.store)
+    for backend in backends.values():
+        backend.check_files()
+
+    # Samples are rendered into a temporary folder, so that the user's results stay as they are.
     with TemporaryDirectory() as scratch:
-        plan = make_plan(replace(load_config(options.config), results=Path(scratch)))
-        check_format(plan.config.store)
-        for backend in plan.config.models.values():
-            backend.check_files()
-        pairs = plan.config.pairs()
-        for dataset in dict.fromkeys(dataset for _, dataset in pairs):
-            _show_first(plan, next(model for model, its in pairs if its == dataset), dataset, options.full)
-        if any(plan.config.models[model].stored for model, _ in pairs):
+        plan = make_plan(replace(config, results=Path(scratch)))
+        first_models: dict[str, str] = {}
+        for model, dataset in config.pairs():
+            first_models.setdefault(dataset, model)
+        for dataset, model in first_models.items():
+            _show_first_prompt(plan, model, dataset, options.full)
+        if any(config.models[model].stored for model, _ in config.pairs()):
             asyncio.run(_show_costs(plan))
         else:
             print("Replayed replies cost nothing.")
-        if plan.config.judges:
+        if config.judges:
             print("Judges' calls are not estimated.")
-        for offer in reuse_offers(plan.config, plan.config.models | plan.config.judges):
+        for offer in reuse_offers(plan.config, backends):
             print(printable(offer))
-    lacking = [
-        f"{name}: {why}"
-        for name, model in (plan.config.models | plan.config.judges).items()
-        if (why := model.missing_credentials())
-    ]
-    print("\n".join(lacking) or "The config is valid.")
-    return int(bool(lacking))
+
+    problems = [f"{name}: {why}" for name, backend in backends.items() if (why := backend.missing_credentials())]
+    print("\n".join(problems) or "The config is valid.")
+    return 1 if problems else 0
 
 
-def _show_first(plan: Plan, model: str, dataset: str, full: bool) -> None:
-    backend, task, prepared = plan.config.models[model], plan.config.datasets[dataset], prepare(plan, dataset)
+def _show_first_prompt(plan: Plan, model: str, dataset: str, full: bool) -> None:
+    """Render and check every sample of the dataset, and print the first."""
+    backend = plan.config.models[model]
+    task = plan.config.datasets[dataset]
+    prepared = prepare(plan, dataset)
     [sample] = islice(read_lines(plan.results.samples(dataset), Sample), 1)
     request = request_maker(backend, dataset, task)(sample, 0)
     scorers = ", ".join(scorer.name() for scorer in plan.config.scorers[dataset])
@@ -84,23 +91,23 @@ async def _show_costs(plan: Plan) -> None:
     config = plan.config
     rows = [["model", "dataset", "stored", "new", "input tokens", "output tokens", "cost"]]
     costs = []
-    counted: dict[Path, set[str]] = defaultdict(set)
+    counted_keys: dict[Path, set[str]] = defaultdict(set)
     contested = contested_folders(config)
     for model, backend in config.models.items():
         if not backend.stored:
             continue
         folder = find_folder(config.store, backend.identity())
         if folder in contested:
-            folder = plan.results.root / model  # A run would give it none of those replies, so look where none are.
+            folder = plan.results.root / model  # An empty folder, because a run would not reuse those replies.
         with closing(Journals(folder)) as journals:
-            lengths = mean_reply_lengths(journals)
+            reply_lengths = mean_reply_lengths(journals)
             for dataset in (dataset for name, dataset in config.pairs() if name == model):
                 samples = read_lines(plan.results.samples(dataset), Sample)
-                found = await estimate_cost(
-                    plan, model, dataset, samples, journals, counted[folder], lengths.get(dataset)
+                estimate = await estimate_cost(
+                    plan, model, dataset, samples, journals, counted_keys[folder], reply_lengths.get(dataset)
                 )
-                usage = planned_usage(found.input_tokens, round(found.output_tokens), backend.in_batches())
-                counts = (len(found.stored), len(found.new), usage.input_tokens, usage.output_tokens)
+                usage = planned_usage(estimate.input_tokens, round(estimate.output_tokens), backend.in_batches())
+                counts = (len(estimate.stored), len(estimate.new), usage.input_tokens, usage.output_tokens)
                 cost = ""
                 if backend.price:
                     costs.append(backend.price.of(usage))
@@ -110,5 +117,7 @@ async def _show_costs(plan: Plan) -> None:
     print(f"Estimated cost: {sum(costs):.4f}." if costs else "Give a model's `price` to see costs.")
     print(f"Replies are taken to be as long as stored ones, else max_tokens, else {USUAL_REPLY_TOKENS} tokens.")
     if config.budget:
-        spent = sum(it.spent() for it in ledgers(config.store, (config.models | config.judges).values()).values())
+        spent = sum(
+            ledger.spent() for ledger in ledgers(config.store, (config.models | config.judges).values()).values()
+        )
         print(f"Of the top-level budget of {config.budget:g}, {max(0, config.budget - spent):.4g} is left.")

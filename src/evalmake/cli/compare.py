@@ -6,17 +6,21 @@
   evalmake compare baseline results --fail-on-drop
 
 Exit status: 0 if all is well; 1 if --fail-on-drop found B significantly worse; 2 if nothing could be compared or,
-with --fail-on-drop, if anything was not compared in full: missing results, other scorers, or too few shared questions.
+with --fail-on-drop, if anything was not compared in full: missing results, other scorers, too few shared questions,
+or so many scores lost in B that they could hide a drop.
 """
 
 from argparse import ArgumentParser
 from pathlib import Path
 
 from evalmake.errors import UserError
-from evalmake.report.comparisons import Comparison, Side, compare, holm
+from evalmake.report.comparisons import Comparison, holm
+from evalmake.report.gate import Side, compare
 from evalmake.report.summary import read_summary
-from evalmake.report.tables import number
+from evalmake.report.tables import format_interval, format_number
 from evalmake.terminal_text import aligned, printable
+
+_HEADINGS = ("dataset", "metric", "A", "B", "A's", "B's", "B - A", "95% interval", "n", "p", "adjusted p", "")
 
 
 def main(parser: ArgumentParser, words: list[str]) -> int:
@@ -26,52 +30,82 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     parser.add_argument("--fail-on-drop", action="store_true", help="exit with 1 if B is significantly worse anywhere")
     parser.add_argument("--items", action="store_true", help="list the questions on which each did better")
     options = parser.parse_args(words)
-    found, gaps, remarks = list[Comparison](), list[str](), list[str]()
-    for a, b in _pairs(_sides(options.a, options.results), _sides(options.b, options.results), gaps):
-        comparisons, skipped = compare(a, b)
-        found += comparisons
-        for dataset, why in skipped.items():
-            in_part = any(each.dataset == dataset for each in comparisons)
-            extent = "compared only in part" if in_part else "not compared"
-            (remarks if why.new else gaps).append(f"{dataset} was {extent}: {why.reason}.")
-    holm(found)
+    sides_a = _sides(options.a, options.results)
+    sides_b = _sides(options.b, options.results)
+    pairs = _pair_models(sides_a, sides_b)
 
-    rows = [["dataset", "metric", "A", "B", "A's", "B's", "B - A", "95% interval", "n", "p", "adjusted p", ""]]
-    for each in found:
-        interval = "" if each.ci_low is None else f"{number(each.ci_low)} to {number(each.ci_high)}"
-        values = map(number, (each.value_a, each.value_b, each.difference))
-        verdict = {"a": "B is worse", "b": "B is better"}.get(each.better, "no clear difference")
-        chances = (f"{each.p_value:.3g}", f"{each.p_adjusted:.3g}")
-        rows.append(
-            [each.dataset, each.metric, each.model_a, each.model_b, *values, interval, str(each.n), *chances, verdict]
-        )
-    lines = aligned(rows) + [f"{each.dataset}, {each.metric}: {each.note}" for each in found if each.note]
+    comparisons: list[Comparison] = []
+    remarks: list[str] = []
+    # Gaps are the places where a drop could go unseen. They keep the gate from passing.
+    paired = {a for a, _ in pairs}
+    gaps = [f"{a.model} is missing from B." for a in sides_a if a not in paired]
+    for a, b in pairs:
+        found, skipped = compare(a, b)
+        comparisons += found
+        for dataset, skip in skipped.items():
+            in_part = any(comparison.dataset == dataset for comparison in found)
+            extent = "compared only in part" if in_part else "not compared"
+            message = f"{dataset} was {extent}: {skip.reason}."
+            if skip.new:
+                remarks.append(message)
+            else:
+                gaps.append(message)
+    holm(comparisons)
+
+    lines = aligned([_HEADINGS, *map(_table_row, comparisons)])
+    lines += [f"{each.dataset}, {each.metric}: {each.note}" for each in comparisons if each.note]
     lines += remarks + gaps
-    for each in found if options.items else ():
-        for side, ids in (("A", each.only_a), ("B", each.only_b)):
-            lines.append(f"{each.dataset}, {each.metric}: {side} did better on {', '.join(map(str, ids)) or 'none'}")
+    if options.items:
+        lines += _item_lines(comparisons)
     print(printable("\n".join(lines)))
-    if options.fail_on_drop and any(each.better == "a" for each in found):
+
+    if options.fail_on_drop and any(comparison.better == "a" for comparison in comparisons):
         return 1
-    # A gate must not pass because the results that might have failed it are missing.
-    return 2 if not found or (options.fail_on_drop and gaps) else 0
+    if not comparisons or (options.fail_on_drop and gaps):
+        return 2
+    return 0
 
 
 def _sides(name: str, results: Path) -> list[Side]:
+    """The models that one argument names: FOLDER:MODEL, every model of a folder, or a model in `results`."""
     folder, _, model = name.rpartition(":")
     if folder and Path(folder).is_dir():
         return [Side(Path(folder), model, name)]
     if (Path(name) / "summary.json").exists() or "/" in name:
-        models = dict.fromkeys(entry.model for entry in read_summary(Path(name)).entries)
-        return [Side(Path(name), model, f"{name}:{model}") for model in models]
+        return [Side(Path(name), model, f"{name}:{model}") for model in read_summary(Path(name)).models]
     return [Side(results, name, name)]
 
 
-def _pairs(ours: list[Side], theirs: list[Side], gaps: list[str]) -> list[tuple[Side, Side]]:
-    if len(ours) == len(theirs) == 1:
-        return [(ours[0], theirs[0])]
-    pairs = [(a, b) for a in ours for b in theirs if a.model == b.model]
+def _pair_models(sides_a: list[Side], sides_b: list[Side]) -> list[tuple[Side, Side]]:
+    if len(sides_a) == len(sides_b) == 1:
+        return [(sides_a[0], sides_b[0])]
+    pairs = [(a, b) for a in sides_a for b in sides_b if a.model == b.model]
     if not pairs:
         raise UserError("The two folders share no model's name. Choose the models, as in FOLDER:MODEL.")
-    gaps += [f"{a.model} is missing from B." for a in ours if all(a.model != b.model for b in theirs)]
     return pairs
+
+
+def _table_row(comparison: Comparison) -> list[str]:
+    return [
+        comparison.dataset,
+        comparison.metric,
+        comparison.model_a,
+        comparison.model_b,
+        format_number(comparison.value_a),
+        format_number(comparison.value_b),
+        format_number(comparison.difference),
+        format_interval(comparison.ci_low, comparison.ci_high),
+        str(comparison.n),
+        f"{comparison.p_value:.3g}",
+        f"{comparison.p_adjusted:.3g}",
+        {"a": "B is worse", "b": "B is better"}.get(comparison.better, "no clear difference"),
+    ]
+
+
+def _item_lines(comparisons: list[Comparison]) -> list[str]:
+    lines = []
+    for comparison in comparisons:
+        for side, ids in (("A", comparison.only_a), ("B", comparison.only_b)):
+            listed = ", ".join(map(str, ids)) or "none"
+            lines.append(f"{comparison.dataset}, {comparison.metric}: {side} did better on {listed}")
+    return lines

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from evalmake.errors import UserError
-from evalmake.report.summary import read_summary
+from evalmake.report.summary import Summary, read_summary
 from evalmake.report.withheld import shareable_provenance
 
 
@@ -24,26 +24,39 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     summary = read_summary(options.results)
     if not find_spec(options.tracker):
         raise UserError(f"{options.tracker} is not installed. Install evalmake's `{options.tracker}` extra.")
-    for model in dict.fromkeys(entry.model for entry in summary.entries):
-        entries = [entry for entry in summary.entries if entry.model == model]
-        metrics = [(entry.dataset, metric) for entry in entries for metric in entry.metrics]
-        metrics += [(group.name, group.metric) for group in summary.groups if group.model == model]
-        values: dict[str, float] = {}
-        for dataset, metric in metrics:
-            if metric.value is not None:
-                name = re.sub(r"[^\w./-]", "_", f"{dataset}/{metric.metric.replace('@', '_at_')}")
-                extras = {f"{name}_{key}": getattr(metric, key) for key in ("stderr", "ci_low", "ci_high", "n")}
-                values |= {name: metric.value} | {key: value for key, value in extras.items() if value is not None}
-        provenance = {
-            entry.dataset: shareable_provenance(entry)
-            # Not the error itself, which may quote a sample.
-            | {"status": "incomplete" if entry.error else "done", "spending": msgspec.to_builtins(entry.spending)}
-            for entry in entries
-        }
-        {"mlflow": _to_mlflow, "wandb": _to_wandb}[options.tracker](
-            options.project, model, summary.run, values, provenance
-        )
+    send = _to_mlflow if options.tracker == "mlflow" else _to_wandb
+    for model in summary.models:
+        send(options.project, model, summary.run, _metric_values(summary, model), _provenance(summary, model))
         print(f"Sent {model}.")
+
+
+def _metric_values(summary: Summary, model: str) -> dict[str, float]:
+    """The model's scores, under names that trackers accept, such as `gsm8k/pass_at_4_stderr`."""
+    metrics = [(entry.dataset, metric) for entry in summary.entries if entry.model == model for metric in entry.metrics]
+    metrics += [(group.name, group.metric) for group in summary.groups if group.model == model]
+    values = {}
+    for dataset, metric in metrics:
+        if metric.value is None:
+            continue
+        name = re.sub(r"[^\w./-]", "_", f"{dataset}/{metric.metric.replace('@', '_at_')}")
+        values[name] = metric.value
+        for field in ("stderr", "ci_low", "ci_high", "n"):
+            if getattr(metric, field) is not None:
+                values[f"{name}_{field}"] = getattr(metric, field)
+    return values
+
+
+def _provenance(summary: Summary, model: str) -> dict[str, Any]:
+    """Each dataset's settings and status. An error's text is left out, because it may quote a sample."""
+    return {
+        entry.dataset: {
+            **shareable_provenance(entry),
+            "status": "incomplete" if entry.error else "done",
+            "spending": msgspec.to_builtins(entry.spending),
+        }
+        for entry in summary.entries
+        if entry.model == model
+    }
 
 
 def _to_mlflow(project: str, model: str, run: str, values: dict[str, float], provenance: dict[str, Any]) -> None:

@@ -12,7 +12,8 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     config = load_config(parser.parse_args(words).config)
     for name, task in config.datasets.items():
         files = sources.with_shot_files(task)
-        print(f"{name}: {len(files)} file{'s' * (len(files) != 1)} at hand", flush=True)
+        noun = "file" if len(files) == 1 else "files"
+        print(f"{name}: {len(files)} {noun} at hand", flush=True)
     for name, model in (config.models | config.judges).items():
         model.fetch()
         print(f"{name}: ready", flush=True)

@@ -10,6 +10,7 @@ import asyncio
 import time
 from argparse import ArgumentParser
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from evalmake.plan.samples import SamplesInfo, checked_samples
 from evalmake.progress.lock import locked
 from evalmake.records import Request
 from evalmake.store.folders import find_folder
-from evalmake.store.journals import JournalEntry, Journals, decode
+from evalmake.store.journals import JournalEntry, Journals, decode, journal_paths, read_entries
 from evalmake.store.lease import live_leases
 
 
@@ -37,67 +38,77 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     parser.add_argument("--fingerprint", nargs="+", help="only replies with such a `system_fingerprint`")
     parser.add_argument("--yes", action="store_true", help="do it")
     options = parser.parse_args(words)
-    plan = make_plan(config := load_config(options.config))
-    everyone = config.models | config.judges
-    for name, known in [(options.model, [*everyone]), *((dataset, [*config.datasets]) for dataset in options.dataset)]:
-        if name not in known:
-            raise UserError(f"'{name}' is not in this config. {suggest(name, known)}")
-    folder = find_folder(config.store, everyone[options.model].identity())
-
-    markers = everyone[options.model].reasoning_markers
+    config = load_config(options.config)
+    plan = make_plan(config)
+    backends = config.models | config.judges
+    if options.model not in backends:
+        raise UserError(f"'{options.model}' is not in this config. {suggest(options.model, backends)}")
+    for dataset in options.dataset:
+        if dataset not in config.datasets:
+            raise UserError(f"'{dataset}' is not in this config. {suggest(dataset, config.datasets)}")
+    folder = find_folder(config.store, backends[options.model].identity())
+    markers = backends[options.model].reasoning_markers
 
     with locked(plan.results):
         if live_leases(folder / "leases"):
             raise UserError(f"A job is still asking {options.model}. Wait for it to end.")
-        keys = _keys(plan, options.model, options.dataset, folder)
+        keys = _keys_used_by(plan, options.model, options.dataset, folder)
 
-        def doomed(entry: JournalEntry | None) -> bool:
-            return bool(
-                entry
-                and (not options.dataset or entry.dataset in options.dataset or entry.key in keys)
-                and (not options.outcome or _kind(entry, markers) in options.outcome)
-                and (not options.fingerprint or entry.reply.settings.get("system_fingerprint") in options.fingerprint)
-            )
+        def selected(entry: JournalEntry) -> bool:
+            if options.dataset and entry.dataset not in options.dataset and entry.key not in keys:
+                return False
+            if options.outcome and _outcome(entry, markers) not in options.outcome:
+                return False
+            return not options.fingerprint or entry.reply.settings.get("system_fingerprint") in options.fingerprint
 
         counts = Counter[tuple[str, str]]()
-        for journal in sorted(folder.glob("replies/*.jsonl")):
-            with journal.open("rb") as file:
-                here = Counter((e.dataset, _kind(e, markers)) for e in map(decode, file) if e and doomed(e))
-            if here and options.yes:
-                _expire(plan, options.model)
-                aside = folder / f"forgotten/{time.time_ns()}.jsonl"
-                with journal.open("rb") as file, atomic_write(journal) as kept, atomic_write(aside) as forgotten:
-                    for line in file:
-                        (forgotten if doomed(decode(line)) else kept).write(line)
-            counts += here
+        for journal in journal_paths(folder):
+            entries = filter(selected, read_entries(journal))
+            in_journal = Counter((entry.dataset, _outcome(entry, markers)) for entry in entries)
+            if in_journal and options.yes:
+                _invalidate_results(plan, options.model)
+                _move_entries(journal, folder / f"forgotten/{time.time_ns()}.jsonl", selected)
+            counts += in_journal
+
     for (dataset, outcome), count in sorted(counts.items()):
         print(f"{options.model} on {dataset}: {count} {outcome}")
-    print(
-        f"Forgot {counts.total()} replies."
-        if options.yes
-        else f"Would forget {counts.total()} replies. Add --yes to do it."
-    )
+    if options.yes:
+        print(f"Forgot {counts.total()} replies.")
+    else:
+        print(f"Would forget {counts.total()} replies. Add --yes to do it.")
 
 
-def _kind(entry: JournalEntry, markers: Markers) -> str:
-    """The outcome as scoring sees it, but before any stop string, since the store does not keep the request."""
+def _move_entries(journal: Path, target: Path, selected: Callable[[JournalEntry], bool]) -> None:
+    with journal.open("rb") as file, atomic_write(journal) as kept, atomic_write(target) as moved:
+        for line in file:
+            entry = decode(line)
+            if entry and selected(entry):
+                moved.write(line)
+            else:
+                kept.write(line)
+
+
+def _outcome(entry: JournalEntry, markers: Markers) -> str:
+    """The outcome as scoring sees it. Stop strings are not applied, because the store does not keep the request."""
     reply = parse_reply(entry.reply, Request(), markers)
     empty = reply.outcome == "ok" and not (reply.text.strip() or reply.tool_calls) and reply.loglikelihood is None
     return "empty" if empty else reply.outcome
 
 
-def _keys(plan: Plan, model: str, datasets: list[str], folder: Path) -> set[str]:
-    """The replies that these datasets use, which may have been asked for under another name."""
+def _keys_used_by(plan: Plan, model: str, datasets: list[str], folder: Path) -> set[str]:
+    """The keys of the replies that these datasets use. Some may be stored under another dataset's name."""
     keys: set[str] = set()
+    if model not in plan.config.models:  # It is a judge, whose requests are not known before scoring.
+        return keys
     with closing(Journals(folder)) as journals:
-        for dataset in datasets if model in plan.config.models else ():
+        for dataset in datasets:
             samples = checked_samples(plan, dataset, SamplesInfo(digest=""))
             keys |= asyncio.run(estimate_cost(plan, model, dataset, samples, journals, set())).stored
     return keys
 
 
-def _expire(plan: Plan, name: str) -> None:
-    """Results that may rest on the forgotten replies are to be made again."""
+def _invalidate_results(plan: Plan, name: str) -> None:
+    """Delete the results that may rest on forgotten replies, so that the next run makes them again."""
     config = plan.config
     for model, dataset in config.pairs():
         plan.results.metrics(model, dataset).unlink(missing_ok=True)

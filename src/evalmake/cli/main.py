@@ -38,20 +38,21 @@ def main() -> None:
     parser.add_argument("--version", action="version", version=__version__)
     name, *words = sys.argv[1:] or ["--help"]
     if name not in COMMANDS:
-        parser.parse_args([name] if name.startswith("-") else [])
+        if name.startswith("-"):
+            parser.parse_args([name])  # Handles --help and --version, and exits.
         parser.error(f"'{name}' is not a command. {suggest(name, COMMANDS)}")
     command = import_module(f"evalmake.cli.{name}")
-    own = argparse.ArgumentParser(
+    command_parser = argparse.ArgumentParser(
         prog=f"evalmake {name}", description=command.__doc__, formatter_class=parser.formatter_class, allow_abbrev=False
     )
     redact_output()
     try:
-        sys.exit(command.main(own, words))
+        sys.exit(command.main(command_parser, words))
     except BrokenPipeError:
-        sys.stdout = None
+        sys.stdout = None  # The reader, such as `head`, has left. Python must not flush to it at exit.
     except (UserError, OSError) as error:
         print(f"evalmake: {describe(error)}", file=sys.stderr)
-        # To a CI job, 1 from `compare` means a real drop.
+        # `compare` keeps exit status 1 for a significant drop, so its errors exit with 2.
         sys.exit(2 if name == "compare" else 1)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,4 +1,4 @@
-"""The questions that the page shows: all of a small run, and the most telling of a large one."""
+"""The questions that the page shows: all of a small run, and the most informative of a large one."""
 
 import heapq
 import random
@@ -19,15 +19,16 @@ from evalmake.report.score_table import ScoreTable
 
 T = TypeVar("T")
 
-MOST_QUESTIONS = 5_000
-MOST_SAMPLES = 50_000
-MOST_BYTES = 30_000_000
-MOST_TRIES = 16
-MOST_CHARACTERS = 10_000
+MAX_QUESTIONS = 5_000
+MAX_SAMPLES = 50_000
+MAX_BYTES = 30_000_000
+MAX_SAMPLES_PER_QUESTION = 16
+MAX_CHARACTERS = 10_000
+_KIND_WEIGHTS = {"models_differ": 8, "not_ok": 4, "wrong": 2, "right": 1}
 
 
-class Try(Struct, omit_defaults=True):
-    """One sample. Its prompt is pairs of a role and a place in the excerpt's `texts`."""
+class ShownSample(Struct, omit_defaults=True):
+    """One sample. Its prompt is pairs of a role and an index in the excerpt's `texts`."""
 
     prompt: list[tuple[str, int]]
     reply: str | None
@@ -44,76 +45,101 @@ class Try(Struct, omit_defaults=True):
 
 
 class Excerpt(Struct):
-    """Of one dataset."""
+    """The questions of one dataset that the page shows."""
 
     dataset: str
     models: list[str]
     metrics: list[list[str]]
-    """Each model's, in the order of its values."""
+    """For each model, the names of its metrics, in the order of its values."""
     total: int
-    tries: int
+    """How many questions the dataset has, shown or not."""
+    samples_per_question: int
     """How many samples a question has for each model, at most."""
     questions: list[msgspec.Raw] = []
-    """Each is its id, its subset, and for each model its values and its tries."""
+    """Each is its id, its subset, and for each model its values and its samples."""
     texts: list[str] = []
     """The messages of prompts, which models and questions share."""
 
 
 class Excerpts:
-    """Shares the page's room among datasets. Add the small ones first, and the large ones get what those leave."""
+    """Shares the page's size limits among datasets. Add the small ones first, so that the large ones get the rest."""
 
     def __init__(self, datasets: int) -> None:
         self.made: list[Excerpt] = []
         self._datasets = datasets
-        self._left = [MOST_QUESTIONS, MOST_SAMPLES, MOST_BYTES]
+        self._questions_left = MAX_QUESTIONS
+        self._samples_left = MAX_SAMPLES
+        self._bytes_left = MAX_BYTES
 
-    def add(self, sheets: list[ScoreTable]) -> None:
-        first, questions = sheets[0], dict[int, msgspec.Raw]()
-        most_questions, most_samples, most_bytes = (left / (self._datasets - len(self.made)) for left in self._left)
-        texts, samples, size, longest = _Texts(), 0, 0, 0
+    def add(self, tables: list[ScoreTable]) -> None:
+        """Make the excerpt of one dataset, from each model's scores on it."""
+        first = tables[0]
+        datasets_left = self._datasets - len(self.made)
+        questions: dict[int, msgspec.Raw] = {}
+        texts = _TextPool()
+        samples = size = samples_per_question = 0
         with ExitStack() as files:
-            readers = [_Reader(sheet, texts, files) for sheet in sheets]
-            for place in _most_telling_first(sheets):
-                rows = range(first.starts[place], first.starts[place + 1])
-                longest, rows = max(longest, len(rows)), rows[:MOST_TRIES]
-                answers = [(reader.values(place), list(map(reader.read, rows))) for reader in readers]
-                question = msgspec.json.encode((str(first.ids[place]), first.subset(place), answers))
-                questions[place] = msgspec.Raw(question)
-                samples, size = samples + len(rows) * len(sheets), size + len(question)
-                if len(questions) >= most_questions or samples >= most_samples or size + texts.size >= most_bytes:
+            readers = [_SampleReader(table, texts, files) for table in tables]
+            for index in _most_informative_first(tables):
+                all_rows = range(first.starts[index], first.starts[index + 1])
+                samples_per_question = max(samples_per_question, len(all_rows))
+                rows = all_rows[:MAX_SAMPLES_PER_QUESTION]
+                answers = [(reader.values(index), list(map(reader.read, rows))) for reader in readers]
+                question = msgspec.json.encode((str(first.ids[index]), first.subset(index), answers))
+                questions[index] = msgspec.Raw(question)
+                samples += len(rows) * len(tables)
+                size += len(question)
+                if (
+                    len(questions) >= self._questions_left / datasets_left
+                    or samples >= self._samples_left / datasets_left
+                    or size + texts.size >= self._bytes_left / datasets_left
+                ):
                     break
-        used = (len(questions), samples, size + texts.size)
-        self._left = [left - each for left, each in zip(self._left, used, strict=True)]
-        models, metrics = [sheet.entry.model for sheet in sheets], [list(sheet.values) for sheet in sheets]
-        in_order = [questions[place] for place in sorted(questions)]
-        self.made.append(Excerpt(first.entry.dataset, models, metrics, len(first.ids), longest, in_order, list(texts)))
+        self._questions_left -= len(questions)
+        self._samples_left -= samples
+        self._bytes_left -= size + texts.size
+        self.made.append(
+            Excerpt(
+                dataset=first.entry.dataset,
+                models=[table.entry.model for table in tables],
+                metrics=[list(table.values) for table in tables],
+                total=len(first.ids),
+                samples_per_question=samples_per_question,
+                questions=[questions[index] for index in sorted(questions)],
+                texts=list(texts),
+            )
+        )
 
 
-def _most_telling_first(sheets: list[ScoreTable]) -> Iterator[int]:
-    """Kinds of question take turns, the telling ones more often, so that a rare kind is shown whole."""
-    kinds: dict[tuple[str, int], array[int]] = defaultdict(lambda: array("q"))
-    headlines = zip(*(next(iter(sheet.values.values())) for sheet in sheets), strict=True)
-    troubles = zip(*(sheet.troubled for sheet in sheets), strict=True)
-    for place, (values, troubled) in enumerate(zip(headlines, troubles, strict=True)):
-        if any(troubled):
-            kinds["troubled", 4].append(place)
-        elif (worst := min(values)) != max(values):
-            kinds["disputed", 8].append(place)
+def _most_informative_first(tables: list[ScoreTable]) -> Iterator[int]:
+    """The questions' indices, by weighted round-robin over their kinds, so that a rare kind is shown whole."""
+    by_kind: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    headlines = zip(*(next(iter(table.values.values())) for table in tables), strict=True)
+    not_ok = zip(*(table.not_ok for table in tables), strict=True)
+    for index, (values, flags) in enumerate(zip(headlines, not_ok, strict=True)):
+        if any(flags):
+            kind = "not_ok"
+        elif min(values) != max(values):
+            kind = "models_differ"
         else:
-            kinds[("wrong", 2) if worst < 1 else ("right", 1)].append(place)
-    dice = random.Random(0)
+            kind = "wrong" if min(values) < 1 else "right"
+        by_kind[kind].append(index)
+    rng = random.Random(0)
 
-    def turns(places: "array[int]", weight: int) -> Iterator[tuple[float, int]]:
-        """A shuffle that does only as much work as is drawn from it."""
-        for turn in range(len(places)):
-            drawn = turn + int(dice.random() * (len(places) - turn))
-            yield turn / weight, places[drawn]
-            places[drawn] = places[turn]
+    def shuffled(indices: "array[int]", weight: int) -> Iterator[tuple[float, int]]:
+        """A lazy Fisher-Yates shuffle. Each index comes with the time of its turn."""
+        for turn in range(len(indices)):
+            drawn = turn + int(rng.random() * (len(indices) - turn))
+            yield turn / weight, indices[drawn]
+            indices[drawn] = indices[turn]
 
-    return (place for _, place in heapq.merge(*(turns(places, weight) for (_, weight), places in kinds.items())))
+    queues = [shuffled(indices, _KIND_WEIGHTS[kind]) for kind, indices in by_kind.items()]
+    return (index for _, index in heapq.merge(*queues))
 
 
-class _Texts(dict[str, int]):
+class _TextPool(dict[str, int]):
+    """Numbers each distinct text when it is first looked up, and counts their bytes."""
+
     size = 0
 
     def __missing__(self, text: str) -> int:
@@ -121,13 +147,16 @@ class _Texts(dict[str, int]):
         return self.setdefault(text, len(self))
 
 
-class _Place(Struct):
+class _RowKey(Struct):
     index: int
     repeat: int
 
 
-class _Rows(Generic[T]):
-    """Any row of a file, or of a dataset's prediction files taken together, by its number."""
+class _LineIndex(Generic[T]):
+    """Reads any row of a file by its number. Several files are taken as the shards of one dataset's predictions.
+
+    A row's address is its byte offset times the number of files, plus the number of its file.
+    """
 
     def __init__(self, paths: list[Path], kind: type[T], files: ExitStack, rows: int = 0, repeats: int = 1) -> None:
         self._files = [files.enter_context(path.open("rb")) for path in paths]
@@ -135,48 +164,54 @@ class _Rows(Generic[T]):
         if len(paths) == 1:
             self._addresses = array("q", accumulate(map(len, self._files[0]), initial=0))
             return
-        self._addresses, locate = array("q", [0]) * rows, msgspec.json.Decoder(_Place).decode
+        self._addresses = array("q", [0]) * rows
+        decode_key = msgspec.json.Decoder(_RowKey).decode
         for shard, file in enumerate(self._files):
             offset = 0
             for line in file:
-                place = locate(line)
-                self._addresses[place.index * repeats + place.repeat] = offset * len(paths) + shard
+                key = decode_key(line)
+                self._addresses[key.index * repeats + key.repeat] = offset * len(paths) + shard
                 offset += len(line)
 
     def __getitem__(self, row: int) -> T:
         offset, shard = divmod(self._addresses[row], len(self._files))
-        (file := self._files[shard]).seek(offset)
+        file = self._files[shard]
+        file.seek(offset)
         return self._decode(file.readline())
 
 
-class _Reader:
-    def __init__(self, sheet: ScoreTable, texts: _Texts, files: ExitStack) -> None:
-        results, entry = sheet.results, sheet.entry
-        self._columns, self._texts, self._repeats = sheet.values.values(), texts, entry.provenance["task"]["repeats"]
+class _SampleReader:
+    def __init__(self, table: ScoreTable, texts: _TextPool, files: ExitStack) -> None:
+        results, entry = table.results, table.entry
+        self._columns = table.values.values()
+        self._texts = texts
+        self._repeats = entry.provenance["task"]["repeats"]
         shards = [results.predictions(entry.model, entry.dataset, shard) for shard in range(entry.shards)]
-        self._predictions = _Rows(shards, Prediction, files, sheet.starts[-1], self._repeats)
-        self._scores = _Rows([results.scores(entry.model, entry.dataset)], ScoreRow, files)
-        weighed = entry.method == "loglikelihood"
-        self._samples = _Rows([results.samples(entry.dataset)], Sample, files) if weighed else None
+        self._predictions = _LineIndex(shards, Prediction, files, table.starts[-1], self._repeats)
+        self._scores = _LineIndex([results.scores(entry.model, entry.dataset)], ScoreRow, files)
+        by_loglikelihood = entry.method == "loglikelihood"
+        self._samples = _LineIndex([results.samples(entry.dataset)], Sample, files) if by_loglikelihood else None
 
-    def values(self, place: int) -> list[float]:
-        return [column[place] for column in self._columns]
+    def values(self, index: int) -> list[float]:
+        return [column[index] for column in self._columns]
 
-    def read(self, row: int) -> Try:
-        score, prediction = self._scores[row], self._predictions[row]
-        given, texts = prediction.prompt, self._texts
-        messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
-        shown = Try(
-            [(message["role"], texts[_clip(spelt_out(message))]) for message in messages],
-            prediction.response and _clip(prediction.response),
-            [_clip(score.target)] if isinstance(score.target, str) else list(map(_clip, score.target)),
-            score.answer and _clip(score.answer),
-            score.scores,
-            score.outcome,
-            prediction.reasoning and _clip(prediction.reasoning),
-            score.reason and _clip(score.reason),
-            score.repeat,
-            score.rotation,
+    def read(self, row: int) -> ShownSample:
+        score = self._scores[row]
+        prediction = self._predictions[row]
+        prompt = prediction.prompt
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        targets = [score.target] if isinstance(score.target, str) else score.target
+        shown = ShownSample(
+            prompt=[(message["role"], self._texts[_clip(spelt_out(message))]) for message in messages],
+            reply=prediction.response and _clip(prediction.response),
+            target=list(map(_clip, targets)),
+            answer=score.answer and _clip(score.answer),
+            scores=score.scores,
+            outcome=score.outcome,
+            reasoning=_clip(prediction.reasoning),
+            reason=_clip(score.reason),
+            repeat=score.repeat,
+            rotation=score.rotation,
         )
         if prediction.tool_calls:
             shown.calls = _clip("\n".join(f"{call.name}({call.arguments})" for call in prediction.tool_calls))
@@ -187,8 +222,8 @@ class _Reader:
 
 
 def _clip(text: str) -> str:
-    """The middle goes, since a question or an answer is usually at one end."""
-    if len(text) <= MOST_CHARACTERS:
+    """Cut out the middle of a long text, because a question or an answer is usually at one end."""
+    if len(text) <= MAX_CHARACTERS:
         return text
-    half = MOST_CHARACTERS // 2
+    half = MAX_CHARACTERS // 2
     return f"{text[:half]}\n\n[… {len(text) - 2 * half:,} characters are left out of this page …]\n\n{text[-half:]}"

@@ -17,13 +17,13 @@ from evalmake.report.score_table import ScoreTable
 from evalmake.scoring import scorers
 from evalmake.stats.intervals import Labels
 
-_NAMING_ROWS = ("config", "split", "files", "table", "id")
-"""The keys that, besides the data, decide which row an id names."""
+_ROW_SELECTING_KEYS = ("config", "split", "files", "table", "id")
+"""The config keys that, together with the data, decide which row an id names."""
 _UNPAIRED = -1
 
 
 def shared_questions(a: ScoreTable, b: ScoreTable) -> tuple[Labels, Labels]:
-    """The places in each sheet of the questions that they share."""
+    """The indices in each table of the questions that they share."""
     if a.results == b.results:
         return np.arange(len(a.ids)), np.arange(len(b.ids))
     partners = array("q", [_UNPAIRED]) * len(a.ids)
@@ -35,48 +35,52 @@ def shared_questions(a: ScoreTable, b: ScoreTable) -> tuple[Labels, Labels]:
         if _UNPAIRED not in partners or all(taken):
             break
     found = np.array(partners)
-    places = np.flatnonzero(found != _UNPAIRED)
-    return places, found[places]
+    indices = np.flatnonzero(found != _UNPAIRED)
+    return indices, found[indices]
 
 
-def _with_ids(keys: list[int], sheet: ScoreTable) -> list[int]:
-    return [hash((key, str(name))) for key, name in zip(keys, sheet.ids, strict=True)]
+def _with_ids(keys: list[int], table: ScoreTable) -> list[int]:
+    return [hash((key, str(name))) for key, name in zip(keys, table.ids, strict=True)]
 
 
 def _pair(keys_a: list[int], keys_b: list[int], partners: "array[int]", taken: bytearray) -> None:
     """Give each question of A that has no partner yet the first free question of B with its key."""
     free: dict[int, list[int]] = defaultdict(list)
-    for place in reversed(range(len(keys_b))):
-        if not taken[place]:
-            free[keys_b[place]].append(place)
-    for place, key in enumerate(keys_a):
-        if partners[place] == _UNPAIRED and (candidates := free.get(key)):
-            partners[place] = candidates.pop()
-            taken[partners[place]] = True
+    for index in reversed(range(len(keys_b))):
+        if not taken[index]:
+            free[keys_b[index]].append(index)
+    for index, key in enumerate(keys_a):
+        if partners[index] == _UNPAIRED and (candidates := free.get(key)):
+            partners[index] = candidates.pop()
+            taken[partners[index]] = True
 
 
 def _keys(a: ScoreTable, b: ScoreTable) -> Iterator[tuple[list[int], list[int]]]:
-    """Ways to recognize a question, the surest first. Each gives a key for every question, and includes its target."""
+    """Yields ways to recognize a question, the surest first. Each is a key for every question, target included."""
 
-    def of_both(key: Callable[[ScoreRow], Hashable]) -> tuple[list[int], list[int]]:
+    def keys_of_both(key: Callable[[ScoreRow], Hashable]) -> tuple[list[int], list[int]]:
         return [hash(key(row)) for row in _first_rows(a)], [hash(key(row)) for row in _first_rows(b)]
 
     if next(_first_rows(a)).hashes and next(_first_rows(b)).hashes:
-        yield of_both(lambda row: (_hashes(row).target, _hashes(row).row))
-        # A column was added, dropped or edited. What counts then is the columns that both sides ask from.
+        yield keys_of_both(lambda row: (_hashes(row).target, _hashes(row).row))
+        # A column was added, dropped or edited. Then only the columns that both sides read count.
         if columns := sorted(_columns(a) & _columns(b)):
-            yield of_both(lambda row: (_hashes(row).target, *map(_hashes(row).columns.get, columns)))
+            yield keys_of_both(lambda row: (_hashes(row).target, *map(_hashes(row).columns.get, columns)))
             return
-    elif _same_settings(a, b, *_NAMING_ROWS) and a.entry.provenance["data_hash"] == b.entry.provenance["data_hash"]:
+    elif (
+        _same_settings(a, b, *_ROW_SELECTING_KEYS)
+        and a.entry.provenance["data_hash"] == b.entry.provenance["data_hash"]
+    ):
         # An earlier version recorded no hashes. The same template gives the same target, however choices are shuffled.
         same_targets = _same_settings(a, b, "target", "target_is", "choices")
-        yield of_both(lambda row: (str(row.id), same_targets or repr(row.target)))
+        yield keys_of_both(lambda row: (str(row.id), same_targets or repr(row.target)))
         return
     yield _prompt_keys(a), _prompt_keys(b)
 
 
-def _first_rows(sheet: ScoreTable) -> Iterator[ScoreRow]:
-    rows = read_lines(sheet.results.scores(sheet.entry.model, sheet.entry.dataset), ScoreRow)
+def _first_rows(table: ScoreTable) -> Iterator[ScoreRow]:
+    """The first row of each question."""
+    rows = read_lines(table.results.scores(table.entry.model, table.entry.dataset), ScoreRow)
     return (row for row in rows if not row.repeat and not row.rotation)
 
 
@@ -85,24 +89,25 @@ def _hashes(row: ScoreRow) -> RowHashes:
     return row.hashes
 
 
-def _columns(sheet: ScoreTable) -> set[str]:
-    return {column for row in _first_rows(sheet) for column in _hashes(row).columns}
+def _columns(table: ScoreTable) -> set[str]:
+    return {column for row in _first_rows(table) for column in _hashes(row).columns}
 
 
 def _same_settings(a: ScoreTable, b: ScoreTable, *keys: str) -> bool:
     return all(a.entry.provenance["task"].get(key) == b.entry.provenance["task"].get(key) for key in keys)
 
 
-def _prompt_keys(sheet: ScoreTable) -> list[int]:
-    entry, prompts = sheet.entry, dict[str | int, int]()
+def _prompt_keys(table: ScoreTable) -> list[int]:
+    entry = table.entry
+    prompts: dict[str | int, int] = {}
     for shard in range(entry.shards):
-        for row in read_lines(sheet.results.predictions(entry.model, entry.dataset, shard), Prediction):
+        for row in read_lines(table.results.predictions(entry.model, entry.dataset, shard), Prediction):
             prompt = row.prompt
             asked = [prompt] if isinstance(prompt, str) else [m["content"] for m in prompt if m["role"] == "user"]
-            # Of a question's rotations, the one that counts must not depend on how they fell among the shards.
+            # Take the lowest key of a question's rotations, which does not depend on their shards.
             key = hash(repr(asked))
             prompts[row.id] = min(prompts.get(row.id, key), key)
-    return [hash((repr(row.target), prompts.get(row.id))) for row in _first_rows(sheet)]
+    return [hash((repr(row.target), prompts.get(row.id))) for row in _first_rows(table)]
 
 
 def scorer_difference(a: ScoreTable, b: ScoreTable) -> str:
@@ -113,11 +118,11 @@ def scorer_difference(a: ScoreTable, b: ScoreTable) -> str:
     names, other_names = ([scorer["name"] for scorer in side["scorers"]] for side in (one, other))
     if names != other_names[: len(names)]:
         return f"{' and '.join(names)} against {' and '.join(other_names)}"
-    for place, name in enumerate(names):
-        ours, theirs = _options(one, place), _options(other, place)
-        if changed := [key for key in ours if key in theirs and not _alike(ours[key], theirs[key])]:
+    for index, name in enumerate(names):
+        ours, theirs = _options(one, index), _options(other, index)
+        if changed := [key for key in ours if key in theirs and not _same_option(ours[key], theirs[key])]:
             return f"`{name}` has another " + " and ".join(f"`{key}`" for key in changed)
-        versions = [side["scorer_hashes"][place] for side in (one, other) if "scorer_hashes" in side]
+        versions = [side["scorer_hashes"][index] for side in (one, other) if "scorer_hashes" in side]
         if len(set(versions)) > 1:
             return f"the code of `{name}` has changed"
     if files := _changed_files(a, b):
@@ -128,8 +133,8 @@ def scorer_difference(a: ScoreTable, b: ScoreTable) -> str:
 def _changed_files(a: ScoreTable, b: ScoreTable) -> list[str]:
     """The files that a user's scorer read on both sides, and that differ. They are known by name, not by folder."""
     sides = []
-    for sheet in (a, b):
-        result = read_json(sheet.results.metrics(sheet.entry.model, sheet.entry.dataset), DatasetResult)
+    for table in (a, b):
+        result = read_json(table.results.metrics(table.entry.model, table.entry.dataset), DatasetResult)
         versions: dict[str, set[str]] = defaultdict(set)
         for path, version in (result.files_read if result else {}).items():
             if PurePath(path).suffix:  # A folder's listing changes for reasons that do not concern the scorer.
@@ -138,9 +143,9 @@ def _changed_files(a: ScoreTable, b: ScoreTable) -> list[str]:
     return [name for name, own in sides[0].items() if name in sides[1] and own.isdisjoint(sides[1][name])]
 
 
-def _options(provenance: dict[str, Any], place: int) -> dict[str, Any]:
-    """A scorer's options, with defaults for those that its version lacked, and no names that a checkout may change."""
-    options = dict(provenance["scorers"][place])
+def _options(provenance: dict[str, Any], index: int) -> dict[str, Any]:
+    """A scorer's options, with defaults for those that an older version lacked, and without folders or aliases."""
+    options = dict(provenance["scorers"][index])
     if "function" in options:
         options |= {"name": "python", "function": PurePath(options["function"]).name}
         options |= dict.fromkeys(("timeout", "max_workers"))  # These cannot change a score.
@@ -156,7 +161,7 @@ def _options(provenance: dict[str, Any], place: int) -> dict[str, Any]:
     return defaults | options
 
 
-def _alike(one: object, other: object) -> bool:
+def _same_option(one: object, other: object) -> bool:
     """A scorer within a scorer, such as a judge's `first`, may have gained options since one side was scored."""
     if isinstance(one, dict) and isinstance(other, dict) and "each_turn" in one:
         return all(value == other.get(key, value) for key, value in one.items())

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from itertools import accumulate
 
-from evalmake.progress.status import UsageMeter
+from evalmake.progress.usage import UsageMeter
 from evalmake.store.suspect import likely_cause
 
 _FINGERPRINTS_SHOWN = 4
@@ -18,7 +18,7 @@ def dates(times: Iterable[int]) -> str:
 
 
 def server_notes(meter: UsageMeter, judge: str) -> list[str]:
-    """Signs that the server was broken, or did not hold one model all along. `judge` is empty for the model itself."""
+    """Signs that the server was broken, or changed its model during the run. `judge` is empty for the model itself."""
     notes = [_fingerprint_note(meter)]
     if not judge:
         notes.append(likely_cause(meter.symptom, meter.replies))
@@ -26,13 +26,13 @@ def server_notes(meter: UsageMeter, judge: str) -> list[str]:
 
 
 def _fingerprint_note(meter: UsageMeter) -> str:
-    """Replicas of one model have different fingerprints at the same time. A new model has a new one from then on."""
+    """Fingerprints that overlap in time suggest replicas. One that follows all the others suggests a new model."""
     if len(meter.fingerprints) < 2:
         return ""
-    spans = sorted(meter.fingerprints.items(), key=lambda pair: pair[1].first)
-    ends = accumulate((span.last for _, span in spans), max)
-    switched = any(end < later.first for end, (_, later) in zip(ends, spans[1:], strict=False))
-    listed = [f"{name}: {span.replies} from {dates([span.first, span.last])}" for name, span in spans]
+    periods = sorted(meter.fingerprints.items(), key=lambda pair: pair[1].first)
+    latest_ends = accumulate((period.last for _, period in periods), max)
+    switched = any(end < later.first for end, (_, later) in zip(latest_ends, periods[1:], strict=False))
+    listed = [f"{name}: {period.replies} from {dates([period.first, period.last])}" for name, period in periods]
     if len(listed) > _FINGERPRINTS_SHOWN:
         listed[_FINGERPRINTS_SHOWN:] = ["..."]
     if switched:

@@ -13,7 +13,7 @@ import msgspec
 from evalmake.config.task import Task
 from evalmake.files import atomic_write
 from evalmake.report.comparisons import Comparison, as_row
-from evalmake.report.excerpt import MOST_TRIES, Excerpt
+from evalmake.report.excerpt import MAX_SAMPLES_PER_QUESTION, Excerpt
 from evalmake.report.summary import Summary, SummaryEntry
 from evalmake.report.withheld import shareable_provenance
 from evalmake.secrets import redacted_json
@@ -21,22 +21,22 @@ from evalmake.version import __version__
 
 _WEB = Path(__file__).parent / "web"
 _SCRIPTS = ("parts.js", "charts.js", "overview.js", "samples.js", "compare.js", "provenance.js", "main.js")
-_WORTH_PACKING = 500_000
+_COMPRESS_ABOVE_BYTES = 500_000
 _DEFAULTS = msgspec.structs.asdict(Task())
 
 
 def write_page(path: Path, summary: Summary, comparisons: list[Comparison], excerpts: list[Excerpt]) -> None:
-    # An error that quotes a private item can stop a model or a judge, and so become the error of other datasets.
-    discreet = any(entry.private and entry.error for entry in summary.entries)
+    # An error may quote a private item. If it stops a model or a judge, other datasets show the same error.
+    hide_errors = any(entry.private and entry.error for entry in summary.entries)
     overview = {
         "run": summary.run,
         "version": __version__,
         "written": time.time(),
-        "entries": [_entry(entry, discreet) for entry in summary.entries],
+        "entries": [_entry(entry, hide_errors) for entry in summary.entries],
         "groups": summary.groups,
         "comparisons": list(map(as_row, comparisons)),
         "lower_is_better": sorted({m.metric for entry in summary.entries for m in entry.metrics if m.lower_is_better}),
-        "most_tries": MOST_TRIES,
+        "max_samples_per_question": MAX_SAMPLES_PER_QUESTION,
     }
     code = {
         "style": (_WEB / "page.css").read_text("utf-8"),
@@ -49,11 +49,11 @@ def write_page(path: Path, summary: Summary, comparisons: list[Comparison], exce
         file.write(template.substitute(code | hashes, overview=_embed(overview), excerpts=_embed(excerpts)).encode())
 
 
-def _entry(entry: SummaryEntry, discreet: bool) -> dict[str, Any]:
+def _entry(entry: SummaryEntry, hide_errors: bool) -> dict[str, Any]:
     shown: dict[str, Any] = msgspec.to_builtins(entry)
     for metric, fields in zip(entry.metrics, shown["metrics"], strict=True):
         fields["note"] = entry.notes(metric)
-    if entry.error and discreet:
+    if entry.error and hide_errors:
         shown["error"] = "The cause is in summary.csv. It is left out here, as it may quote a private item."
     if provenance := shareable_provenance(entry):
         task = {key: value for key, value in provenance["task"].items() if value != _DEFAULTS[key] and key != "scorer"}
@@ -64,9 +64,11 @@ def _entry(entry: SummaryEntry, discreet: bool) -> dict[str, Any]:
 
 
 def _embed(value: object) -> str:
-    """JSON, or for much of it, its deflated form in base 64. Neither holds a `<`, so neither can end its element."""
+    """JSON for a script element, compressed and in base64 if it is large. It has no `<` to close the tag."""
     data = redacted_json(value)
-    return _base64(zlib.compress(data, 1)) if len(data) > _WORTH_PACKING else data.replace(b"<", rb"\u003c").decode()
+    if len(data) > _COMPRESS_ABOVE_BYTES:
+        return _base64(zlib.compress(data, 1))
+    return data.replace(b"<", rb"\u003c").decode()
 
 
 def _base64(data: bytes) -> str:

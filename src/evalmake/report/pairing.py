@@ -1,81 +1,161 @@
-"""The paired test of each metric, on the questions that two sheets share."""
-
-from collections.abc import Iterator
+"""The paired test of each metric, on the questions that two models' scores share."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from evalmake.report.comparisons import Comparison
+from evalmake.report.comparisons import SIGNIFICANT, Comparison
 from evalmake.report.matching import shared_questions
 from evalmake.report.score_table import ScoreTable
-from evalmake.scoring.aggregate import question_counts
+from evalmake.scoring.aggregate import design_of, question_counts
 from evalmake.scoring.formulas import corpus_formula
-from evalmake.stats import paired
-from evalmake.stats.design import Design, design_of, merge_clusters, sampling_weights
+from evalmake.stats import intervals, paired
+from evalmake.stats.design import SamplingDesign, merge_clusters, sampling_weights
 from evalmake.stats.intervals import Floats, Labels
 
 
-def compare_sheets(a: ScoreTable, b: ScoreTable, names: tuple[str, str]) -> Iterator[Comparison]:
-    places_a, places_b = shared_questions(a, b)
-    if not len(places_a):
-        return
-    design_a, design_b = (design_of(sheet, sheet.entry.provenance["of"]) for sheet in (a, b))
-    all_clusters = merge_clusters(design_a.clusters[places_a], design_b.clusters[places_b])
-    all_weights = _weights((a, design_a, places_a), (b, design_b, places_b))
-    for metric in a.entry.metrics:
-        name = metric.metric
-        if name not in b.values or (name in a.counts) != (name in b.counts):
-            continue
-        if name == "pass@1":  # It is `accuracy` again, and would only make the correction harsher.
-            continue
-        values_a, values_b = np.asarray(a.values[name])[places_a], np.asarray(b.values[name])[places_b]
-        if not (known := ~np.isnan(values_a + values_b)).any():
-            continue
-        in_a, in_b, values_a, values_b = places_a[known], places_b[known], values_a[known], values_b[known]
-        macro, clusters = metric.kind == "macro", all_clusters[known]
-        subsets = design_a.subsets[in_a] if macro else None
-        weights = None if macro or all_weights is None else all_weights[known]
-        if name in a.counts:
-            counts = question_counts(a, name)[in_a], question_counts(b, name)[in_b]
-            formula = corpus_formula(name, a.entry.dataset, a.entry.provenance, b.entry.provenance)
-            verdict = paired.of_corpora(*counts, formula, clusters, subsets, weights)
+class Pairing:
+    """Two models' scores on one dataset. Every array here has one entry for each question that they share."""
+
+    def __init__(self, a: ScoreTable, b: ScoreTable) -> None:
+        self._a = a
+        self._b = b
+        self._in_a, self._in_b = shared_questions(a, b)
+        if not len(self._in_a):
+            return  # There will be no comparison, so no design is needed.
+        design_a = design_of(a, a.entry.provenance["of"])
+        design_b = design_of(b, b.entry.provenance["of"])
+        self._subsets = design_a.subsets[self._in_a]
+        self._clusters = merge_clusters(design_a.clusters[self._in_a], design_b.clusters[self._in_b])
+        self._weights = _shared_weights((a, design_a, self._in_a), (b, design_b, self._in_b))
+
+    def comparisons(self, name_a: str, name_b: str) -> list[Comparison]:
+        """One for each metric that both sides have on some shared question."""
+        comparisons = []
+        for metric in self._a.entry.metrics:
+            name = metric.metric
+            if name not in self._b.values or (name in self._a.counts) != (name in self._b.counts):
+                continue
+            if name == "pass@1":  # It equals `accuracy`, and would only make the correction harsher.
+                continue
+            if comparison := self._compare(name, name_a, name_b):
+                comparisons.append(comparison)
+        return comparisons
+
+    def questions_with_lost_scores(self, metric: str) -> int:
+        return int(np.count_nonzero(self._lost_shares(metric)))
+
+    def lost_scores_could_hide_drop(self, metric: str) -> bool:
+        """Whether B would be significantly worse if each score that it has lost had the worst value.
+
+        A corpus metric is tested on its values for single questions here, because lost scores have no counts.
+        """
+        lost = self._lost_shares(metric)
+        if not lost.any():
+            return False
+        values_a, values_b = self._values(metric)
+        lower_is_better = self._lower_is_better(metric)
+        worst = _worst_value(np.concatenate([values_a, values_b]), lower_is_better)
+        worst_case_b = np.nan_to_num(values_b) * (1 - lost) + worst * lost
+        scored = ~np.isnan(values_a)
+        clusters, subsets, weights = self._design(metric, scored)
+        differences = (worst_case_b - values_a)[scored] * intervals.shares_of_mean(len(clusters), subsets, weights)
+        is_worse = differences.sum() > 0 if lower_is_better else differences.sum() < 0
+        return bool(is_worse) and paired.permutation(differences, clusters) < SIGNIFICANT
+
+    def _compare(self, metric: str, name_a: str, name_b: str) -> Comparison | None:
+        values_a, values_b = self._values(metric)
+        both = ~np.isnan(values_a + values_b)
+        if not both.any():
+            return None
+        in_a, in_b = self._in_a[both], self._in_b[both]
+        design = self._design(metric, both)
+        if metric in self._a.counts:
+            counts_a = question_counts(self._a, metric)[in_a]
+            counts_b = question_counts(self._b, metric)[in_b]
+            formula = corpus_formula(metric, self._a.entry.dataset, self._a.entry.provenance, self._b.entry.provenance)
+            test = paired.of_corpora(counts_a, counts_b, formula, *design)
         else:
-            verdict = paired.of_means(values_a, values_b, clusters, subsets, weights)
-        lower_is_better = any(m.lower_is_better for m in a.entry.metrics + b.entry.metrics if m.metric == name)
-        gains = (values_b - values_a) * (-1 if lower_is_better else 1)
-        yield Comparison(
-            dataset=a.entry.dataset,
-            metric=name,
+            test = paired.of_means(values_a[both], values_b[both], *design)
+        lower_is_better = self._lower_is_better(metric)
+        gains = (values_a - values_b if lower_is_better else values_b - values_a)[both]
+        return Comparison(
+            dataset=self._a.entry.dataset,
+            metric=metric,
             lower_is_better=lower_is_better,
-            model_a=names[0],
-            model_b=names[1],
-            value_a=verdict.a,
-            value_b=verdict.b,
+            model_a=name_a,
+            model_b=name_b,
+            value_a=test.a,
+            value_b=test.b,
             n=len(in_a),
-            difference=verdict.difference.value,
-            ci_low=verdict.difference.low,
-            ci_high=verdict.difference.high,
-            p_value=verdict.p_value,
-            test=verdict.test,
-            only_a=[a.ids[place] for place in in_a[gains < 0].tolist()],
-            only_b=[a.ids[place] for place in in_a[gains > 0].tolist()],
-            note=_note(a, b, len(places_a), macro),
+            difference=test.difference.value,
+            ci_low=test.difference.low,
+            ci_high=test.difference.high,
+            p_value=test.p_value,
+            test=test.test,
+            only_a=[self._a.ids[index] for index in in_a[gains < 0].tolist()],
+            only_b=[self._a.ids[index] for index in in_a[gains > 0].tolist()],
+            note=self._note(metric),
         )
 
+    def _values(self, metric: str) -> tuple[Floats, Floats]:
+        return np.asarray(self._a.values[metric])[self._in_a], np.asarray(self._b.values[metric])[self._in_b]
 
-def _weights(*sides: tuple[ScoreTable, Design, Labels]) -> Floats | None:
-    """The weights of the shared questions, from a side that `limit` drew. The smaller draw decides which are shared."""
-    drawn = [side for side in sides if all(side[0].subset_sizes)]
+    def _design(self, metric: str, chosen: NDArray[np.bool_]) -> tuple[Labels, Labels | None, Floats | None]:
+        """The clusters, subsets and weights of the chosen questions, as the paired tests take them."""
+        if self._is_macro(metric):
+            return self._clusters[chosen], self._subsets[chosen], None
+        return self._clusters[chosen], None, None if self._weights is None else self._weights[chosen]
+
+    def _lost_shares(self, metric: str) -> Floats:
+        """The share of A's scores on each question that B lacks. With repeats, it can lie between 0 and 1."""
+        scored_a = _scored_shares(self._a, metric)[self._in_a]
+        scored_b = _scored_shares(self._b, metric)[self._in_b]
+        lost: Floats = np.divide(scored_a - scored_b, scored_a, out=np.zeros(len(scored_a)), where=scored_a > scored_b)
+        return lost
+
+    def _is_macro(self, metric: str) -> bool:
+        return any(each.kind == "macro" for each in self._a.entry.metrics if each.metric == metric)
+
+    def _lower_is_better(self, metric: str) -> bool:
+        metrics = self._a.entry.metrics + self._b.entry.metrics
+        return any(each.lower_is_better for each in metrics if each.metric == metric)
+
+    def _note(self, metric: str) -> str:
+        a, b = self._a, self._b
+        notes = []
+        if self._is_macro(metric):
+            notes.append("macro average")
+        if len(self._in_a) < max(len(a.ids), len(b.ids)):
+            notes.append(f"{len(self._in_a)} shared, of {len(a.ids)} and {len(b.ids)} questions")
+        if lost := self.questions_with_lost_scores(metric):
+            notes.append(f"B lacks scores that A has, on {lost} of {len(self._in_a)} questions")
+        if a.entry.provenance["evalmake"] != b.entry.provenance["evalmake"]:
+            notes.append("scored by different versions of evalmake")
+        return "; ".join(notes)
+
+
+def _scored_shares(table: ScoreTable, metric: str) -> Floats:
+    """For each question of the table, the share of its repeats that have a score."""
+    shares: Floats = np.where(np.isnan(np.asarray(table.values[metric])), 0.0, 1.0)
+    for index, share in table.partly_scored[metric].items():
+        shares[index] = share
+    return shares
+
+
+def _worst_value(values: Floats, lower_is_better: bool) -> float:
+    """For a share, 0 or 1. Other metrics have no known limit, so they get a value well beyond the worst one seen."""
+    lowest, highest = float(np.nanmin(values)), float(np.nanmax(values))
+    if lowest >= 0 and highest <= 1:
+        return 1.0 if lower_is_better else 0.0
+    margin = highest - lowest or 1.0
+    return highest + margin if lower_is_better else lowest - margin
+
+
+def _shared_weights(*sides: tuple[ScoreTable, SamplingDesign, Labels]) -> Floats | None:
+    """The sampling weights of the shared questions. They come from the smaller of the sides that `limit` drew."""
+    drawn = [(table, design, indices) for table, design, indices in sides if all(table.subset_sizes)]
     if not drawn:
         return None
-    sheet, design, places = min(drawn, key=lambda side: len(side[0].ids))
-    present, subsets = np.unique(design.subsets[places], return_inverse=True)
-    return sampling_weights(subsets, np.asarray(sheet.subset_sizes)[present], design.unreached)
-
-
-def _note(a: ScoreTable, b: ScoreTable, shared: int, macro: bool) -> str:
-    notes = ["macro average"] if macro else []
-    if shared < max(len(a.ids), len(b.ids)):
-        notes.append(f"{shared} shared, of {len(a.ids)} and {len(b.ids)} questions")
-    if a.entry.provenance["evalmake"] != b.entry.provenance["evalmake"]:
-        notes.append("scored by different versions of evalmake")
-    return "; ".join(notes)
+    table, design, indices = min(drawn, key=lambda side: len(side[0].ids))
+    present, subsets = np.unique(design.subsets[indices], return_inverse=True)
+    return sampling_weights(subsets, np.asarray(table.subset_sizes)[present], design.unreached)

@@ -1,35 +1,50 @@
 """One model's scores on one dataset, read back with one value for each question and metric."""
 
 from array import array
-from itertools import groupby
-from operator import attrgetter
+from collections import defaultdict
 
 from evalmake.files import read_lines
 from evalmake.plan.paths import ResultPaths
 from evalmake.records import ScoreRow
 from evalmake.report.summary import SummaryEntry
-from evalmake.stats.questions import Columns
+from evalmake.scoring.questions import QuestionScores, by_question, scores_of_repeats
 
 
-class ScoreTable(Columns):
+class ScoreTable(QuestionScores):
     def __init__(self, results: ResultPaths, entry: SummaryEntry) -> None:
         names = [metric.metric for metric in entry.metrics]
         ks = [int(k) for name in names if (k := name.removeprefix("pass@")).isdecimal()]
-        super().__init__(ks, next((name for name in names if name.startswith("maj@")), ""))
-        self.results, self.entry = results, entry
+        vote = next((name for name in names if name.startswith("maj@")), "")
+        super().__init__(ks, vote)
+        self.results = results
+        self.entry = entry
         self.ids: list[str | int] = []
         self.starts = array("q", [0])
         """Each question's first row in the scores file, and at the end the number of rows."""
-        self.troubled = bytearray()
-        """Whether any of the question's outcomes is other than `ok`."""
-        self.pad(names)  # So that the columns are in the summary's order.
-        for name, group in groupby(read_lines(results.scores(entry.model, entry.dataset), ScoreRow), attrgetter("id")):
-            self.add(rows := list(group))
-            self.ids.append(name)
+        self.not_ok = bytearray()
+        """For each question, whether any of its outcomes is other than `ok`."""
+        self.partly_scored: dict[str, dict[int, float]] = defaultdict(dict)
+        """By metric and question, the share of repeats that have a score. It lists only shares above 0 and below 1."""
+
+        self.pad(names)  # This puts the metrics in the summary's order.
+        for rows in by_question(read_lines(results.scores(entry.model, entry.dataset), ScoreRow)):
+            if len(rows) > 1:
+                self._note_missing_repeats(rows)
+            self.add(rows)
+            self.ids.append(rows[0].id)
             self.starts.append(self.starts[-1] + len(rows))
-            self.troubled.append(rows[0].outcome != "ok" or (len(rows) > 1 and any(r.outcome != "ok" for r in rows)))
+            self.not_ok.append(any(row.outcome != "ok" for row in rows))
         self.pad(names)
         self._subset_names = list(self.subset_numbers)
 
-    def subset(self, place: int) -> str:
-        return self._subset_names[self.subsets[place]]
+    def subset(self, index: int) -> str:
+        return self._subset_names[self.subsets[index]]
+
+    def _note_missing_repeats(self, rows: list[ScoreRow]) -> None:
+        names = rows[0].scores.keys()
+        if all(row.scores.keys() == names and None not in row.scores.values() for row in rows):
+            return
+        repeats = len({row.repeat for row in rows})
+        for name, scores in scores_of_repeats(rows).items():
+            if len(scores) < repeats:
+                self.partly_scored[name][len(self.ids)] = len(scores) / repeats

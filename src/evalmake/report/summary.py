@@ -14,18 +14,21 @@ from evalmake.plan.paths import ResultPaths
 from evalmake.plan.plan import Plan
 from evalmake.plan.samples import SamplesInfo
 from evalmake.progress.metrics import DatasetResult
-from evalmake.progress.status import UsageMeter, statuses_of
+from evalmake.progress.status import Status, statuses_of
+from evalmake.progress.usage import UsageMeter
 from evalmake.records import UNSCORED, Metric
 from evalmake.report.origin import server_notes
+from evalmake.scoring.base import Scorer
 from evalmake.store.spending import ledgers
 
-_CALLED_OUT = 0.05
-"""A larger share of truncated or over-long samples comes with advice."""
+_ADVISE_ABOVE = 0.05
+"""If a larger share of the samples is truncated or too long, the notes say what to do about it."""
 _OFTEN_INFERRED = 0.2
+_MIN_RATED_MODELS = 3
 
 
 class Spending(Struct, frozen=True):
-    """By the model itself, or by a judge on its behalf."""
+    """The tokens and money used by a judge, or by the model itself if `judge` is empty."""
 
     judge: str
     meter: UsageMeter
@@ -49,21 +52,18 @@ class SummaryEntry(Struct, kw_only=True):
     asking: list[tuple[float, float]]
     """When each shard began and ended, in seconds since 1970."""
     scoring: tuple[float, float] | None
+    """When scoring began and ended."""
     rejection: str = ""
+    """The server's message for the last rejected sample."""
     unlisted: int = 0
+    """The samples for which a choice's letter was not among the server's top log-probabilities."""
     inferred: int = 0
     """The samples whose answer was inferred from the reply, and not stated in it."""
 
     def notes(self, metric: Metric) -> str:
         """What a reader should know beside the number."""
-        total, notes = sum(metric.outcomes.values()), []
-        for outcome, count in metric.outcomes.items():
-            cut = "raise max_tokens" if self.method == "generate" else "prompts were cut to fit the context"
-            advice = {"truncated": cut, "too_long": "the context is too small"}.get(outcome)
-            if advice and count > _CALLED_OUT * total:
-                notes.append(f"{count / total:.0%} {outcome}: {advice}")
-            elif count and outcome != "ok":
-                notes.append(f"{count} {outcome}")
+        notes = self._outcome_notes(metric.outcomes)
+        total = sum(metric.outcomes.values())
         if total and self.inferred > _OFTEN_INFERRED * total:
             share = self.inferred / total
             notes.append(f"{share:.0%} of answers were inferred and not stated: ask for a last line `Answer: ...`")
@@ -74,11 +74,31 @@ class SummaryEntry(Struct, kw_only=True):
             notes.append(f'rejected with "{self.rejection}"')
         if self.unlisted and metric.kind != "subset":
             notes.append(f"in {self.unlisted} samples a letter was not among the server's likeliest tokens")
-        if self.provenance.get("questions", 0) < self.provenance.get("of", 0):
+        asked, rows = self.provenance.get("questions", 0), self.provenance.get("of", 0)
+        if asked < rows:
             part = "the first rows only" if self.provenance["task"].get("pick") == "first" else "a subset"
-            notes.append("{}: {questions} of {of}".format(part, **self.provenance))
-        notes += ["macro average"] * (metric.kind == "macro") + [self.method] * (self.method == "loglikelihood")
-        return ", ".join(filter(None, [*notes, metric.note]))
+            notes.append(f"{part}: {asked} of {rows}")
+        if metric.kind == "macro":
+            notes.append("macro average")
+        if self.method == "loglikelihood":
+            notes.append(self.method)
+        if metric.note:
+            notes.append(metric.note)
+        return ", ".join(notes)
+
+    def _outcome_notes(self, outcomes: dict[str, int]) -> list[str]:
+        advice = {
+            "truncated": "raise max_tokens" if self.method == "generate" else "prompts were cut to fit the context",
+            "too_long": "the context is too small",
+        }
+        total = sum(outcomes.values())
+        notes = []
+        for outcome, count in outcomes.items():
+            if outcome in advice and count > _ADVISE_ABOVE * total:
+                notes.append(f"{count / total:.0%} {outcome}: {advice[outcome]}")
+            elif count and outcome != "ok":
+                notes.append(f"{count} {outcome}")
+        return notes
 
 
 class Group(Struct, frozen=True):
@@ -99,6 +119,10 @@ class Summary(Struct, frozen=True):
     """What the store says has been paid for these models and judges, whether or not these scores use it."""
 
     @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(entry.model for entry in self.entries))
+
+    @property
     def complete(self) -> bool:
         return not any(entry.error for entry in self.entries)
 
@@ -109,44 +133,43 @@ def read_summary(folder: Path) -> Summary:
     raise UserError(f"{folder} holds no summary. Name a results folder whose run has been scored.")
 
 
-def summarize(plan: Plan, results: dict[tuple[str, str], DatasetResult | None]) -> Summary:
+def make_summary(plan: Plan, results: dict[tuple[str, str], DatasetResult | None]) -> Summary:
     entries = {pair: _entry(plan, *pair, result) for pair, result in results.items()}
-    for dataset, scorers in plan.config.scorers.items():
-        rivals = next(filter(None, (scorer.needs().rivals for scorer in scorers)), [])
-        players = [entry for entry in entries.values() if entry.dataset == dataset]
-        if rivals and len(players) >= 3 and not any(entry.error for entry in players):
-            from evalmake.report.ratings import ratings
-
-            models, rows = [entry.model for entry in players], players[0].provenance["of"]
-            for entry, rating in zip(players, ratings(plan.results, dataset, models, rivals, rows), strict=True):
-                entry.metrics = [*entry.metrics, replace(rating, outcomes=entry.metrics[0].outcomes)]
+    for dataset in plan.config.scorers:
+        _add_ratings(plan, dataset, [entry for entry in entries.values() if entry.dataset == dataset])
     groups = [
         Group(model, name, replace(metric, subset=name, kind="group"))
         for model in plan.config.models
         for name, datasets in plan.config.groups.items()
-        for metric in _group({dataset: entries.get((model, dataset)) for dataset in datasets})
+        for metric in _group_metrics({dataset: entries.get((model, dataset)) for dataset in datasets})
     ]
     paid = ledgers(plan.config.store, (plan.config.models | plan.config.judges).values())
     return Summary(plan.id, list(entries.values()), groups, sum(ledger.spent() for ledger in paid.values()))
 
 
+def _add_ratings(plan: Plan, dataset: str, entries: list[SummaryEntry]) -> None:
+    """If a judge compared enough models in pairs on this dataset, give each of them a Bradley-Terry rating."""
+    rivals = next(filter(None, (scorer.needs().rivals for scorer in plan.config.scorers[dataset])), [])
+    if not rivals or len(entries) < _MIN_RATED_MODELS or any(entry.error for entry in entries):
+        return
+    from evalmake.report.ratings import ratings
+
+    models = [entry.model for entry in entries]
+    rated = ratings(plan.results, dataset, models, rivals, entries[0].provenance["of"])
+    for entry, rating in zip(entries, rated, strict=True):
+        entry.metrics = [*entry.metrics, replace(rating, outcomes=entry.metrics[0].outcomes)]
+
+
 def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -> SummaryEntry:
-    config, task = plan.config, plan.config.datasets[dataset]
+    config = plan.config
+    task = config.datasets[dataset]
     statuses = statuses_of(plan, model, dataset)
-    metrics, error = (result.metrics, result.error) if result else ([], "")
-    if not result:
-        error = next((status.error for status in statuses if status.status == "fail"), "")
-        asked = len(statuses) == len(plan.shards(model)) and all(status.status == "done" for status in statuses)
-        compared = len(config.compared(model, dataset)) > 1
-        error = error or (
-            "not finished" if not asked else "a rival's replies are lacking" if compared else "not scored"
-        )
-    if error:
-        counted = sum((Counter(status.outcomes | {"failed": status.failed}) for status in statuses), Counter[str]())
-        outcomes = (result and result.outcomes) or dict(counted)
-        replies = sum(count for outcome, count in outcomes.items() if outcome not in UNSCORED)
-        n, card = _as_questions(plan, dataset, replies), plan.card(model, dataset)
-        metrics = [Metric(metric=name, n=n, outcomes=outcomes) for name in card.names or [card.scorers[0].name()]]
+    error = result.error if result else _why_unscored(plan, model, dataset, statuses)
+    if result and not error:
+        metrics = result.metrics
+    else:
+        outcomes = result.outcomes if result and result.outcomes else _outcomes_so_far(statuses)
+        metrics = _metrics_without_values(plan, model, dataset, outcomes)
 
     def spending(judge: str, meter: UsageMeter) -> Spending:
         price = (config.judges[judge] if judge else config.models[model]).price
@@ -169,34 +192,70 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
         rejection=result.rejection if result else "",
         unlisted=result.unlisted if result else 0,
         scoring=(result.started, result.ended) if result else None,
-        inferred=result.inferred if result else 0,
+        inferred=result.inferred if result and _expects_stated_answer(config.scorers[dataset][0]) else 0,
     )
 
 
+def _expects_stated_answer(scorer: Scorer) -> bool:
+    """False for `contains`, whose purpose is to find a mention. A judge may run it as its `first` scorer."""
+    extractor = getattr(scorer, "first", None) or scorer
+    return extractor.name() != "contains"
+
+
+def _why_unscored(plan: Plan, model: str, dataset: str, statuses: list[Status]) -> str:
+    for status in statuses:
+        if status.status == "fail" and status.error:
+            return status.error
+    if len(statuses) != len(plan.shards(model)) or any(status.status != "done" for status in statuses):
+        return "not finished"
+    if len(plan.config.compared(model, dataset)) > 1:
+        return "a rival's replies are lacking"
+    return "not scored"
+
+
+def _outcomes_so_far(statuses: list[Status]) -> dict[str, int]:
+    outcomes = Counter[str]()
+    for status in statuses:
+        outcomes += Counter(status.outcomes | {"failed": status.failed})
+    return dict(outcomes)
+
+
+def _metrics_without_values(plan: Plan, model: str, dataset: str, outcomes: dict[str, int]) -> list[Metric]:
+    """The rows of an incomplete dataset. They show how far it came, and no score."""
+    replies = sum(count for outcome, count in outcomes.items() if outcome not in UNSCORED)
+    questions = _as_questions(plan, dataset, replies)
+    scorer_set = plan.card(model, dataset)
+    names = scorer_set.names or [scorer_set.scorers[0].name()]
+    return [Metric(metric=name, n=questions, outcomes=outcomes) for name in names]
+
+
 def _as_questions(plan: Plan, dataset: str, replies: int) -> int:
-    """How many whole questions so many replies amount to, since a question has one for each repeat and rotation."""
+    """Convert a number of replies to whole questions. A question has a reply for each repeat and rotation."""
     prepared = read_json(plan.results.prepared(dataset), SamplesInfo)
     if not prepared:
         return 0
-    return replies * prepared.questions // (len(prepared.lanes) * plan.config.datasets[dataset].repeats)
+    return replies * prepared.questions // (len(prepared.shard_keys) * plan.config.datasets[dataset].repeats)
 
 
-def _group(members: dict[str, SummaryEntry | None]) -> list[Metric]:
-    """The mean of each metric that all members have. Never computed from missing parts."""
+def _group_metrics(members: dict[str, SummaryEntry | None]) -> list[Metric]:
+    """The mean of each metric that all of a group's datasets have. There is none if a dataset is incomplete."""
     entries = [entry for entry in members.values() if entry and not entry.error]
     if lacking := [name for name, entry in members.items() if not entry or entry.error]:
         name = next((entry.metrics[0].metric for entry in members.values() if entry), "mean")
         return [Metric(metric=name, note=f"lacks {', '.join(lacking)}")]
     by_name = [{metric.metric: metric for metric in entry.metrics} for entry in entries]
     shared = {name: [each[name] for each in by_name] for name in by_name[0] if all(name in each for each in by_name)}
-    firsts = [entry.metrics[0] for entry in entries]
-    if not shared and not all(0 <= (metric.value or 0) <= 1 for metric in firsts):
+    if shared:
+        return [_group_mean(name, entries, parts) for name, parts in shared.items()]
+    headlines = [entry.metrics[0] for entry in entries]
+    if not all(0 <= (metric.value or 0) <= 1 for metric in headlines):
         return [Metric(metric="mean", note="its datasets share no metric, and are not all on a scale of 0 to 1")]
-    return [_mean(name, entries, parts) for name, parts in (shared or {"mean": firsts}).items()]
+    return [_group_mean("mean", entries, headlines)]
 
 
-def _mean(name: str, entries: list[SummaryEntry], parts: list[Metric]) -> Metric:
+def _group_mean(name: str, entries: list[SummaryEntry], parts: list[Metric]) -> Metric:
     """The group's row for one metric of each of its datasets, with their notes."""
+    from evalmake.scoring.aggregate import as_metric
     from evalmake.stats.intervals import Estimate, average
 
     if lacking := [entry.dataset for entry, part in zip(entries, parts, strict=True) if part.value is None]:
@@ -209,5 +268,5 @@ def _mean(name: str, entries: list[SummaryEntry], parts: list[Metric]) -> Metric
     for entry, part in zip(entries, parts, strict=True):
         datasets_by_note[entry.notes(part)].append(entry.dataset)
     notes = "; ".join(f"{', '.join(datasets)}: {note}" for note, datasets in datasets_by_note.items() if note)
-    metric = mean.metric(name, sum(part.n for part in parts), outcomes)
+    metric = as_metric(name, mean, sum(part.n for part in parts), outcomes)
     return replace(metric, note=notes, lower_is_better=parts[0].lower_is_better)

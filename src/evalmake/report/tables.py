@@ -12,10 +12,31 @@ from evalmake.records import OUTCOMES, Metric
 from evalmake.report.summary import Summary
 from evalmake.secrets import redacted
 
-_NUMBERS = ("value", "stderr", "ci_low", "ci_high", "n")
-COLUMNS = ("model", "dataset", "metric", *_NUMBERS, "status", *OUTCOMES, "bound_low", "bound_high", "method", "notes")
-_TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
+_NUMBER_FIELDS = ("value", "stderr", "ci_low", "ci_high", "n")
+COLUMNS = (
+    "model",
+    "dataset",
+    "metric",
+    *_NUMBER_FIELDS,
+    "status",
+    *OUTCOMES,
+    "bound_low",
+    "bound_high",
+    "method",
+    "notes",
+)
+_TOKEN_FIELDS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
 HEADINGS = ("model", "dataset", "metric", "value", "95% interval", "n", "notes")
+"""The columns of the table for people, in the terminal and in summary.md. COLUMNS are those of summary.csv."""
+
+_FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
+_MARKDOWN_SYNTAX = re.compile(
+    r"""
+      [\\`*|<>\[\]&~$]
+    | (?<![^\W_])_ | _(?![^\W_])   # An underscore at the edge of a word. The one in `win_rate` is harmless.
+    """,
+    re.VERBOSE,
+)
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -23,32 +44,43 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object
     text = io.StringIO()
     writer = csv.writer(text)
     for row in (columns, *rows):
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell for cell in row
-        )
+        writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell for cell in row)
     with atomic_write(path) as file:
         file.write(redacted(text.getvalue()).encode())
 
 
-def number(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     if value is None:
         return ""
-    return format(value, ".3f" if abs(value) < 10 else ".2f" if abs(value) < 1e6 else ".3g")
+    if abs(value) < 10:
+        return f"{value:.3f}"
+    if abs(value) < 1e6:
+        return f"{value:.2f}"
+    return f"{value:.3g}"
+
+
+def format_interval(low: float | None, high: float | None) -> str:
+    return "" if low is None else f"{format_number(low)} to {format_number(high)}"
 
 
 def in_words(summary: Summary) -> Iterator[list[str]]:
-    """The rows under HEADINGS."""
-    rows = [(e.model, e.dataset, metric, e.notes(metric)) for e in summary.entries for metric in e.metrics]
-    rows += [(group.model, f"{group.name} (group)", group.metric, group.metric.note) for group in summary.groups]
-    for model, dataset, metric, notes in rows:
-        interval = "" if metric.ci_low is None else f"{number(metric.ci_low)} to {number(metric.ci_high)}"
-        yield [model, dataset, metric.metric, number(metric.value) or "incomplete", interval, str(metric.n), notes]
+    """The rows of the table for people, under HEADINGS."""
+    for entry in summary.entries:
+        for metric in entry.metrics:
+            yield _readable_row(entry.model, entry.dataset, metric, entry.notes(metric))
+    for group in summary.groups:
+        yield _readable_row(group.model, f"{group.name} (group)", group.metric, group.metric.note)
 
 
-def _cells(model: str, dataset: str, metric: Metric, method: str, notes: str) -> list[object]:
+def _readable_row(model: str, dataset: str, metric: Metric, notes: str) -> list[str]:
+    value = format_number(metric.value) or "incomplete"
+    return [model, dataset, metric.metric, value, format_interval(metric.ci_low, metric.ci_high), str(metric.n), notes]
+
+
+def _metric_row(model: str, dataset: str, metric: Metric, method: str, notes: str) -> list[object]:
     status = "incomplete" if metric.value is None else "done"
     counts = (metric.outcomes.get(outcome, 0) for outcome in OUTCOMES)
-    numbers = (getattr(metric, name) for name in _NUMBERS)
+    numbers = (getattr(metric, name) for name in _NUMBER_FIELDS)
     return [
         model,
         dataset,
@@ -64,42 +96,46 @@ def _cells(model: str, dataset: str, metric: Metric, method: str, notes: str) ->
 
 
 def headline_rows(summary: Summary) -> list[list[object]]:
-    return [_cells(e.model, e.dataset, m, e.method, e.error or e.notes(m)) for e in summary.entries for m in e.metrics]
+    """The rows of summary.csv, under COLUMNS."""
+    return [
+        _metric_row(entry.model, entry.dataset, metric, entry.method, entry.error or entry.notes(metric))
+        for entry in summary.entries
+        for metric in entry.metrics
+    ]
 
 
-def _usage(summary: Summary) -> Iterator[list[object]]:
+def _subset_rows(summary: Summary) -> Iterator[list[object]]:
+    def row(model: str, dataset: str, metric: Metric, method: str) -> list[object]:
+        return [*_metric_row(model, dataset, metric, method, metric.note), metric.subset, metric.kind]
+
     for entry in summary.entries:
-        for spent in entry.spending:
-            replies, usage = spent.meter.replies, spent.meter.usage
-            seconds = round(usage.seconds / replies, 3) if usage.seconds else None
-            cost = spent.cost and round(spent.cost, 10)
-            yield [
-                entry.model,
-                entry.dataset,
-                spent.judge,
-                replies,
-                *(getattr(usage, n) for n in _TOKENS),
-                seconds,
-                cost,
-            ]
+        for metric in entry.subsets:
+            yield row(entry.model, entry.dataset, metric, entry.method)
+    for group in summary.groups:
+        yield row(group.model, group.name, group.metric, method="")
 
 
-def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*|<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+def _usage_rows(summary: Summary) -> Iterator[list[object]]:
+    for entry in summary.entries:
+        for spending in entry.spending:
+            meter = spending.meter
+            tokens = [getattr(meter.usage, field) for field in _TOKEN_FIELDS]
+            mean_seconds = round(meter.usage.seconds / meter.replies, 3) if meter.usage.seconds else None
+            cost = None if spending.cost is None else round(spending.cost, 10)
+            yield [entry.model, entry.dataset, spending.judge, meter.replies, *tokens, mean_seconds, cost]
+
+
+def _escape_markdown(text: str) -> str:
+    one_line = " ".join(text.split())
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line)
 
 
 def write_tables(results: ResultPaths, summary: Summary) -> None:
-    entries = summary.entries
     write_csv(results.root / "summary.csv", COLUMNS, headline_rows(summary))
+    write_csv(results.root / "subsets.csv", (*COLUMNS, "subset", "kind"), _subset_rows(summary))
+    usage_columns = ("model", "dataset", "judge", "replies", *_TOKEN_FIELDS, "mean_seconds", "cost")
+    write_csv(results.root / "usage.csv", usage_columns, _usage_rows(summary))
 
-    details = [(e.model, e.dataset, m, e.method) for e in entries for m in e.subsets]
-    details += [(group.model, group.name, group.metric, "") for group in summary.groups]
-    rows = ([*_cells(model, name, m, method, m.note), m.subset, m.kind] for model, name, m, method in details)
-    write_csv(results.root / "subsets.csv", (*COLUMNS, "subset", "kind"), rows)
-
-    columns = ("model", "dataset", "judge", "replies", *_TOKENS, "mean_seconds", "cost")
-    write_csv(results.root / "usage.csv", columns, _usage(summary))
-
-    lines = [HEADINGS, ["---"] * len(HEADINGS), *(map(_markdown, row) for row in in_words(summary))]
+    lines = [HEADINGS, ["---"] * len(HEADINGS), *(map(_escape_markdown, row) for row in in_words(summary))]
     with atomic_write(results.root / "summary.md") as file:
         file.write(redacted("".join(f"| {' | '.join(line)} |\n" for line in lines)).encode())

@@ -4,7 +4,7 @@ from typing import Any
 
 from evalmake.report.summary import SummaryEntry
 
-_NEVER_ITEMS = ("name", "task", "version", "title", "paper", "license", "shots", "choice_order", "average", "params")
+_SAFE_KEYS = ("name", "task", "version", "title", "paper", "license", "shots", "choice_order", "average", "params")
 """Settings that a private dataset may show. Any other text, such as a template or a rubric, may quote an item."""
 
 
@@ -20,5 +20,5 @@ def _without_texts(settings: dict[str, Any]) -> dict[str, Any]:
     return {
         key: _without_texts(value) if key == "shots" else value
         for key, value in settings.items()
-        if key in _NEVER_ITEMS or isinstance(value, int | float)
+        if key in _SAFE_KEYS or isinstance(value, int | float)
     }

@@ -1,4 +1,9 @@
-"""A dataset's score rows, gathered by question and reduced to its metrics."""
+"""From a dataset's score rows to the metrics of its summary.
+
+1. `MetricAggregator.take` receives each row, and `questions.py` reduces a question's rows to one value per metric.
+2. `design_of` says how the questions were sampled: their subsets, clusters and weights.
+3. `_MetricValues.summarize` has `stats/intervals.py` estimate the mean and its interval, and adds notes and bounds.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -10,108 +15,133 @@ from msgspec.structs import replace
 
 from evalmake.errors import UserError
 from evalmake.records import UNSCORED, Metric, ScoreRow
+from evalmake.scoring.base import without_turn
+from evalmake.scoring.questions import QuestionScores, is_derived
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.stats import intervals
-from evalmake.stats.design import Design, design_of
+from evalmake.stats.design import SamplingDesign, sampling_design
 from evalmake.stats.intervals import Estimate, Floats, Labels
-from evalmake.stats.questions import Columns
 
-_MOST_FLIPS = 0.9
+_MAX_POSITION_BIAS = 0.9
 """A judge that picks the same position in both orders for this share of the pairs gives no score."""
 
 
-class MetricAggregator(Columns):
-    def __init__(self, card: ScorerSet, rows: int) -> None:
-        """`rows` is the size of the whole dataset, before any `limit`."""
-        super().__init__(card.ks, card.vote)
-        self._card = card
-        self._dataset_rows = rows
-        self._rows: list[ScoreRow] = []
+class MetricAggregator:
+    def __init__(self, scorers: ScorerSet, dataset_rows: int) -> None:
+        """`dataset_rows` is the size of the whole dataset, before any `limit`."""
+        self._scorers = scorers
+        self._dataset_rows = dataset_rows
+        self._questions = QuestionScores(scorers.ks, scorers.vote)
+        self._current_rows: list[ScoreRow] = []
         self._outcomes: dict[str, Counter[str]] = defaultdict(Counter)
-        self._left_out: dict[str, Counter[str]] = defaultdict(Counter)
-        """By metric and subset, the samples to which the scorer gave None."""
+        """By subset."""
+        self._with_value: dict[str, Counter[str]] = defaultdict(Counter)
+        self._with_none: dict[str, Counter[str]] = defaultdict(Counter)
+        """By metric and subset, the samples to which a scorer gave a value, and those to which it gave None."""
         self._swaps = Counter[str]()
 
     def take(self, row: ScoreRow) -> None:
-        """Rows come in the dataset's order, so a question's are together."""
-        if self._rows and row.id != self._rows[0].id:
-            self.add(self._rows)
-            self._rows = []
-        self._rows.append(row)
+        """Add the next row. Rows must come in the dataset's order, in which a question's rows are together."""
+        if self._current_rows and row.id != self._current_rows[0].id:
+            self._questions.add(self._current_rows)
+            self._current_rows = []
+        self._current_rows.append(row)
         self._outcomes[row.subset][row.outcome] += 1
         if row.swaps:
             self._swaps.update(row.swaps)
-        if None in row.scores.values() and row.outcome not in UNSCORED:
+        if row.outcome not in UNSCORED:
             for name, value in row.scores.items():
-                self._left_out[name][row.subset] += value is None
+                counts = self._with_none if value is None else self._with_value
+                counts[name][row.subset] += 1
 
     @property
     def outcomes(self) -> Counter[str]:
         return sum(self._outcomes.values(), Counter())
 
     def finish(self) -> tuple[list[Metric], list[Metric]]:
-        """The headline metrics; and where there are subsets, theirs and both averages."""
-        self.add(self._rows)
-        given = dict.fromkeys([*self.values, *self._left_out])
-        if self._card.task.pass_at and "accuracy" not in given:
+        """Returns the headline metrics, and the details: each subset's metrics, and the micro and macro averages."""
+        self._questions.add(self._current_rows)
+        given = dict.fromkeys([*self._questions.values, *self._with_none])
+        if self._scorers.task.pass_at and "accuracy" not in given:
             raise UserError("`pass_at` needs a scorer that says right or wrong, or a function that returns a bool.")
-        if self._swaps and self._swaps["position"] >= _MOST_FLIPS * self._swaps.total():
+        self._check_position_bias()
+
+        declared = [name for name in self._scorers.names if name in given]
+        names = dict.fromkeys([*declared, *given])
+        self._questions.pad(names)
+        design = design_of(self._questions, self._dataset_rows)
+        lower_is_better = set(self._scorers.lower_is_better())
+        headlines, details = [], []
+        for name in names:
+            headline, by_subset = self._summarize(name, design)
+            headlines.append(replace(headline, lower_is_better=name in lower_is_better))
+            details += by_subset
+        return headlines, details
+
+    def _check_position_bias(self) -> None:
+        if self._swaps and self._swaps["position"] >= _MAX_POSITION_BIAS * self._swaps.total():
             raise UserError(
                 f"the judge picked the same position in both orders for {self._swaps['position']} of "
                 f"{self._swaps.total()} pairs, so it follows the order and not the responses. Use another judge."
             )
-        names = dict.fromkeys([*(name for name in self._card.names if name in given), *given])
-        self.pad(names)
-        design = design_of(self, self._dataset_rows)
-        found = [self._metrics(name, design) for name in names]
-        lower = set(self._card.lower_is_better())
-        headlines = [replace(metric, lower_is_better=metric.metric in lower) for metric, _ in found]
-        return headlines, [metric for _, details in found for metric in details]
 
-    def _metrics(self, name: str, design: Design) -> tuple[Metric, list[Metric]]:
-        column, outcomes = self._column(name, design), self.outcomes
-        everything, notes = np.arange(len(column.values)), self._notes(name, design)
-        micro = column.metric(everything, outcomes, design.weights)
-        if len(self.subset_numbers) < 2:
-            return _noted(micro, *notes), []
+    def _summarize(self, name: str, design: SamplingDesign) -> tuple[Metric, list[Metric]]:
+        """One metric's headline, and its details if there are subsets."""
+        left_out = self._left_out(name)
+        values = self._values(name, design, left_out.total())
+        everything = np.arange(len(design.subsets))
+        notes = [_left_out_note(left_out.total()), *self._sampling_notes(name, design)]
+        micro = values.summarize(everything, self.outcomes, left_out.total(), design.weights)
+        if len(self._outcomes) < 2:
+            return _with_notes(micro, *notes), []
 
-        details = []
-        for subset, places in zip(self.subset_numbers, intervals.places_by_label(design.subsets), strict=True):
-            metric = replace(column.metric(places, self._outcomes[subset]), subset=subset, kind="subset")
-            details.append(_noted(metric, _left_out_note(self._left_out[name][subset])))
-        if gaps := sum(metric.value is None for metric in details):
-            notes.append(f"{gaps} of {len(details)} subsets have no scored sample and are left out")
-        macro = column.metric(everything, outcomes, macro=True)
-        if micro.bound_low is not None:
-            macro = _bounded(macro, fmean(m.bound_low or 0 for m in details), fmean(m.bound_high or 0 for m in details))
-        averages = {
-            "micro": _noted(replace(micro, subset="micro", kind="micro"), *notes),
-            "macro": _noted(replace(macro, subset="macro", kind="macro"), *notes),
-        }
-        headline = averages[self._card.task.average]
+        subsets = []
+        indices_by_subset = intervals.indices_by_label(design.subsets)
+        for subset, indices in zip(self._questions.subset_numbers, indices_by_subset, strict=True):
+            metric = values.summarize(indices, self._outcomes[subset], left_out[subset])
+            subsets.append(_with_notes(replace(metric, subset=subset, kind="subset"), _left_out_note(left_out[subset])))
+        if empty := sum(metric.value is None for metric in subsets):
+            notes.append(f"{empty} of {len(subsets)} subsets have no scored sample and are left out")
+
+        macro = values.summarize(everything, self.outcomes, left_out.total(), macro=True)
+        if values.needs_bounds:
+            low = fmean(metric.bound_low or 0 for metric in subsets)
+            high = fmean(metric.bound_high or 0 for metric in subsets)
+            macro = _with_bounds(macro, low, high)
+        micro = _with_notes(replace(micro, subset="micro", kind="micro"), *notes)
+        macro = _with_notes(replace(macro, subset="macro", kind="macro"), *notes)
+
+        headline = macro if self._scorers.task.average == "macro" else micro
+        averages = [micro, macro]
         if design.unreached:
             # Subsets were drawn with the chances that suit the headline, and those would bias the other average.
-            note = "`limit` is below the number of subsets: raise it, or choose this average with `average`"
-            for kind, metric in averages.items():
-                if metric is not headline:
-                    averages[kind] = Metric(
-                        metric=name, outcomes=metric.outcomes, subset=kind, kind=metric.kind, note=note
-                    )
-        return headline, [*details, *averages.values()]
+            averages = [metric if metric is headline else _withheld(metric) for metric in averages]
+        return headline, subsets + averages
 
-    def _column(self, name: str, design: Design) -> "_Column":
-        values = np.array(self.values[name])
+    def _left_out(self, name: str) -> Counter[str]:
+        """By subset, the samples for which the scorer gave None, as this metric's value or for the whole row."""
+        if name != without_turn(name):
+            return self._with_none[name]  # A row without this metric may simply have fewer turns.
+        if is_derived(name) and name not in self._with_value:
+            name = "accuracy"
+        left_out = Counter[str]()
+        for subset, outcomes in self._outcomes.items():
+            left_out[subset] = outcomes.total() - _unscored(outcomes) - self._with_value[name][subset]
+        return left_out
+
+    def _values(self, name: str, design: SamplingDesign, left_out: int) -> "_MetricValues":
+        values = np.array(self._questions.values[name])
         known = values[~np.isnan(values)]
-        counts = question_counts(self, name) if name in self.counts else None
-        share = counts is None and self._card.may_be_share(name) and bool(((known >= 0) & (known <= 1)).all())
-        bounded = share and any(self.outcomes[outcome] for outcome in UNSCORED)
-        return _Column(name, self._card, design, values, counts, share, bounded)
+        counts = question_counts(self._questions, name) if name in self._questions.counts else None
+        is_share = counts is None and self._scorers.may_be_share(name) and bool(((known >= 0) & (known <= 1)).all())
+        needs_bounds = is_share and len(known) > 0 and _unscored(self.outcomes) + left_out > 0
+        return _MetricValues(name, self._scorers, design, values, counts, is_share, needs_bounds)
 
-    def _notes(self, name: str, design: Design) -> list[str]:
-        notes = [_left_out_note(self._left_out[name].total())]
+    def _sampling_notes(self, name: str, design: SamplingDesign) -> list[str]:
+        notes = []
         if design.duplicates:
             notes.append(f"{design.duplicates} of {len(design.subsets)} rows repeat a prompt and share its one reply")
-        if self._card.greedy and self._card.task.repeats > 1:
+        if self._scorers.greedy and self._scorers.task.repeats > 1:
             notes.append("these repeats are not samples (decoding is greedy) and give no pass@k")
         if self._swaps and "win_rate" in name:
             flipped = 1 - self._swaps["same"] / self._swaps.total()
@@ -119,63 +149,97 @@ class MetricAggregator(Columns):
         return notes
 
 
-def question_counts(columns: Columns, metric: str) -> Floats:
+@dataclass(frozen=True)
+class _MetricValues:
+    """One metric's value for each question, with NaN where there is none."""
+
+    name: str
+    scorers: ScorerSet
+    design: SamplingDesign
+    values: Floats
+    counts: Floats | None
+    """For a corpus metric, a row of counts for each question."""
+    is_share: bool
+    needs_bounds: bool
+    """Whether to say what the value would be if all samples without a score were wrong, or right."""
+
+    def summarize(
+        self, indices: Labels, outcomes: Counter[str], left_out: int, weights: Floats | None = None, macro: bool = False
+    ) -> Metric:
+        """The metric over the questions at `indices`. `weights` has an entry for every question of the dataset."""
+        missing = np.isnan(self.values[indices])
+        scored = indices[~missing]
+        metric = Metric(metric=self.name, outcomes=dict(outcomes))
+        if len(scored):
+            estimate = self._estimate(scored, None if weights is None else weights[scored], macro)
+            metric = as_metric(self.name, estimate, len(scored), dict(outcomes))
+            if estimate.low is None and len(scored) > 1:
+                metric = _with_notes(metric, "no interval: the values show no spread to estimate it from")
+        if not self.needs_bounds:
+            return metric
+        missing_samples = (_unscored(outcomes) + left_out) / outcomes.total()
+        missing_questions = float(np.average(missing, weights=None if weights is None else weights[indices]))
+        unknown = max(missing_samples, missing_questions)
+        low = (metric.value or 0) * (1 - unknown)
+        return _with_bounds(metric, low, low + unknown)
+
+    def _estimate(self, indices: Labels, weights: Floats | None, macro: bool) -> Estimate:
+        clusters = self.design.clusters[indices]
+        subsets = self.design.subsets[indices] if macro else None
+        bounds = self.scorers.bounds(self.name)
+        if self.counts is None:
+            scale = bounds if bounds and math.isfinite(bounds[1]) else None
+            return intervals.mean(self.values[indices], clusters, subsets, self.is_share, weights, scale)
+        estimate = intervals.corpus(self.counts[indices], clusters, self.scorers.corpus(self.name), subsets, weights)
+        return estimate.within(*bounds) if bounds else estimate
+
+
+def design_of(questions: QuestionScores, dataset_rows: int) -> SamplingDesign:
+    return sampling_design(
+        subsets=np.array(questions.subsets),
+        subset_sizes=np.array(questions.subset_sizes),
+        clusters=np.array(questions.clusters),
+        prompts=np.array(questions.prompt_hashes),
+        dataset_rows=dataset_rows,
+    )
+
+
+def question_counts(questions: QuestionScores, metric: str) -> Floats:
     """The counts of a corpus metric, with a row for each question. Rows of questions without a value mean nothing."""
-    known = ~np.isnan(np.asarray(columns.values[metric]))
-    counts: Floats = np.asarray(columns.counts[metric]).reshape(int(known.sum()), -1)[np.cumsum(known) - 1]
+    scored = ~np.isnan(np.asarray(questions.values[metric]))
+    rows_of_scored = np.asarray(questions.counts[metric]).reshape(int(scored.sum()), -1)
+    counts: Floats = rows_of_scored[np.cumsum(scored) - 1]
     return counts
 
 
-@dataclass(frozen=True)
-class _Column:
-    """One metric's value for each question."""
+def as_metric(name: str, estimate: Estimate, n: int, outcomes: dict[str, int]) -> Metric:
+    return Metric(
+        metric=name,
+        value=estimate.value,
+        stderr=estimate.stderr,
+        ci_low=estimate.low,
+        ci_high=estimate.high,
+        n=n,
+        outcomes=outcomes,
+    )
 
-    name: str
-    card: ScorerSet
-    design: Design
-    values: Floats
-    counts: Floats | None
-    share: bool
-    bounded: bool
-    """Whether to say what the value would be with the samples that have no score."""
 
-    def metric(
-        self, places: Labels, outcomes: Counter[str], weights: Floats | None = None, macro: bool = False
-    ) -> Metric:
-        """Over the questions at `places`. `weights` has an entry for every question."""
-        missing = np.isnan(self.values[places])
-        known = places[~missing]
-        metric = Metric(metric=self.name, outcomes=dict(outcomes))
-        if len(known):
-            estimate = self._estimate(known, None if weights is None else weights[known], macro)
-            metric = estimate.metric(self.name, len(known), dict(outcomes))
-            if estimate.low is None and len(known) > 1:
-                metric = _noted(metric, "no interval: the values show no spread to estimate it from")
-        if not self.bounded:
-            return metric
-        unscored = sum(outcomes[outcome] for outcome in UNSCORED) / outcomes.total()
-        lacking = max(unscored, float(np.average(missing, weights=None if weights is None else weights[places])))
-        low = (metric.value or 0) * (1 - lacking)
-        return _bounded(metric, low, low + lacking)
-
-    def _estimate(self, known: Labels, weights: Floats | None, macro: bool) -> Estimate:
-        clusters = self.design.clusters[known]
-        subsets = self.design.subsets[known] if macro else None
-        bounds = self.card.bounds(self.name)
-        if self.counts is None:
-            scale = bounds if bounds and math.isfinite(bounds[1]) else None
-            return intervals.mean(self.values[known], clusters, subsets, self.share, weights, scale)
-        estimate = intervals.corpus(self.counts[known], clusters, self.card.corpus(self.name), subsets, weights)
-        return estimate.within(*bounds) if bounds else estimate
+def _unscored(outcomes: Counter[str]) -> int:
+    return sum(outcomes[outcome] for outcome in UNSCORED)
 
 
 def _left_out_note(samples: int) -> str:
     return f"{samples} left out by the scorer" if samples else ""
 
 
-def _noted(metric: Metric, *notes: str) -> Metric:
+def _withheld(average: Metric) -> Metric:
+    note = "`limit` is below the number of subsets: raise it, or choose this average with `average`"
+    return Metric(metric=average.metric, outcomes=average.outcomes, subset=average.subset, kind=average.kind, note=note)
+
+
+def _with_notes(metric: Metric, *notes: str) -> Metric:
     return replace(metric, note=", ".join(filter(None, [*notes, metric.note])))
 
 
-def _bounded(metric: Metric, low: float, high: float) -> Metric:
+def _with_bounds(metric: Metric, low: float, high: float) -> Metric:
     return replace(metric, bound_low=round(low, 12), bound_high=round(high, 12))

@@ -12,8 +12,7 @@ from evalmake.report.comparisons import Comparison, holm, write_comparisons
 from evalmake.report.excerpt import Excerpt, Excerpts
 from evalmake.report.page import write_page
 from evalmake.report.score_table import ScoreTable
-from evalmake.report.summary import Summary, SummaryEntry
-from evalmake.report.summary import summarize as make_summary
+from evalmake.report.summary import Summary, SummaryEntry, make_summary
 from evalmake.report.tables import write_tables
 from evalmake.stages.score import score_all
 
@@ -45,12 +44,12 @@ def _read_back(results: ResultPaths, summary: Summary) -> tuple[list[Comparison]
     comparisons: dict[str, list[Comparison]] = {dataset: [] for dataset in complete}
     excerpts = Excerpts(sum(not entries[0].private for entries in complete.values()))
     for entries in sorted(complete.values(), key=lambda entries: entries[0].metrics[0].n):
-        sheets = [ScoreTable(results, entry) for entry in entries]
-        for a, b in combinations(sheets, 2):
-            from evalmake.report.pairing import compare_sheets
+        tables = [ScoreTable(results, entry) for entry in entries]
+        for a, b in combinations(tables, 2):
+            from evalmake.report.pairing import Pairing
 
-            comparisons[a.entry.dataset] += compare_sheets(a, b, (a.entry.model, b.entry.model))
+            comparisons[a.entry.dataset] += Pairing(a, b).comparisons(a.entry.model, b.entry.model)
         if not entries[0].private:
-            excerpts.add(sheets)
+            excerpts.add(tables)
     holm(together := [comparison for each in comparisons.values() for comparison in each])
     return together, excerpts.made

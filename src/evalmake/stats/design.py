@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalmake.stats.intervals import Floats, Labels
-from evalmake.stats.questions import Columns
+from evalmake.stats.intervals import Floats, Labels, renumbered
 
 _GRID_POINTS = 2000
 
 
 @dataclass(frozen=True)
-class Design:
+class SamplingDesign:
     """Each array has one entry for each question."""
 
     subsets: Labels
     clusters: Labels
+    """Questions with the same number are not independent."""
     weights: Floats | None
     """None if all questions count alike."""
     unreached: int
@@ -24,21 +24,23 @@ class Design:
     """The questions that were answered by an earlier question's reply."""
 
 
-def design_of(columns: Columns, rows: int) -> Design:
-    """`rows` is the size of the whole dataset, before any `limit`."""
-    subsets, sizes = np.array(columns.subsets), np.array(columns.subset_sizes)
-    clusters, duplicates = np.array(columns.clusters), 0
-    if columns.prompt_hashes:
-        prompts = np.array(columns.prompt_hashes)
+def sampling_design(
+    subsets: Labels, subset_sizes: Labels, clusters: Labels, prompts: Labels, dataset_rows: int
+) -> SamplingDesign:
+    """`prompts` is equal for questions that share one reply, or empty. `dataset_rows` is the size before `limit`."""
+    duplicates = 0
+    if len(prompts):
         duplicates = len(prompts) - len(np.unique(prompts))
         clusters = merge_clusters(clusters, prompts)
-    unreached = rows - int(sizes.sum()) if sizes.all() else 0
-    return Design(subsets, clusters, sampling_weights(subsets, sizes, unreached), unreached, duplicates)
+    unreached = dataset_rows - int(subset_sizes.sum()) if subset_sizes.all() else 0
+    weights = sampling_weights(subsets, subset_sizes, unreached)
+    return SamplingDesign(subsets, clusters, weights, unreached, duplicates)
 
 
 def merge_clusters(one: Labels, other: Labels) -> Labels:
     """Clusters in which questions are together if either labelling puts them together."""
-    one, other = (np.unique(labels, return_inverse=True)[1] for labels in (one, other))
+    one, other = renumbered(one), renumbered(other)
+    # If one labelling puts every question in a cluster of its own, the other decides.
     if other.max() + 1 == len(other) or np.array_equal(one, other):
         return one
     if one.max() + 1 == len(one):
@@ -55,7 +57,7 @@ def merge_clusters(one: Labels, other: Labels) -> Labels:
 def sampling_weights(subsets: Labels, sizes: Labels, unreached: int) -> Floats | None:
     """`limit` draws more than their share of rows from small subsets, so those rows must count for less.
 
-    `subsets` gives each question's subset as a place in `sizes`, which holds the subsets' rows in the whole dataset.
+    `subsets` gives each question's subset as an index into `sizes`, which holds the subsets' rows in the whole dataset.
     """
     if not sizes.all():
         return None

@@ -1,4 +1,4 @@
-"""Estimates with a standard error and a 95% interval. Values are one for each question, and NaN where missing."""
+"""Estimates with a standard error and a 95% interval. Every array has one entry for each question."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,18 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from evalmake.records import Metric
-
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int64]
-OfSums = Callable[[list[float]], float]
+CorpusFormula = Callable[[list[float]], float]
 """The formula of a corpus metric, from the sums of its counts."""
 
 Z = 1.959963984540054
+"""The critical value of the normal distribution for a two-sided 95% interval."""
 RESAMPLES = 1000
-_MOST_UNITS = 4000
-"""A bootstrap over more units than this resamples random blocks of them, which has the same variance."""
-_FEWEST_RESAMPLED = 30
+_MAX_BOOTSTRAP_BLOCKS = 4000
+"""A bootstrap over more clusters than this resamples random blocks of them, which has the same variance."""
+_MIN_BOOTSTRAP_CLUSTERS = 30
 """With fewer clusters than this, the percentiles of a bootstrap lie too close together."""
 _ROUNDING = 1e-12
 
@@ -31,37 +30,30 @@ class Estimate:
     high: float | None = None
 
     def within(self, lowest: float, highest: float) -> "Estimate":
-        """With the interval cut to the values that the metric can take."""
+        """The same estimate, with its interval clipped to the values that the metric can take."""
         if self.low is None or self.high is None:
             return self
         return Estimate(
             self.value, self.stderr, max(self.low, min(lowest, self.value)), min(self.high, max(highest, self.value))
         )
 
-    def metric(self, name: str, n: int, outcomes: dict[str, int]) -> Metric:
-        return Metric(
-            metric=name,
-            value=self.value,
-            stderr=self.stderr,
-            n=n,
-            outcomes=outcomes,
-            ci_low=self.low,
-            ci_high=self.high,
-        )
 
-
-def t_critical(degrees: float) -> float:
-    if degrees > 1000:
+def t_critical(degrees_of_freedom: float) -> float:
+    if degrees_of_freedom > 1000:
         return Z
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees, 0.975))
+    return float(stdtrit(degrees_of_freedom, 0.975))
 
 
-def wilson(share: float, n: float, z: float = Z) -> tuple[float, float]:
-    centre, half = share + z * z / (2 * n), z * math.sqrt(share * (1 - share) / n + z * z / (4 * n * n))
-    low, high = (centre - half) / (1 + z * z / n), (centre + half) / (1 + z * z / n)
-    return (low if share > 0 else 0.0), (high if share < 1 else 1.0)
+def wilson(share: float, n: float) -> tuple[float, float]:
+    """The Wilson score interval of a proportion."""
+    centre = share + Z * Z / (2 * n)
+    half_width = Z * math.sqrt(share * (1 - share) / n + Z * Z / (4 * n * n))
+    denominator = 1 + Z * Z / n
+    low = (centre - half_width) / denominator if share > 0 else 0.0
+    high = (centre + half_width) / denominator if share < 1 else 1.0
+    return low, high
 
 
 def mean(
@@ -77,42 +69,62 @@ def mean(
     Values from 0 to 1 are taken for shares, unless `share` says that they are not. Other values may have a `scale`.
     """
     share = share and bool(0 <= values.min() <= values.max() <= 1)
-    clusters = _numbered(clusters)
-    parts = np.zeros(len(values), np.int64) if subsets is None else _numbered(subsets)
-    relative = np.ones(len(values)) if weights is None else weights
-    totals = np.bincount(parts, relative)
-    means = np.bincount(parts, relative * values) / totals
-    value = float(means.mean())
-    if clusters.max() == 0:
+    clusters = renumbered(clusters)
+    strata = _strata(len(values), subsets)
+    raw_weights = np.ones(len(values)) if weights is None else weights
+    stratum_means = _sums_by(strata, raw_weights * values) / _sums_by(strata, raw_weights)
+    value = float(stratum_means.mean())
+    if clusters.max() == 0:  # One cluster gives no standard error.
         return Estimate(value, None, *wilson(value, 1)) if share else Estimate(value)
 
-    relative = shares_of_mean(len(values), subsets, weights)
-    of_clusters = np.bincount(clusters, relative)
-    residuals = (values - value) * _small_sample_correction(of_clusters)[clusters]
-    degrees = effective_size(np.square(of_clusters)) - 1  # Satterthwaite's. For n equal weights, n - 1.
-    if len(totals) > 1:
-        spans = _clusters_in_part(parts, clusters)[parts]
-        bessel = spans / np.maximum(spans - 1, 1)
-        # A subset within one cluster shows no spread of its own, so its distance from the overall mean stands in.
-        residuals = np.where(spans > 1, (values - means[parts]) * np.sqrt(bessel), residuals)
-        welch = np.square(of_clusters).sum() ** 2 / (of_clusters**3 @ np.bincount(clusters, relative * bessel))
-        degrees = min(degrees, float(welch))
-    stderr = float(np.linalg.norm(np.bincount(clusters, residuals * relative)))
-    degrees = max(degrees, 1)
-
-    units = effective_size(of_clusters)
+    question_weights = shares_of_mean(len(values), subsets, weights)
+    stderr, degrees_of_freedom = _clustered_stderr(values, question_weights, clusters, strata, stratum_means)
+    effective_clusters = effective_size(_sums_by(clusters, question_weights))
     if share and np.isin(values, (0, 1)).all():
-        at_most = len(values) if weights is None else effective_size(weights)
-        return Estimate(value, stderr, *_share_interval(value, stderr, degrees, units, at_most))
+        max_size = len(values) if weights is None else effective_size(weights)
+        low, high = _share_interval(value, stderr, degrees_of_freedom, effective_clusters, max_size)
+        return Estimate(value, stderr, low, high)
     if share:
-        low, high = _share_interval(value, stderr, degrees, units, math.inf)
-        return _allow_for_unseen(Estimate(value, stderr, low, high), units, 0, 1)
-    half = t_critical(degrees) * stderr
-    estimate = Estimate(value, stderr, value - half, value + half)
+        low, high = _share_interval(value, stderr, degrees_of_freedom, effective_clusters, math.inf)
+        return _allow_for_unseen(Estimate(value, stderr, low, high), effective_clusters, 0, 1)
+    half_width = t_critical(degrees_of_freedom) * stderr
+    estimate = Estimate(value, stderr, value - half_width, value + half_width)
     if scale:
-        return _allow_for_unseen(estimate, units, *scale).within(*scale)
-    # Equal values say nothing about how much others would differ.
+        return _allow_for_unseen(estimate, effective_clusters, *scale).within(*scale)
+    # If all values are equal, they say nothing about how much others would differ.
     return estimate if stderr > _ROUNDING * float(np.abs(values).max()) else Estimate(value)
+
+
+def _clustered_stderr(
+    values: Floats, weights: Floats, clusters: Labels, strata: Labels, stratum_means: Floats
+) -> tuple[float, float]:
+    """The cluster-robust standard error of a mean, and its degrees of freedom. The weights add up to 1."""
+    cluster_weights = _sums_by(clusters, weights)
+    residuals = (values - float(stratum_means.mean())) * _small_sample_correction(cluster_weights)[clusters]
+    # Satterthwaite's approximation. For n equal weights, it is n - 1.
+    degrees_of_freedom = effective_size(np.square(cluster_weights)) - 1
+    if len(stratum_means) > 1:
+        cluster_counts = _clusters_per_stratum(strata, clusters)[strata]
+        bessel = cluster_counts / np.maximum(cluster_counts - 1, 1)
+        # A stratum within one cluster shows no spread of its own, so its distance from the overall mean is used.
+        residuals = np.where(cluster_counts > 1, (values - stratum_means[strata]) * np.sqrt(bessel), residuals)
+        welch = np.square(cluster_weights).sum() ** 2 / (cluster_weights**3 @ _sums_by(clusters, weights * bessel))
+        degrees_of_freedom = min(degrees_of_freedom, float(welch))
+    stderr = float(np.linalg.norm(_sums_by(clusters, residuals * weights)))
+    return stderr, max(degrees_of_freedom, 1)
+
+
+def _strata(n: int, subsets: Labels | None) -> Labels:
+    """The groups whose means are averaged: the subsets for a macro average, and otherwise one group of everything."""
+    return np.zeros(n, np.int64) if subsets is None else renumbered(subsets)
+
+
+def indices_by_stratum(n: int, subsets: Labels | None) -> list[Labels]:
+    return indices_by_label(_strata(n, subsets))
+
+
+def _sums_by(labels: Labels, values: Floats) -> Floats:
+    return np.asarray(np.bincount(labels, values), np.float64)
 
 
 def _allow_for_unseen(estimate: Estimate, n: float, lowest: float, highest: float) -> Estimate:
@@ -121,7 +133,8 @@ def _allow_for_unseen(estimate: Estimate, n: float, lowest: float, highest: floa
     It might score at either end of the scale, so the interval is at least wide enough for that.
     """
     assert estimate.low is not None and estimate.high is not None
-    value, unseen = estimate.value, 3 / (n + 3)
+    value = estimate.value
+    unseen = 3 / (n + 3)
     low = min(estimate.low, value - unseen * (value - lowest))
     high = max(estimate.high, value + unseen * (highest - value))
     return Estimate(value, estimate.stderr, low, high)
@@ -129,10 +142,10 @@ def _allow_for_unseen(estimate: Estimate, n: float, lowest: float, highest: floa
 
 def shares_of_mean(n: int, subsets: Labels | None, weights: Floats | None) -> Floats:
     """What each of n questions counts for in `mean`. They add up to 1."""
-    parts = np.zeros(n, np.int64) if subsets is None else _numbered(subsets)
+    strata = _strata(n, subsets)
     weights = np.ones(n) if weights is None else weights
-    totals = np.bincount(parts, weights)
-    shares: Floats = weights / (totals[parts] * len(totals))
+    totals = _sums_by(strata, weights)
+    shares: Floats = weights / (totals[strata] * len(totals))
     return shares
 
 
@@ -141,14 +154,14 @@ def effective_size(weights: Floats) -> float:
     return round(float(weights.sum() ** 2 / np.square(weights).sum()), 6)
 
 
-def _numbered(labels: Labels) -> Labels:
+def renumbered(labels: Labels) -> Labels:
     """The same grouping, numbered from 0 without gaps."""
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _clusters_in_part(parts: Labels, clusters: Labels) -> Labels:
+def _clusters_per_stratum(strata: Labels, clusters: Labels) -> Labels:
     count = int(clusters.max()) + 1
-    return np.bincount(np.unique(parts * count + clusters) // count)
+    return np.bincount(np.unique(strata * count + clusters) // count)
 
 
 def _small_sample_correction(weights: Floats) -> Floats:
@@ -159,27 +172,31 @@ def _small_sample_correction(weights: Floats) -> Floats:
 
 
 def _share_interval(
-    value: float, stderr: float, degrees: float, at_least: float, at_most: float
+    value: float, stderr: float, degrees_of_freedom: float, min_size: float, max_size: float
 ) -> tuple[float, float]:
     """The Wilson interval at the effective sample size (Korn and Graubard 1998), which is held between two limits.
 
-    `at_least` is the worst case, in which each cluster is all right or all wrong.
+    `min_size` is the size in the worst case, in which each cluster is all right or all wrong.
     """
-    if stderr < _ROUNDING or at_least >= at_most:
-        return wilson(value, at_least)
-    size = min(value * (1 - value) / stderr**2, at_most) * (Z / t_critical(degrees)) ** 2
-    return wilson(value, max(size, at_least))
+    if stderr < _ROUNDING or min_size >= max_size:
+        return wilson(value, min_size)
+    size = min(value * (1 - value) / stderr**2, max_size) * (Z / t_critical(degrees_of_freedom)) ** 2
+    return wilson(value, max(size, min_size))
 
 
 def resampled_sums(counts: Floats, clusters: Labels) -> Floats:
     """A seeded bootstrap, over clusters, of the sums of `counts`, which has a row for each question."""
-    clusters, dice = np.unique(clusters, return_inverse=True)[1], np.random.default_rng(0)
-    units = int(clusters.max()) + 1
-    blocks = min(units, _MOST_UNITS)
-    sums = np.zeros((blocks, counts.shape[1]))
-    np.add.at(sums, (dice.permutation(units) % blocks)[clusters], counts)
-    draws = range(RESAMPLES if units > 1 else 0)
-    return np.array([np.bincount(dice.integers(blocks, size=blocks), minlength=blocks) @ sums for _ in draws])
+    rng = np.random.default_rng(0)
+    clusters = renumbered(clusters)
+    cluster_count = int(clusters.max()) + 1
+    if cluster_count == 1:
+        return np.array([])
+    blocks = min(cluster_count, _MAX_BOOTSTRAP_BLOCKS)
+    block_of_cluster = rng.permutation(cluster_count) % blocks
+    block_sums = np.zeros((blocks, counts.shape[1]))
+    np.add.at(block_sums, block_of_cluster[clusters], counts)
+    times_drawn = (np.bincount(rng.integers(blocks, size=blocks), minlength=blocks) for _ in range(RESAMPLES))
+    return np.array([times @ block_sums for times in times_drawn])
 
 
 def bootstrap_interval(value: float, resampled: Floats) -> Estimate:
@@ -194,36 +211,43 @@ def bootstrap_interval(value: float, resampled: Floats) -> Estimate:
 
 
 def suits_bootstrap(clusters: Labels, subsets: Labels | None, weights: Floats | None) -> bool:
-    return subsets is None and weights is None and len(np.unique(clusters)) >= _FEWEST_RESAMPLED
+    return subsets is None and weights is None and len(np.unique(clusters)) >= _MIN_BOOTSTRAP_CLUSTERS
 
 
 def corpus(
-    counts: Floats, clusters: Labels, of_sums: OfSums, subsets: Labels | None = None, weights: Floats | None = None
+    counts: Floats,
+    clusters: Labels,
+    formula: CorpusFormula,
+    subsets: Labels | None = None,
+    weights: Floats | None = None,
 ) -> Estimate:
     """A metric of the whole corpus, from counts that are summed over its questions; or its mean over `subsets`."""
     if suits_bootstrap(clusters, subsets, weights):
-        resampled = [of_sums(sums) for sums in resampled_sums(counts, clusters).tolist()]
-        return bootstrap_interval(of_sums(counts.sum(0).tolist()), np.array(resampled))
-    value, pseudo_values = jackknife(counts, of_sums, subsets, weights)
-    return with_error_of(value, pseudo_values, clusters, subsets, weights)
+        resampled = [formula(sums) for sums in resampled_sums(counts, clusters).tolist()]
+        return bootstrap_interval(formula(counts.sum(0).tolist()), np.array(resampled))
+    value, pseudo_values = jackknife(counts, formula, subsets, weights)
+    return jackknife_interval(value, pseudo_values, clusters, subsets, weights)
 
 
-def jackknife(counts: Floats, of_sums: OfSums, subsets: Labels | None, weights: Floats | None) -> tuple[float, Floats]:
+def jackknife(
+    counts: Floats, formula: CorpusFormula, subsets: Labels | None, weights: Floats | None
+) -> tuple[float, Floats]:
     """A corpus metric, and the jackknife's pseudo-values: one for each question, whose mean has the same error."""
     weights = np.ones(len(counts)) if weights is None else weights
-    values, pseudo_values = [], np.zeros(len(counts))
-    for part in places_by_label(np.zeros(len(counts), np.int64) if subsets is None else subsets):
+    values = []
+    pseudo_values = np.zeros(len(counts))
+    for part in indices_by_stratum(len(counts), subsets):
         relative = weights[part] / weights[part].mean()
         weighted = counts[part] * relative[:, None]
         sums = weighted.sum(0)
-        value = of_sums(sums.tolist())
-        without = np.array([of_sums((sums - own).tolist()) for own in weighted]) if len(part) > 1 else value
-        pseudo_values[part] = value + (value - without) * (len(part) / relative - 1)
+        value = formula(sums.tolist())
+        leave_one_out = np.array([formula((sums - own).tolist()) for own in weighted]) if len(part) > 1 else value
+        pseudo_values[part] = value + (value - leave_one_out) * (len(part) / relative - 1)
         values.append(value)
     return float(np.mean(values)), pseudo_values
 
 
-def with_error_of(
+def jackknife_interval(
     value: float, pseudo_values: Floats, clusters: Labels, subsets: Labels | None, weights: Floats | None
 ) -> Estimate:
     """The value, with the standard error and the width of interval that the mean of `pseudo_values` has."""
@@ -231,12 +255,12 @@ def with_error_of(
     scaled = mean(pseudo_values / scale, clusters, subsets, share=False, weights=weights)
     if scaled.stderr is None or scaled.high is None:
         return Estimate(value)
-    half = (scaled.high - scaled.value) * scale
-    return Estimate(value, scaled.stderr * scale, value - half, value + half)
+    half_width = (scaled.high - scaled.value) * scale
+    return Estimate(value, scaled.stderr * scale, value - half_width, value + half_width)
 
 
-def places_by_label(labels: Labels) -> list[Labels]:
-    """For each label in rising order, the places that have it."""
+def indices_by_label(labels: Labels) -> list[Labels]:
+    """For each label in rising order, the indices that have it."""
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
@@ -250,5 +274,7 @@ def average(parts: Sequence[Estimate]) -> Estimate:
     value = sum(part.value for part in parts) / len(parts)
     below = combined([None if part.low is None else part.value - part.low for part in parts])
     above = combined([None if part.high is None else part.high - part.value for part in parts])
-    low, high = (None, None) if below is None or above is None else (value - below, value + above)
-    return Estimate(value, combined([part.stderr for part in parts]), low, high)
+    stderr = combined([part.stderr for part in parts])
+    if below is None or above is None:
+        return Estimate(value, stderr)
+    return Estimate(value, stderr, value - below, value + above)

@@ -11,11 +11,11 @@ function arrange(excerpt) {
     place,
     id,
     subset,
-    answers: answers.map(([values, tries], i) => ({
+    answers: answers.map(([values, samples], i) => ({
       model: excerpt.models[i],
       metrics: excerpt.metrics[i],
       values,
-      tries,
+      samples,
     })),
   }));
   // Only on a scale of 0 to 1 does a score say that an answer is right or wrong.
@@ -39,8 +39,8 @@ function leftOut(dataset, excerpt) {
   return [
     excerpt.questions.length < excerpt.total &&
       `${dataset}: this page holds ${whole(excerpt.questions.length)} of ${plural(excerpt.total, "question")}, favouring disagreements and faults. Scores and tests count them all.`,
-    excerpt.tries > report.most_tries &&
-      `${dataset}: this page holds the first ${report.most_tries} of a question's ${excerpt.tries} samples.`,
+    excerpt.samples_per_question > report.max_samples_per_question &&
+      `${dataset}: this page holds the first ${report.max_samples_per_question} of a question's ${excerpt.samples_per_question} samples.`,
     absent.length > 0 && `${dataset} is incomplete for ${absent.join(", ")}, whose samples are not here.`,
   ]
     .filter(Boolean)
@@ -78,15 +78,15 @@ function choicesView(choices) {
 function answerView(excerpt, answer, shared, metric) {
   const view = h("article.answer");
   const [kind, sign] = mark(excerpt, metric, valueOf(answer, metric));
-  const turned = answer.tries.some((each) => each.rotation);
+  const turned = answer.samples.some((each) => each.rotation);
   const wording = (each) =>
     [`Repeat ${(each.repeat ?? 0) + 1}`, turned && `order ${(each.rotation ?? 0) + 1}`].filter(Boolean).join(", ");
-  const options = answer.tries.map((each, i) => [
+  const options = answer.samples.map((each, i) => [
     String(i),
     `${wording(each)}: ${mark(excerpt, answer.metrics[0], each.scores[answer.metrics[0]])[1]}`,
   ]);
   function show(place) {
-    const sample = answer.tries[place];
+    const sample = answer.samples[place];
     const differs = (field) => JSON.stringify(sample[field]) !== JSON.stringify(shared[field]);
     redraw(
       view,
@@ -120,7 +120,7 @@ function answerView(excerpt, answer, shared, metric) {
 /** The start of what was asked, less the lines that its neighbours begin with too: instructions and worked examples. */
 function gist({ excerpt, place }) {
   function lines(question) {
-    const { prompt } = question.answers[0].tries[0];
+    const { prompt } = question.answers[0].samples[0];
     return prompt.flatMap(([role, text]) => (role === "user" ? excerpt.texts[text].split("\n") : []));
   }
   const own = lines(excerpt.questions[place]);
@@ -132,7 +132,7 @@ function gist({ excerpt, place }) {
 /** A row that opens to the prompt and the answers side by side. */
 function questionView(question, answers, { metric = question.excerpt.metrics[0][0], open = false } = {}) {
   const { excerpt } = question;
-  const [shared] = answers[0].tries;
+  const [shared] = answers[0].samples;
   const chips = answers.map((answer) => {
     const [kind, sign] = mark(excerpt, metric, valueOf(answer, metric));
     return h(`span.tag.chip.${kind}`, { title: answer.model, "--colour": `var(${colour(answer.model)})` }, sign);
@@ -168,7 +168,7 @@ async function samples() {
   const all = await excerpts();
   const state = { search: "", dataset: "", model: "", show: "" };
   const had = (outcome) => (_, answers) =>
-    answers.some((answer) => answer.tries.some((each) => each.outcome === outcome));
+    answers.some((answer) => answer.samples.some((each) => each.outcome === outcome));
   const filters = new Map([
     ["", ["All", () => true]],
     [
@@ -213,7 +213,7 @@ async function samples() {
           (!state.search ||
             holds(question.id) ||
             holds(question.subset) ||
-            answers.some((answer) => answer.tries.some(matches)))
+            answers.some((answer) => answer.samples.some(matches)))
         );
       });
     });

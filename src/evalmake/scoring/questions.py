@@ -1,0 +1,109 @@
+"""From score rows to questions: a question's repeats and rotations are reduced to one value for each metric."""
+
+import math
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, repeat
+from operator import attrgetter
+from statistics import fmean
+
+from evalmake.records import ScoreRow
+from evalmake.stats.pass_at import pass_at
+
+
+class QuestionScores:
+    """A dataset's scores as compact arrays with one entry for each question, so that a million fit in memory."""
+
+    def __init__(self, ks: Sequence[int] = (), vote: str = "") -> None:
+        """`ks` are the k of each pass@k. `vote` is the name of the majority vote's metric, if there is one."""
+        self._ks = ks
+        self._vote = vote
+        self.values: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        """By metric. After `pad`, NaN where a question has no score."""
+        self.counts: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        """For each corpus metric, the counts of the questions that have a value, concatenated."""
+        self.subsets = array("q")
+        self.clusters = array("q")
+        self.subset_numbers: dict[str, int] = {}
+        self.subset_sizes = array("q")
+        """By subset number, its rows in the whole dataset. 0 unless `limit` drew a random part of them."""
+        self.prompt_hashes = array("q")
+        """Under greedy decoding, equal for questions that share one reply. Otherwise empty."""
+        self._cluster_numbers: dict[str, int] = {}
+
+    def add(self, rows: Sequence[ScoreRow]) -> None:
+        """Add the next question, given all its rows."""
+        index = len(self.subsets)
+        first = rows[0]
+        for name, value in reduce_question(rows, self._ks, self._vote).items():
+            if len(self.values[name]) < index:
+                self.pad([name])
+            self.values[name].append(value)
+            if counts := [row.counts[name] for row in rows if name in row.counts]:
+                self.counts[name].extend(map(fmean, zip(*counts, strict=True)))
+        if first.subset not in self.subset_numbers:
+            self.subset_numbers[first.subset] = len(self.subset_numbers)
+            self.subset_sizes.append(first.subset_size)
+        self.subsets.append(self.subset_numbers[first.subset])
+        if first.prompt_hash:
+            # The lowest hash of the rotations does not depend on which of them comes first.
+            self.prompt_hashes.append(first.prompt_hash if len(rows) == 1 else min(row.prompt_hash for row in rows))
+        # A question without a cluster is a cluster of its own.
+        self.clusters.append(self._cluster_numbers.setdefault(first.cluster, index) if first.cluster else index)
+
+    def pad(self, names: Iterable[str]) -> None:
+        """Fill these metrics' arrays with NaN, up to the number of questions."""
+        for name in names:
+            self.values[name].extend(repeat(math.nan, len(self.subsets) - len(self.values[name])))
+
+
+def by_question(rows: Iterable[ScoreRow]) -> Iterator[list[ScoreRow]]:
+    """Group the rows of a scores file, in which a question's rows are next to each other."""
+    for _, group in groupby(rows, attrgetter("id")):
+        yield list(group)
+
+
+def is_derived(metric: str) -> bool:
+    """True for pass@k and maj@k, which no row holds: they are computed from `accuracy` over a question's repeats."""
+    return metric.startswith(("pass@", "maj@"))
+
+
+def reduce_question(rows: Sequence[ScoreRow], ks: Sequence[int] = (), vote: str = "") -> dict[str, float]:
+    """One question's value for each metric. Metrics that have no value, as after a failure, are left out."""
+    if len(rows) == 1 and not ks and not vote:
+        return {name: value for name, value in rows[0].scores.items() if value is not None}
+    attempts = scores_of_repeats(rows)
+    reduced = {name: fmean(values) for name, values in attempts.items()}
+    if accuracies := attempts.get("accuracy"):
+        for k in ks:
+            if k <= len(accuracies):
+                reduced[f"pass@{k}"] = pass_at(k, accuracies.count(1), len(accuracies))
+        if vote:
+            rotations = {row.rotation for row in rows}
+            reduced[vote] = min(_majority([row for row in rows if row.rotation == each]) for each in rotations)
+    return reduced
+
+
+def scores_of_repeats(rows: Sequence[ScoreRow]) -> dict[str, list[float]]:
+    """By metric, the score of each repeat that has one. With rotated choices, a repeat scores as its worst rotation."""
+    repeats: dict[int, list[ScoreRow]] = defaultdict(list)
+    for row in rows:
+        repeats[row.repeat].append(row)
+    scores: dict[str, list[float]] = defaultdict(list)
+    for rotations in repeats.values():
+        for name in rotations[0].scores:
+            values = [value for row in rotations if (value := row.scores.get(name)) is not None]
+            if len(values) == len(rotations):
+                scores[name].append(min(values))
+    return scores
+
+
+def _majority(rows: list[ScoreRow]) -> float:
+    """Whether the most common answer is right. A tie scores the chance that a random pick among the tied is right."""
+    answers = [(row.answer, value) for row in rows if row.answer and (value := row.scores.get("accuracy")) is not None]
+    if not answers:
+        return 0.0
+    votes = Counter(answer for answer, _ in answers)
+    most_votes = max(votes.values())
+    return fmean(value for answer, value in answers if votes[answer] == most_votes)
