@@ -59,6 +59,8 @@ def test_init_writes_a_config_that_checks_out_and_overwrites_nothing(project, ca
 
 def examples():
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))):
+        if page.name == "extending.md":  # Its config needs its other files. tests/plugins runs it.
+            continue
         for number, text in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)):
             if (block := yaml.safe_load(text)).keys() & {"models", "datasets", "judges"}:
                 yield pytest.param(block, id=f"{page.stem}-{number}")
