@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MAX_CHOICES_SHOWN = 40
+
 
 class UserError(Exception):
     """Shown as one message with no traceback: what is wrong, where, and what to do."""
@@ -14,7 +16,11 @@ def suggest(word: object, valid: Iterable[str]) -> str:
     if nearest := get_close_matches(str(word).lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[nearest[0]]}'?"
     names = list(by_lower.values())
-    return f"Choose from: {', '.join(names[:40])}{', ...' * (len(names) > 40)}." if names else "There are none."
+    if not names:
+        return "There are none."
+    if len(names) > _MAX_CHOICES_SHOWN:
+        names = [*names[:_MAX_CHOICES_SHOWN], "..."]
+    return f"Choose from: {', '.join(names)}."
 
 
 def describe(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Files that other processes may read at any moment, and digests of things."""
+"""Atomic writes, for files that other processes may read at any moment; hashes; and the cache folder."""
 
 import hashlib
 import json
@@ -19,20 +19,20 @@ _PACKAGE = Path(__file__).parent
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").exists() else _PACKAGE.parent.parent
 """The folder of the Snakefile, rules, scripts, tasks and profiles: inside a wheel, or the top of a clone."""
 
-_WORTH_CACHING = 8 << 20
+_MIN_BYTES_TO_CACHE_HASH = 8 << 20
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Write a file that appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        with draft.open("wb") as file:
+        with temporary.open("wb") as file:
             yield file
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: object) -> None:
@@ -60,7 +60,7 @@ def read_lines(path: Path, kind: type[T]) -> Iterator[T]:
 
 
 def digest(*parts: object) -> str:
-    """128 bits that depend only on the values. The store's keys are made here, so the recipe is fixed."""
+    """A stable 128-bit hash of the values. The store's keys are made here, so it must never change."""
     text = json.dumps(msgspec.to_builtins(parts, enc_hook=str), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -74,16 +74,19 @@ def cache_folder() -> Path:
 def sha256_of(path: Path) -> str:
     """The hash of a file's contents. A large file is read again only after it has been touched."""
     stat = path.stat()
-    note = None
-    if stat.st_size > _WORTH_CACHING:
-        state = digest(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        if known := read_json(note := cache_folder() / "sha256" / state, str):
-            return known
+    if stat.st_size <= _MIN_BYTES_TO_CACHE_HASH:
+        return _read_sha256(path)
+    cache_file = cache_folder() / "sha256" / digest(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    sha256 = read_json(cache_file, str)
+    if not sha256:
+        sha256 = _read_sha256(path)
+        write_json(cache_file, sha256)
+    return sha256
+
+
+def _read_sha256(path: Path) -> str:
     with path.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
-    if note:
-        write_json(note, found)
-    return found
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_intact(path: Path, sha256: str) -> bool:

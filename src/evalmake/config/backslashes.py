@@ -5,9 +5,11 @@ import re
 # Few texts hold a backspace, but many hold a tab, a line break or a form feed before a word.
 # So after \t, \n, \r and \f, only the names of LaTeX commands count.
 _IN_JSON = r"""
-    b[a-zA-Z]+
+    b[a-zA-Z]+  # Any word after a backspace.
+    # Commands that are no ordinary word without their first letter:
     | (?:frac|forall|fbox|flat|footnote|frown|times|theta|tfrac|tilde|triangle\w*|therefore|text(?:bf|it|rm|tt|sf)
         |nabla|notin|noindent|newline|right(?:arrow)?|rho|rangle|rfloor|rceil|rbrace|rvert)(?![a-zA-Z])
+    # Commands that count only before a brace, in a formula, or after a drive letter:
     | (?:text|tag|ref|not|rm)(?=\{)
     | (?<=[ $0-9]\\)(?:neq|to|tan|tau|top)(?=[ $(^_\\])
     | (?<=\b[A-Z]:\\)f\w+

@@ -25,14 +25,18 @@ def register_credentials(raw: dict[str, Any]) -> None:
     found: list[str] = []
     for name, value in os.environ.items():
         if name.lower() in _PROXY_VARIABLES:
-            found += _in_address(value)
+            found += _credentials_in_address(value)
     for section in ("models", "judges", "datasets"):
-        blocks = raw.get(section)
-        for name, block in blocks.items() if isinstance(blocks, dict) else ():
+        for name, block in _items(raw.get(section)):
             if isinstance(block, dict):
                 _check_block(block, f"{section}.{name}")
-                found += _in_block(block)
+                found += _credentials_in_block(block)
     add_credential(*found)
+
+
+def _items(block: object) -> list[tuple[Any, Any]]:
+    """A block's keys and values. The config has not been checked yet, so a block may be of any type."""
+    return list(block.items()) if isinstance(block, dict) else []
 
 
 def _check_block(block: dict[str, Any], where: str) -> None:
@@ -42,34 +46,36 @@ def _check_block(block: dict[str, Any], where: str) -> None:
             f'{where}.headers: expected keys and values, each value in quotes, as in `headers: {{X-Key: "${{KEY}}"}}`.'
         )
     _check_params(block.get("params"), f"{where}.params")
-    overrides = block.get("overrides")
-    for dataset, override in overrides.items() if isinstance(overrides, dict) else ():
+    for dataset, override in _items(block.get("overrides")):
         if isinstance(override, dict):
             _check_params(override.get("params"), f"{where}.overrides.{dataset}.params")
 
 
 def _check_params(params: object, where: str) -> None:
-    for name, value in params.items() if isinstance(params, dict) else ():
+    for name, value in _items(params):
         if name in _HEADER_PARAMS or _CREDENTIAL_PARAM.fullmatch(str(name)):
             raise UserError(
                 f"{where}.{name}: `params` go into the request's body, the store and the report. Name a key's "
                 "environment variable with the model's `api_key_env`, and put headers under the model's `headers`."
             )
-        if name in ("extra_body", "extra_query"):  # Not deeper: a JSON schema may well describe an `api_key`.
+        if name in (
+            "extra_body",
+            "extra_query",
+        ):  # Other params are not searched: a JSON schema may describe an `api_key`.
             _check_params(value, f"{where}.{name}")
 
 
-def _in_block(block: dict[str, Any]) -> Iterator[str]:
+def _credentials_in_block(block: dict[str, Any]) -> Iterator[str]:
     if isinstance(variable := block.get("api_key_env"), str):
         yield os.environ.get(variable, "")
     for name, value in block.get("headers", {}).items():
-        yield from _in_header(str(name), _expanded(value))
+        yield from _credentials_in_header(str(name), _expanded(value))
     for key in _ADDRESS_KEYS:
         addresses = block.get(key, [])
         for address in addresses if isinstance(addresses, list) else [addresses]:
-            yield from _in_address(_expanded(str(address)), model=str(block.get("model", "")))
+            yield from _credentials_in_address(_expanded(str(address)), model=str(block.get("model", "")))
     if isinstance(command := block.get("serve"), str):
-        yield from _in_command(command)
+        yield from _credentials_in_command(command)
 
 
 def _expanded(text: str) -> str:
@@ -80,18 +86,18 @@ def _expanded(text: str) -> str:
 
 
 def _looks_random(text: str) -> bool:
-    """Whether some part mixes letters and digits as only a generated value does."""
+    """True if a part of 8 or more characters has three separate runs of digits, as generated keys do."""
     return any(len(part) >= 8 and len(re.findall(r"\d+", part)) >= 3 for part in re.findall(r"[A-Za-z\d]+", text))
 
 
-def _in_header(name: str, value: str) -> Iterator[str]:
+def _credentials_in_header(name: str, value: str) -> Iterator[str]:
     if name.lower() == "cookie":
         yield from (cookie.partition("=")[2] for cookie in value.split(";"))
     elif names_a_credential(name) or (_looks_random(value) and not _PUBLIC_HEADER.search(name)):
         yield value.strip().rpartition(" ")[2]  # Without a scheme such as Bearer.
 
 
-def _in_address(address: str, model: str = "") -> Iterator[str]:
+def _credentials_in_address(address: str, model: str = "") -> Iterator[str]:
     try:
         url = urlsplit(address)
     except ValueError:
@@ -99,17 +105,17 @@ def _in_address(address: str, model: str = "") -> Iterator[str]:
     if url.username or url.password:
         yield unquote(url.password or url.username or "")
         login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
-        yield base64.b64encode(login.encode()).decode()
+        yield base64.b64encode(login.encode()).decode()  # As HTTP Basic authentication sends it.
     for name, value in parse_qsl(url.query.replace("+", "%2B")):
         if names_a_credential(name) or name == "code":  # Azure Functions calls its key `code`.
             yield value
-    if model:
-        yield from (
-            part for part in url.path.split("/") if len(part) >= 20 and _looks_random(part) and part not in model
-        )
+    if model:  # Some gateways take their key as a part of the path.
+        for part in url.path.split("/"):
+            if len(part) >= 20 and _looks_random(part) and part not in model:
+                yield part
 
 
-def _in_command(command: str) -> Iterator[str]:
+def _credentials_in_command(command: str) -> Iterator[str]:
     """The values of options such as --api-key, and of variables such as HF_TOKEN."""
     try:
         words = shlex.split(command)

@@ -19,7 +19,7 @@ NonNegativeInt = Annotated[int, Meta(ge=0)]
 PositiveFloat = Annotated[float, Meta(gt=0)]
 Proportion = Annotated[float, Meta(ge=0, le=1)]
 
-_PLAIN_WORDS = {
+_TYPE_NAMES = {
     "`str`": "text",
     "`int`": "a whole number",
     "`float`": "a number",
@@ -38,9 +38,11 @@ S = TypeVar("S", bound=Settings)
 
 
 def parse(kind: type[S], raw: object, where: str, also: Iterable[str] = ()) -> S:
-    """`also` are keys of other kinds of block, which an unknown key may have been meant for."""
+    """Check a block of the config and build its settings. `also` are more keys to suggest for a misspelt one."""
     if not isinstance(raw, dict):
-        raise UserError(f"{where or 'the config'}: expected keys and values, got {_quoted(raw)}.{_colon_hint(raw)}")
+        raise UserError(
+            f"{where or 'the config'}: expected keys and values, got {_describe_value(raw)}.{_colon_hint(raw)}"
+        )
     fields = _fields(kind)
     prefix = f"{where}." if where else ""
     for key in raw:
@@ -58,9 +60,11 @@ def _fields(kind: type[Settings]) -> dict[str, msgspec.structs.FieldInfo]:
 
 
 def _convert(hint: Any, value: object, where: str) -> Any:
+    """The value as the type `hint`. Blocks and lists are walked here, so that an error can name the exact key."""
     members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     for member in members:
-        origin, arguments = get_origin(member), get_args(member)
+        origin = get_origin(member)
+        arguments = get_args(member)
         if isinstance(value, dict) and isinstance(member, type) and issubclass(member, Settings):
             return parse(member, value, where)
         if isinstance(value, dict) and origin is dict:
@@ -72,17 +76,22 @@ def _convert(hint: Any, value: object, where: str) -> Any:
     try:
         return msgspec.convert(value, hint)
     except msgspec.ValidationError as error:
-        wanted = str(error).partition(", got")[0].replace(" | null", "").replace(" | ", "` or `")
-        wanted = re.sub(r"`\w+`", lambda word: _PLAIN_WORDS.get(word[0], word[0]), wanted)
-        hint = _colon_hint(value)
-        if "text" in wanted and isinstance(value, int | float):
-            hint = " Put it in quotes."
-        elif "number" in wanted and isinstance(value, str) and re.fullmatch(r"[1-9]\d*(\.\d+)?|0\.\d+", value):
-            hint = " Remove the quotes around it."
-        raise UserError(f"{where}: {wanted[0].lower()}{wanted[1:]}, got {_quoted(value)}.{hint}") from None
+        raise UserError(f"{where}: {_explain_wrong_type(error, value)}") from None
 
 
-def _quoted(value: object) -> str:
+def _explain_wrong_type(error: msgspec.ValidationError, value: object) -> str:
+    """Rewords msgspec's "Expected `int | null`, got `str`" as "expected a whole number, got '5'", with advice."""
+    expected = str(error).partition(", got")[0].replace(" | null", "").replace(" | ", "` or `")
+    expected = re.sub(r"`\w+`", lambda word: _TYPE_NAMES.get(word[0], word[0]), expected)
+    advice = _colon_hint(value)
+    if "text" in expected and isinstance(value, int | float):
+        advice = " Put it in quotes."
+    elif "number" in expected and isinstance(value, str) and re.fullmatch(r"[1-9]\d*(\.\d+)?|0\.\d+", value):
+        advice = " Remove the quotes around it."
+    return f"{expected[0].lower()}{expected[1:]}, got {_describe_value(value)}.{advice}"
+
+
+def _describe_value(value: object) -> str:
     """A wrong value, for a message. A block of the config may hold a credential, so it is only named."""
     if isinstance(value, list):
         return "a list"
@@ -106,7 +115,7 @@ def expand_path(name: str, where: str) -> Path:
         os.fsencode(path)
     except UnicodeEncodeError:
         raise UserError(f"{where}: this locale cannot name the file {name}. Set PYTHONUTF8=1.") from None
-    except (UserError, RuntimeError) as error:  # RuntimeError: `~name` is no user.
+    except (UserError, RuntimeError) as error:  # RuntimeError means that `~name` names no user.
         raise UserError(f"{where}: {error}") from None
     return path
 
@@ -114,6 +123,7 @@ def expand_path(name: str, where: str) -> Path:
 def output_folder(name: str, where: str) -> Path:
     """A folder that evalmake makes. A variable in another notation would become part of its name, so it is refused."""
     path = expand_path(name, where)
+    # Matches $NAME, $(NAME), %NAME% and a broken ${NAME.
     variable = re.search(r"(?:\$[{(]?|%(?=\w+%))([A-Za-z_]\w*)", str(path))
     if variable and not path.exists():
         raise UserError(f"{where}: write a variable as ${{{variable[1]}}}. No other form is filled in.")

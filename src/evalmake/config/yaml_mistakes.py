@@ -9,10 +9,10 @@ import yaml
 from evalmake.config.backslashes import YAML_COMMAND, lost_backslash
 from evalmake.errors import UserError
 
-_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]"
-_SWITCH = re.compile("(enable|use|add|skip|include|ignore|do)_")
+_UNUSUAL_SPACE = "[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]"
+_BOOLEAN_PARAM = re.compile("(enable|use|add|skip|include|ignore|do)_")
 """Request parameters such as `enable_thinking`, whose type only the server knows."""
-_NOT_PROSE = ("serve", "title", "paper", "license", "path", "files", "table", "replay", "local", "columns")
+_KEYS_NOT_SENT = ("serve", "title", "paper", "license", "path", "files", "table", "replay", "local", "columns")
 """Keys of a config whose words never reach a model, so that a comment after them can do no harm."""
 _PROMPT_KEYS = ("prompt", "system", "intro", "ending", "content", "turns", "choices", "target", "answer", "stop")
 """Keys of a config whose text is sent to a model or compared with its reply."""
@@ -30,11 +30,12 @@ def explain(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
             return f"line {number + 1}: it belongs to a Markdown code block. Remove the lines of ```."
         if re.match(r" *\t", line):
             return f"line {number + 1}: it is indented with a tab. YAML takes only spaces."
-        if odd := re.match(rf"[ -]*(?:[\w.-]+:)?({_ODD_SPACE})", line):
-            return f"line {number + 1}: {_odd_space(odd[1])}"
+        if space := re.match(rf"[ -]*(?:[\w.-]+:)?({_UNUSUAL_SPACE})", line):
+            return f"line {number + 1}: {_explain_unusual_space(space[1])}"
         if re.match(r"[ -]*[A-Za-z_][\w.-]*:[^\s/]", line):
             return f"line {number + 1}: {error.problem}. Put a space after the key's colon."
-    cause, line = f"{error.problem}.", "".join(lines[last : last + 1])
+    cause = f"{error.problem}."
+    line = "".join(lines[last : last + 1])
     if "escape character" in cause or "hexdecimal" in cause:
         cause = "within double quotes, a backslash starts an escape. Double it, or use single quotes."
     elif re.match(r"[ -]*(?:[\w.-]+: +)?\{[{%]", line):
@@ -111,8 +112,8 @@ def _check_thousands(node: yaml.SequenceNode, source: str) -> None:
 
 
 def _check_pair(key: yaml.ScalarNode, value: yaml.Node, source: str, in_braces: bool) -> None:
-    if not key.style and (odd := re.search(_ODD_SPACE, key.value)):
-        raise _mistake(key, _odd_space(odd[0]))
+    if not key.style and (space := re.search(_UNUSUAL_SPACE, key.value)):
+        raise _mistake(key, _explain_unusual_space(space[0]))
     # Within braces, a word with no colon and space after it is a key whose value is null.
     has_no_colon = value.value == "" and not source[key.end_mark.index : value.end_mark.index].strip().startswith(":")
     if in_braces and has_no_colon:
@@ -154,11 +155,11 @@ def _is_text(node: yaml.ScalarNode) -> bool:
 
 
 def _check_unquoted_setting(node: yaml.ScalarNode, key: str) -> None:
-    if odd := re.search(rf"^(?:[\w.-]*:|-)?({_ODD_SPACE})|({_ODD_SPACE})$", node.value):
-        raise _mistake(node, _odd_space(odd[1] or odd[2]))
+    if space := re.search(rf"^(?:[\w.-]*:|-)?({_UNUSUAL_SPACE})|({_UNUSUAL_SPACE})$", node.value):
+        raise _mistake(node, _explain_unusual_space(space[1] or space[2]))
     if re.fullmatch(r"-?\d+(,\d+)+", node.value):
         raise _mistake(node, f"{node.value} has a comma. Write numbers as 0.7 and 4096, or put quotes around text.")
-    if _SWITCH.match(key) and node.value.lower() in ("yes", "no", "on", "off"):
+    if _BOOLEAN_PARAM.match(key) and node.value.lower() in ("yes", "no", "on", "off"):
         raise _mistake(node, f"'{node.value}' is text, which a server may take for true. Write true or false.")
     if re.fullmatch("[“”„].*[“”]|[‘’].*’", node.value):
         raise _mistake(node, 'YAML keeps curly quotes as part of the text. Use straight ones (").')
@@ -167,7 +168,7 @@ def _check_unquoted_setting(node: yaml.ScalarNode, key: str) -> None:
 def _is_cut_by_comment(node: yaml.ScalarNode, key: str, source: str, is_config: bool) -> bool:
     """True if the comment after an unquoted value was probably meant as part of it."""
     comment = _COMMENT.match(source, node.end_mark.index)
-    if not comment or (is_config and key in _NOT_PROSE):
+    if not comment or (is_config and key in _KEYS_NOT_SENT):
         return False
     first_character = comment["first_character"]
     is_prompt_or_data = key in _PROMPT_KEYS or not is_config
@@ -181,7 +182,7 @@ def _is_cut_by_comment(node: yaml.ScalarNode, key: str, source: str, is_config: 
     return " " in node.value and bool(first_character or node.value[-1].isalnum())
 
 
-def _odd_space(character: str) -> str:
+def _explain_unusual_space(character: str) -> str:
     name = unicodedata.name(character).lower()
     return f"it holds a {name} (U+{ord(character):04X}), as text copied from a web page does. Type a plain space."
 

@@ -14,11 +14,11 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True)
-class _Pending:
+class _PendingCall:
     label: str
     future: asyncio.Future[Any]
     seconds: float = 0
-    """For which the worker has been running it."""
+    """How long the worker has been running the call."""
 
 
 class AsyncWorker(asyncio.Protocol):
@@ -31,18 +31,21 @@ class AsyncWorker(asyncio.Protocol):
 
     def __init__(self, file: str, timeout: float, option: str, threads: int = 1) -> None:
         self.error = ""
-        """Why it takes no more calls."""
-        self._timeout, self._option, self._threads = timeout, option, threads
+        """Why the worker takes no more calls. Empty while it does."""
+        self._timeout = timeout
+        self._option = option
+        self._threads = threads
         self._loop = asyncio.get_running_loop()
         self._decoder = Decoder()
         self._numbers = count()
-        self._pending: dict[int, _Pending] = {}
+        self._pending: dict[int, _PendingCall] = {}
         self._unsent: list[Call] = []
         self._transport: asyncio.WriteTransport | None = None
         self._imported = False
         self._closed = False
         self._process = WorkerProcess(threads)
-        self.call(f"{file} cannot be imported", import_file, file).cancel()  # Its failure goes to the other calls.
+        # Nobody awaits the import. If it fails, the calls that follow it get its error.
+        self.call(f"{file} cannot be imported", import_file, file).cancel()
         self._supervisor = asyncio.create_task(self._supervise())
         self._supervisor.add_done_callback(lambda _: self.close())
 
@@ -51,7 +54,7 @@ class AsyncWorker(asyncio.Protocol):
         if self.error:
             raise CallError(self.error)
         number, future = next(self._numbers), self._loop.create_future()
-        self._pending[number] = _Pending(label, future)
+        self._pending[number] = _PendingCall(label, future)
         if not self._unsent:
             self._loop.call_soon(self._send)
         self._unsent.append((number, function, arguments))
@@ -74,19 +77,23 @@ class AsyncWorker(asyncio.Protocol):
                 if call.seconds > self._timeout:
                     self._time_out(number)
 
-    def _running(self) -> list[tuple[int, _Pending]]:
+    def _running(self) -> list[tuple[int, _PendingCall]]:
+        """The oldest calls, one for each thread. The import runs alone."""
         return list(islice(self._pending.items(), self._threads if self._imported else 1))
 
     def _time_out(self, number: int) -> None:
         self.error = f"{self._pending[number].label}: {timed_out(self._timeout, self._option)}"
         if self._threads == 1 or not self._imported:
             self._fail(self.error)
-        elif not (future := self._pending.pop(number).future).cancelled():
+            return
+        future = self._pending.pop(number).future
+        if not future.cancelled():
             future.set_exception(CallError(self.error))
 
     def data_received(self, data: bytes) -> None:
         for number, value, failure in self._decoder.feed(data):
-            if not (call := self._pending.pop(number, None)):
+            call = self._pending.pop(number, None)
+            if call is None:
                 continue  # It has timed out.
             if failure and not self._imported:
                 self._fail(str(call_error(call.label, failure)))

@@ -8,14 +8,15 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-MISSING, CHANGED = "missing", "changed"
+MISSING = "missing"
+CHANGED = "changed"
 
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/run", "/bin", "/usr/bin", "/usr/lib", "/usr/share")
 _LIBRARY_FOLDERS = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _IGNORED = tuple(os.path.join(folder, "") for folder in (*_SYSTEM_FOLDERS, *_LIBRARY_FOLDERS, _OUR_FOLDER))
 _IMPORT_MACHINERY = re.compile("importlib|pkgutil|pkg_resources")
-"""It lists the user's folder in search of packages, and a new file there is no reason to rescore."""
+"""These list the user's folder to look for packages. That is ignored, or any new file would cause a rescore."""
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 
 _read: dict[str, str] = {}
@@ -24,7 +25,7 @@ _written: set[str] = set()
 
 
 def state_of(path: str) -> str:
-    """Differs after any edit, even one that has been undone."""
+    """A file's size and times, which differ after any edit, even one that has been undone."""
     try:
         stat = os.stat(path)
     except (OSError, ValueError):
@@ -33,7 +34,7 @@ def state_of(path: str) -> str:
 
 
 def files_read() -> dict[str, str]:
-    """Less those that the code wrote itself, such as its cache or its log."""
+    """The state of each file that the code read, except those that it also wrote, such as its cache or its log."""
     return {path: state for path, state in dict(_read).items() if path not in _written}
 
 
@@ -52,22 +53,23 @@ def start_observing() -> None:
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open":
-        _note(arguments[0], writing=bool(arguments[2] & _WRITING))
+        _record_access(arguments[0], writing=bool(arguments[2] & _WRITING))
     elif event == "os.rename":
-        _note(arguments[1], writing=True)
+        _record_access(arguments[1], writing=True)
     elif event == "sqlite3.connect":
-        _note(re.sub(r"^file:(//)?|\?.*", "", os.fsdecode(arguments[0])))  # A path, or a URI.
+        _record_access(re.sub(r"^file:(//)?|\?.*", "", os.fsdecode(arguments[0])))  # A path, or a URI.
     elif event in ("os.listdir", "os.scandir"):
         if not _IMPORT_MACHINERY.search(sys._getframe(1).f_code.co_filename):
-            _note(arguments[0] or ".")
+            _record_access(arguments[0] or ".")
     elif event == "subprocess.Popen":
         # What another program opens cannot be seen, but its script and its input are usually named here.
         for word in arguments[1]:
-            if os.path.isfile(path := os.path.join(os.fsdecode(arguments[2] or ""), os.fsdecode(word))):
-                _note(path)
+            path = os.path.join(os.fsdecode(arguments[2] or ""), os.fsdecode(word))
+            if os.path.isfile(path):
+                _record_access(path)
 
 
-def _note(file: Any, writing: bool = False) -> None:
+def _record_access(file: Any, writing: bool = False) -> None:
     if isinstance(file, int):
         return
     try:

@@ -60,7 +60,7 @@ def finished(result: Any) -> Any:
 
 
 async def _catching_exit(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
-    """These two would stop the event loop, and leave every caller waiting."""
+    """SystemExit and KeyboardInterrupt are returned, since raising them would stop the loop and hang every caller."""
     try:
         return await awaitable, None
     except (SystemExit, KeyboardInterrupt) as error:

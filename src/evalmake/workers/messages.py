@@ -1,4 +1,4 @@
-"""What passes over a worker's socket: pickles, each after its length."""
+"""What passes over a worker's socket: pickles, each preceded by its length."""
 
 import pickle
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from evalmake.errors import UserError
 Call = tuple[int, Callable[..., Any], tuple[Any, ...]]
 """A number, a function of ours and its arguments. Calls are sent in lists."""
 Answer = tuple[int, Any, "Failure | None"]
-"""A call's number, and its value or its failure. Each is sent at once, so the first one missing shows what crashed."""
+"""A call's number, and its value or its failure. Each is sent on its own, so a missing one shows what crashed."""
 Failure = tuple[str, str]
 """A message and a traceback."""
 
@@ -40,7 +40,10 @@ class Decoder:
         """The messages that these bytes complete."""
         buffer = self._buffer
         buffer += data
-        while len(buffer) >= (end := _HEADER_BYTES + int.from_bytes(buffer[:_HEADER_BYTES])):
+        while True:
+            end = _HEADER_BYTES + int.from_bytes(buffer[:_HEADER_BYTES])
+            if len(buffer) < end:
+                return
             message = pickle.loads(buffer[_HEADER_BYTES:end])
             del buffer[:end]
             yield message

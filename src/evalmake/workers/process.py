@@ -1,4 +1,4 @@
-"""A worker's process: started, its output passed on, and always ended."""
+"""Starting a worker process, forwarding its output, and making sure that it ends."""
 
 import os
 import signal
@@ -10,16 +10,26 @@ from contextlib import suppress
 
 _MAIN = "from evalmake.workers.server import main; main()"
 _GUARD = "read line; kill -s KILL 0"
-"""Ends the worker's process group when its input closes, which the kernel does even if this job is killed."""
+"""A shell that kills the worker's process group when its input closes, which happens even if this job is killed."""
 
 
 class WorkerProcess:
     def __init__(self, threads: int = 1) -> None:
-        self.socket, theirs = socket.socketpair()
-        with theirs:
+        self.socket, worker_socket = socket.socketpair()
+        with worker_socket:
             self._worker = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-X", "faulthandler", "-c", _MAIN, str(theirs.fileno()), str(threads)],
-                pass_fds=[theirs.fileno()],
+                [
+                    sys.executable,
+                    "-P",
+                    "-u",
+                    "-X",
+                    "faulthandler",
+                    "-c",
+                    _MAIN,
+                    str(worker_socket.fileno()),
+                    str(threads),
+                ],
+                pass_fds=[worker_socket.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -30,7 +40,7 @@ class WorkerProcess:
         self._copier.start()
 
     def _copy_output(self) -> None:
-        """Through our own stderr, where credentials are redacted."""
+        """Copy the worker's output to our own stderr, where credentials are redacted."""
         assert self._worker.stdout
         with self._worker.stdout as output:
             while line := output.readline(1 << 20):

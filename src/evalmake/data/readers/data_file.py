@@ -75,7 +75,7 @@ class DataFile:
                 if start.startswith(signature):
                     raise UserError(f"it is {advice}.")
             # This gives plain "utf-8" unless the first bytes say otherwise, as a byte-order mark does.
-            encoding = json.detect_encoding(start)
+            encoding: str = json.detect_encoding(start)
             if encoding == "utf-8" and self.encoding:
                 encoding = self.encoding
             with io.TextIOWrapper(file, encoding=encoding) as stream:

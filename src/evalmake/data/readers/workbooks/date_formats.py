@@ -18,16 +18,17 @@ def show_date(serial: float, tokens: list[str], epoch: datetime.datetime) -> str
         raise ValueError("a spreadsheet shows no negative date")
     decimals = tokens.count("0")
     seconds, part = divmod(round(serial * 86400 * 10**decimals), 10**decimals)
-    # Excel counts a 29 February 1900, which never was.
+    # Excel wrongly treats 1900 as a leap year, so its earlier dates are off by one.
     leap_day = 1 if epoch.year == 1899 and serial < 60 else 0
     moment = epoch + datetime.timedelta(days=leap_day, seconds=seconds)
 
     shown = ""
     if {"y", "m", "d"} <= {token[0] for token in tokens}:
-        shown = f"{moment.date()} "
+        shown = f"{moment.date()} "  # A full date is written in ISO form, and only the time keeps its format.
         times = [index for index, token in enumerate(tokens) if token[0] in "hns0a"]
         tokens = tokens[times[0] : times[-1] + 1] if times else []
     has_names = any(token.startswith(("mmm", "ddd")) for token in tokens)
+    # English locales are written as [$-409], [$-809] or [$-en-US].
     if has_names and not all(re.search("09]|-en", locale) for locale in locales):
         raise ValueError("names in a language other than English")
     fraction_digits = iter(str(part).zfill(decimals))

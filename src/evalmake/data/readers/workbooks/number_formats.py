@@ -19,7 +19,15 @@ from openpyxl.utils.datetime import CALENDAR_WINDOWS_1900
 from evalmake.data.readers.tables import BadCell, bad_cell
 from evalmake.data.readers.workbooks.date_formats import DATE_TOKEN, show_date
 
-_TOKEN = re.compile(rf'"[^"]*"|[\\_*].|\[[^]]*]|general|e[+-]|{DATE_TOKEN}|.', re.IGNORECASE | re.DOTALL)
+_TOKEN = re.compile(
+    rf"""
+    "[^"]*"             # Quoted text.
+    | [\\_*].           # An escaped character, or padding.
+    | \[[^]]*]          # A colour, a condition, a currency or a locale.
+    | general | e[+-] | {DATE_TOKEN} | .
+    """,
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
 _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?[\d.]+)]")
 _COMPARISONS = {
     "<": operator.lt,
@@ -95,7 +103,7 @@ def _sections(code: str) -> list[_Section]:
         elif re.fullmatch(r"[_*].|\[(black|blue|cyan|green|magenta|red|white|yellow|color ?\d+)]", token.lower()):
             continue  # Padding and colours show no text.
         elif re.fullmatch(r"[^\w\[@#?.,%/]|[^\x00-\x7f]", token):
-            tokens.append('"' + token)
+            tokens.append('"' + token)  # A sign that is no code is shown as it is, even without quotes.
         else:
             tokens.append(token.lower())
     return sections
@@ -110,7 +118,12 @@ def _choose_section(sections: list[_Section], value: float) -> tuple[list[str], 
             if not condition or _COMPARISONS[condition[0]](value, condition[1]):
                 return tokens, "" if _literal(tokens).startswith("-") else sign
         raise ValueError("no condition holds")
-    index = 1 if value < 0 else 2 if value == 0 else 0
+    # Without conditions, the sections are for positive numbers, negative numbers and zero.
+    index = 0
+    if value < 0:
+        index = 1
+    elif value == 0:
+        index = 2
     first = sections[0].tokens
     if index < len(sections):
         own = sections[index].tokens
@@ -136,22 +149,24 @@ def _show_magnitude(number: Decimal, tokens: list[str], is_computed: bool) -> st
     end = places[-1] + 1
     # Each comma after the digits divides by a thousand.
     number = number.scaleb(2 * tokens.count("%") - 3 * tokens[end:].count(",")).normalize(_EXACT)
-    before, after = (
-        "".join(token.removeprefix('"') for token in part if token != ",")
-        for part in (tokens[: places[0]], tokens[end:])
-    )
+    before = _text_beside_digits(tokens[: places[0]])
+    after = _text_beside_digits(tokens[end:])
     core = tokens[places[0] : end]
     pattern = "".join(token.removeprefix('"') for token in core)
     if pattern == "general":
         digits = format(number, "f")
-    elif fraction := re.fullmatch(r"([#0?,]+ +)?[#0?]+/([#?]+|[1-9]\d*|0+)", pattern):
+    elif fraction := re.fullmatch(r"([#0?,]+ +)?[#0?]+/([#?]+|[1-9]\d*|0+)", pattern):  # As in "# ?/?".
         digits = _fraction(number, has_whole=bool(fraction[1]), denominator=fraction[2])
-    elif re.fullmatch(r"[0#](\.[0#]*)?e[+-]0+", pattern):
+    elif re.fullmatch(r"[0#](\.[0#]*)?e[+-]0+", pattern):  # As in "0.00e+00".
         digits = _scientific(number, pattern, is_computed)
     else:
         has_text = bool((before + after).strip(" %"))
         digits = _fixed(number, core, is_computed, grouped=has_text and "," in core)
     return (before + digits + after).strip()
+
+
+def _text_beside_digits(tokens: list[str]) -> str:
+    return "".join(token.removeprefix('"') for token in tokens if token != ",")
 
 
 def _decimals(number: Decimal, placeholders: str, is_computed: bool) -> tuple[str, str]:
@@ -202,13 +217,13 @@ def _scientific(number: Decimal, pattern: str, is_computed: bool) -> str:
 def _fraction(number: Decimal, has_whole: bool, denominator: str) -> str:
     exact = Fraction(number)
     if denominator[0] in _DIGITS:
-        above, below = exact.limit_denominator(10 ** len(denominator) - 1).as_integer_ratio()
+        numerator, divisor = exact.limit_denominator(10 ** len(denominator) - 1).as_integer_ratio()
     else:
-        below = int(denominator)
-        above = int(exact * below + Fraction(1, 2))
+        divisor = int(denominator)
+        numerator = int(exact * divisor + Fraction(1, 2))
     if not has_whole:
-        return f"{above}/{below}"
-    whole, above = divmod(above, below)
-    if not above:
+        return f"{numerator}/{divisor}"
+    whole, numerator = divmod(numerator, divisor)
+    if not numerator:
         return str(whole)
-    return f"{whole} {above}/{below}" if whole else f"{above}/{below}"
+    return f"{whole} {numerator}/{divisor}" if whole else f"{numerator}/{divisor}"

@@ -9,7 +9,7 @@ from zipfile import ZipFile
 from evalmake.data.readers.tables import bad_cell, formula_error
 from evalmake.data.readers.workbooks.number_formats import show_number
 from evalmake.data.readers.workbooks.sheet import (
-    PLAIN,
+    NORMAL_FONT,
     Font,
     Merges,
     Sheet,
@@ -24,6 +24,13 @@ _OFFICE, _STYLE, _TABLE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "table", "text")
 )
 _LIBREOFFICE_TYPE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}value-type"
+_SHOWN_NUMBER = re.compile(
+    r"""
+    [-−]? (?P<digits> \d+ (?:[.,\s'’]\d+)* ) \s? (?P<percent>%?)    # -1,234.5 or 12,5 %
+    | \( (?P<negative_digits> \d[\d.,]* ) \)                        # (1,234), as accountants write it
+    """,
+    re.VERBOSE,
+)
 _MAX_COLUMNS = 16384
 _MAX_ROWS = 1 << 20
 _MAX_SPACES = 32767
@@ -92,7 +99,7 @@ class _Workbook:
             if local_name(cell) == "covered-table-cell" or not (len(cell) or cell.get(_TABLE + "formula")):
                 continue
             column_style = column_styles[columns.start] if columns.start < len(column_styles) else None
-            font = self._fonts.get(cell.get(_TABLE + "style-name", column_style), PLAIN)
+            font = self._fonts.get(cell.get(_TABLE + "style-name", column_style), NORMAL_FONT)
             cells += [""] * (columns.start - len(cells))
             cells += [self._shown(cell, font)] * len(columns)
         return cells
@@ -100,14 +107,14 @@ class _Workbook:
     def _shown(self, cell: Element, font: Font) -> str:
         runs: list[tuple[str, Font]] = []
         for paragraph in cell.findall(_TEXT + "p"):
-            runs += [("\n", PLAIN), *self._runs(paragraph, font)]
+            runs += [("\n", NORMAL_FONT), *self._runs(paragraph, font)]
         text = styled_text(runs[1:])
         kind = cell.get(_OFFICE + "value-type")
         if cell.get(_LIBREOFFICE_TYPE) == "error":
             return formula_error(text)
         if not runs and not kind and cell.get(_TABLE + "formula"):
             return bad_cell("=", "the formula under {column} gives no saved result. Recalculate and save the workbook.")
-        if font != PLAIN:
+        if font != NORMAL_FONT:
             return text
         if kind == "date":
             return _date(cell.attrib[_OFFICE + "date-value"], text)
@@ -124,7 +131,7 @@ class _Workbook:
             elif name in ("tab", "line-break"):
                 yield "\t" if name == "tab" else "\n", font
             else:
-                own = self._fonts.get(child.get(_TEXT + "style-name"), PLAIN)
+                own = self._fonts.get(child.get(_TEXT + "style-name"), NORMAL_FONT)
                 yield from self._runs(child, Font(own.script or font.script, own.struck_out or font.struck_out))
             yield child.tail or "", font
 
@@ -145,7 +152,7 @@ def _cells(row: Element) -> Iterator[tuple[range, Element]]:
 def _font(style: Element) -> Font:
     properties = style.find(_STYLE + "text-properties")
     if properties is None:
-        return PLAIN
+        return NORMAL_FONT
     # The position is `super`, `sub`, or a percentage above the line.
     position = properties.get(_STYLE + "text-position", "0%").split()[0]
     script = "subscript" if position.startswith(("sub", "-")) else "superscript"
@@ -166,12 +173,12 @@ def _date(iso: str, shown: str) -> str:
 
 def _number(value: float, shown: str, is_formula: bool) -> str:
     """A plain number is written as in the other formats, whichever signs its locale shows between the digits."""
-    plain = re.fullmatch(r"[-−]?(\d+(?:[.,\s'’]\d+)*)\s?(%?)|\((\d[\d.,]*)\)", shown.strip())
-    if not plain:
+    number = _SHOWN_NUMBER.fullmatch(shown.strip())
+    if not number:
         return re.sub(r"^- +", "-", " ".join(shown.split()))  # Spaces that only align a column, as in fractions.
-    groups = re.findall(r"\d+", plain[1] or plain[3])
+    groups = re.findall(r"\d+", number["digits"] or number["negative_digits"])
     digits = "".join(groups)
-    percent = plain[2] or ""
+    percent = number["percent"] or ""
     size = abs(value) * 100 if percent else abs(value)
     # The value tells whether the last group is decimals, as in 1,234 for 1.234.
     for decimals in (0, len(groups[-1])):

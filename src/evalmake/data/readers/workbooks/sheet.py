@@ -39,12 +39,13 @@ class Font(NamedTuple):
     struck_out: bool = False
 
 
-PLAIN = Font()
+NORMAL_FONT = Font()
 
 
 def styled_text(runs: Iterable[tuple[str, Font]]) -> str:
-    """The text of a cell, with superscripts and subscripts as Unicode characters."""
-    pieces, cause = [], ""
+    """A cell's text, with superscripts and subscripts in Unicode. It is a bad cell if plain text cannot show it."""
+    pieces = []
+    cause = ""
     for text, font in runs:
         if font.struck_out and text.strip():
             cause = f"'{text:.40}' under {{column}} is struck out. Delete it, or remove the line through it."

@@ -11,7 +11,7 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
 from evalmake.data.readers.tables import formula_error
 from evalmake.data.readers.workbooks.number_formats import builtin_format, show_number, show_text
-from evalmake.data.readers.workbooks.sheet import PLAIN, Font, Merges, Sheet, SheetRow, styled_text
+from evalmake.data.readers.workbooks.sheet import NORMAL_FONT, Font, Merges, Sheet, SheetRow, styled_text
 from evalmake.errors import UserError
 
 _FIRST_CUSTOM_FORMAT = 50
@@ -55,7 +55,7 @@ def _shown(book: Any, sheet: Any, row: int, column: int) -> str:
         # xlrd does not tell a formula's result from a typed number, so each is rounded as shown.
         shown = show_number(cell.value, code, epoch, is_formula=True)
         font = _font(book, style.font_index)
-        return shown if font == PLAIN else styled_text([(shown, font)])
+        return shown if font == NORMAL_FONT else styled_text([(shown, font)])
     # Each font comes with the place where it starts, counted in UTF-16 code units.
     units = cell.value.encode("utf-16-le")
     starts = [(0, style.font_index), *sheet.rich_text_runlist_map.get((row, column), []), (len(units), 0)]

@@ -13,7 +13,7 @@ from openpyxl.utils.escape import unescape
 
 from evalmake.data.readers.tables import bad_cell, formula_error
 from evalmake.data.readers.workbooks.number_formats import builtin_format, show_number, show_text
-from evalmake.data.readers.workbooks.sheet import PLAIN, Font, Merges, Sheet, SheetRow, stream_xml, styled_text
+from evalmake.data.readers.workbooks.sheet import NORMAL_FONT, Font, Merges, Sheet, SheetRow, stream_xml, styled_text
 from evalmake.errors import UserError
 
 _TRUE = ("1", "true")
@@ -36,7 +36,7 @@ class _Workbook:
         self._namespace = self._root.tag.removesuffix("workbook")
         self._epoch = CALENDAR_MAC_1904 if self._has("workbookPr", "date1904") else CALENDAR_WINDOWS_1900
         # Libraries that write formulas store no result or 0, and ask for a calculation when the file is opened.
-        self._no_result = ("", "0") if self._has("calcPr", "fullCalcOnLoad") else ("",)
+        self._uncalculated_values = ("", "0") if self._has("calcPr", "fullCalcOnLoad") else ("",)
         self._styles = self._read_styles()
         self._strings: list[_Text] = []
         if strings := _part(self._parts, "sharedStrings"):
@@ -80,16 +80,16 @@ class _Workbook:
         for index, style in enumerate(root.iterfind("{*}cellXfs/{*}xf")):
             format_id = style.get("numFmtId", "0")
             code = codes.get(format_id) or builtin_format(int(format_id))
-            styles[str(index)] = code, fonts.get(int(style.get("fontId", 0)), PLAIN)
+            styles[str(index)] = code, fonts.get(int(style.get("fontId", 0)), NORMAL_FONT)
         return styles
 
     def _text(self, item: Element) -> _Text:
         text_tag = self._namespace + "t"
-        plain = str(unescape(item.findtext(text_tag, "")))
+        unstyled = str(unescape(item.findtext(text_tag, "")))
         runs = item.findall(self._namespace + "r")
         if not runs:
-            return plain
-        pieces: list[tuple[str, Font | None]] = [(plain, None)]
+            return unstyled
+        pieces: list[tuple[str, Font | None]] = [(unstyled, None)]
         for run in runs:
             properties = run.find(self._namespace + "rPr")
             pieces.append((unescape(run.findtext(text_tag, "")), None if properties is None else _font(properties)))
@@ -110,11 +110,12 @@ class _Workbook:
             yield SheetRow(number, cells, hidden=row.get("hidden") in _TRUE or float(row.get("ht", 1)) == 0)
 
     def _shown(self, cell: Element) -> str:
+        # The kinds: n number, d date, b Boolean, e error, s shared string, str a formula's text, inlineStr own text.
         kind = cell.get("t", "n")
         value = cell.findtext(self._namespace + "v", "")
-        code, font = self._styles.get(cell.get("s", "0"), ("General", PLAIN))
+        code, font = self._styles.get(cell.get("s", "0"), ("General", NORMAL_FONT))
         is_formula = cell.find(self._namespace + "f") is not None
-        if is_formula and kind in ("n", "e") and value in self._no_result:
+        if is_formula and kind in ("n", "e") and value in self._uncalculated_values:
             return bad_cell(
                 "=",
                 "the formula under {column} gives no saved result. "
@@ -135,16 +136,17 @@ class _Workbook:
         elif kind != "str":
             number = self._serial(value) if kind == "d" else _number(value)
             shown = show_number(number, code, self._epoch, is_formula)
-            return shown if font == PLAIN else styled_text([(shown, font)])
+            return shown if font == NORMAL_FONT else styled_text([(shown, font)])
         runs = [(text, None)] if isinstance(text, str) else text
         return show_text(styled_text((piece, own or font) for piece, own in runs), code)
 
     def _serial(self, iso: str) -> float:
+        """A date as Excel's serial number of days."""
         moment: datetime.datetime = from_ISO8601(iso)
         return float(to_excel(moment, self._epoch))
 
     def _merges(self, path: str) -> Merges:
-        """They are listed after the rows, and so take a pass of their own."""
+        """Merged cells are listed after the rows, so reading them takes a separate pass."""
         merges: Merges = {}
         for name, element in stream_xml(self._archive.open(path), {"row", "mergeCell"}):
             if name == "mergeCell":
