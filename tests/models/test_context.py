@@ -1,6 +1,7 @@
 """Prompts and length limits that do not fit the server's context."""
 
 import random
+import shutil
 
 import pytest
 from provider import answer, completion, error
@@ -64,6 +65,31 @@ def test_a_prompt_that_the_server_cut_in_silence_is_too_long(project, provider, 
     provider.script = script
     assert project.evaluate()
     assert [row["outcome"] for row in project.scores()] == ["ok", "ok", "too_long"]
+
+
+def test_prompts_that_were_too_long_are_asked_again_once_the_context_is_larger(project, provider):
+    project.sums()
+    project.api(provider, max_workers=1)
+    provider.script = lambda call: error(400, "context_length_exceeded") if len(provider.calls) > 4 else None
+    for calls in (8, 9):  # A rerun tries one of them.
+        assert project.evaluate()
+        assert (project.row()["too_long"], len(provider.calls)) == ("4", calls)
+        shutil.rmtree(project.results)
+    provider.script = lambda call: None
+    assert project.evaluate()
+    assert (project.value(), len(provider.calls)) == (0.75, 13)
+
+
+def test_stored_too_long_replies_serve_a_rerun_without_the_server(project, provider):
+    project.sums()
+    project.api(provider, max_workers=1, retries=0)
+    provider.script = lambda call: error(400, "context_length_exceeded") if len(provider.calls) <= 2 else None
+    assert project.evaluate()
+    before = project.value()
+    provider.stop()
+    shutil.rmtree(project.results)
+    assert project.evaluate()
+    assert project.value() == before
 
 
 def asking(*texts):

@@ -10,7 +10,7 @@ Identity = dict[str, Any]
 _ADDED_KEYS = ("headers", "command_files")
 """The parts of an identity that evalmake 0.1.0 did not record."""
 _CONFIRMED = "confirmed"
-"""A file that says that the folder's identity is whole. Folders that evalmake 0.1.0 wrote lack it."""
+"""A file that says that the folder's identity is complete. Folders that evalmake 0.1.0 wrote lack it."""
 
 
 def model_folder(store: Path, identity: Identity) -> Path:
@@ -18,7 +18,7 @@ def model_folder(store: Path, identity: Identity) -> Path:
 
 
 def former_identity(identity: Identity) -> Identity:
-    """As evalmake 0.1.0 would have recorded it."""
+    """The identity as evalmake 0.1.0 would have recorded it."""
     return {key: value for key, value in identity.items() if key not in _ADDED_KEYS}
 
 

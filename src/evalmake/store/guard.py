@@ -1,4 +1,4 @@
-"""Keeps the replies of two models out of one folder of the store, and so out of one score."""
+"""Detects that a server has changed its model, so that the replies of two models are never mixed in one score."""
 
 import asyncio
 import time
@@ -30,7 +30,7 @@ class ModelGuard:
         self._retries_at_check = 0
         self._last_heard = 0.0
         self._change: Change | None = None
-        self._set_aside: dict[str, Journals] = {}
+        self._revision_journals: dict[str, Journals] = {}
         self._open_files = ExitStack()
         if "model" not in self._served.recorded:
             # evalmake 0.1.0 kept no record for a model with a `revision`, but its replies name the model.
@@ -47,7 +47,7 @@ class ModelGuard:
             await self._check_weights()
         self._last_heard = time.monotonic()
         if change := self._compare([{"model": reply.model}]):
-            self._keep_aside(change, request, reply)
+            self._store_under_new_revision(change, request, reply)
             raise self._stop(change)
         if self._change:
             self._seat.billed(request, reply.usage)  # Either model may have given it.
@@ -76,17 +76,19 @@ class ModelGuard:
             self._served.record(descriptions[0])
         return self._served.change_in(descriptions)
 
-    def _keep_aside(self, change: Change, request: Request, reply: Reply) -> None:
+    def _store_under_new_revision(self, change: Change, request: Request, reply: Reply) -> None:
         """The reply is paid for, so it is stored under the revision that the user is offered."""
-        if change.now not in self._set_aside:
+        if change.now not in self._revision_journals:
             renamed = self._backend.under_revision(change.revision(_revision(self._backend)))
             if not renamed:
                 self._seat.billed(request, reply.usage)
                 return
             folder = model_folder(self._seat.store, renamed.identity())
             confirm_folder(folder, renamed.identity())
-            self._set_aside[change.now] = self._open_files.enter_context(closing(Journals(folder, self._seat.writer)))
-        self._set_aside[change.now].add(key_of(request), request, reply)
+            self._revision_journals[change.now] = self._open_files.enter_context(
+                closing(Journals(folder, self._seat.writer))
+            )
+        self._revision_journals[change.now].add(key_of(request), request, reply)
 
     def _stop(self, change: Change) -> Stop:
         self._seat.activity.stopped = change.explain(_revision(self._backend))
@@ -115,10 +117,11 @@ def changed_models(store: Path, models: Mapping[str, Backend]) -> dict[str, str]
         answers = await asyncio.gather(*(remote[name].describe_servers() for name in names))
         return dict(zip(names, answers, strict=True))
 
-    said = asyncio.run(describe(known))
-    changes = {name: change for name in known if (change := served[name].change_in(said[name]))}
+    descriptions = asyncio.run(describe(known))
+    changes = {name: change for name in known if (change := served[name].change_in(descriptions[name]))}
     if changes:
-        said |= asyncio.run(describe([name for name in remote if name not in known]))
-    # Models may take turns on one server. While it holds another model of the config, it is simply away for this one.
-    expected = [said[name] for name in said if name not in changes]
-    return {name: it.explain(_revision(remote[name])) for name, it in changes.items() if said[name] not in expected}
+        descriptions |= asyncio.run(describe([name for name in remote if name not in known]))
+    # Models may take turns on one server. If it now holds another model of the config, that is not a change.
+    expected = [descriptions[name] for name in descriptions if name not in changes]
+    unexpected = [name for name in changes if descriptions[name] not in expected]
+    return {name: changes[name].explain(_revision(remote[name])) for name in unexpected}

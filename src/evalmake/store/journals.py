@@ -1,4 +1,4 @@
-"""Every reply ever paid for, in append-only journals that no rule declares."""
+"""Every reply that was paid for, in append-only journals. No rule declares them, so Snakemake never deletes them."""
 
 import os
 import re
@@ -19,11 +19,12 @@ from evalmake.records import Message, Reply, Request
 from evalmake.secrets import redacted_json
 
 FORMAT = 1
-_KEY = slice(len('{"key":"'), len('{"key":"') + 32)
+_KEY_IN_LINE = slice(len('{"key":"'), len('{"key":"') + 32)
 _SYNC_SECONDS = 5
 _LENGTH_LIMIT = re.compile(rf'"({"|".join(LENGTH_LIMITS)})":(\d+)'.encode())
 _RUN_ID = re.compile(r"\d{8}-\d{6}-\w{6}")
 _OFFSET_BITS = 48
+_MAX_OPEN_READERS = 64
 PAID_FOLDERS = ("replies", "forgotten", "broken")
 """The subfolders of a model's folder whose journals hold something that was paid for."""
 
@@ -48,11 +49,11 @@ def decode(line: bytes) -> JournalEntry | None:
     try:
         return _decoder.decode(line)
     except (msgspec.DecodeError, UnicodeError):
-        return None  # Torn by a kill or a full disk.
+        return None  # A kill or a full disk left the line incomplete.
 
 
 def key_of(request: Request) -> str:
-    """Names a request within one model's journals."""
+    """The request's cache key. Setting a parameter to its default value, or writing 1 as 1.0, does not change it."""
     fields = msgspec.to_builtins(request)
     fields.pop("origin", None)
     params = fields.pop("defaults", {}) | fields.pop("params", {})
@@ -63,7 +64,7 @@ def key_of(request: Request) -> str:
 
 
 def _without_paths(message: Message) -> Message:
-    """An image is known by its hash, wherever it lies."""
+    """An image is identified by its hash, so moving its file does not change the key."""
     if not isinstance(parts := message.get("content"), list):
         return message
     return message | {"content": [{key: value for key, value in part.items() if key != "path"} for part in parts]}
@@ -107,17 +108,17 @@ class Journals:
         """Each length limit that the indexed replies were asked with: the parameter's name and value."""
         self.was_empty = True
         """Whether the last indexing found no reply."""
-        self._name = writer
+        self._writer_name = writer
         self._subfolder = subfolder
         self._paths: list[Path] = []
         self._runs: list[str] = []
         """The run that wrote each journal."""
-        self._places: dict[bytes, int] = {}
+        self._positions: dict[bytes, int] = {}
         """For each key, its journal's number and its offset there, packed into one integer to save memory."""
         self._readers: dict[int, BinaryIO] = {}
-        self._writer: BinaryIO | None = None
-        self._writer_number = 0
-        self._synced = time.monotonic()
+        self._output: BinaryIO | None = None
+        self._output_number = 0
+        self._synced_at = time.monotonic()
         self.refresh()
 
     def refresh(self) -> None:
@@ -128,7 +129,7 @@ class Journals:
                 self._add_path(path)
         for number, path in enumerate(self._paths):
             self._index(number, path)
-        self.was_empty = not self._places
+        self.was_empty = not self._positions
 
     def _add_path(self, path: Path) -> int:
         self._paths.append(path)
@@ -140,15 +141,22 @@ class Journals:
         offset = 0
         with path.open("rb") as file:
             for line in file:
-                key = line[_KEY]
-                if key not in self._places or not self._read(key) or ((later := decode(line)) and later.replaces):
-                    self._places[key] = number << _OFFSET_BITS | offset
+                key = line[_KEY_IN_LINE]
+                if key not in self._positions or self._supersedes(line, key):
+                    self._positions[key] = number << _OFFSET_BITS | offset
                 if not line.endswith(b'"limit":{}}\n'):
                     # A line from evalmake 0.1.0 has no `limit`, but has one in its `settings`, after its `usage`.
                     start = max(line.rfind(b'"limit":{'), line.rfind(b'"usage":{'))
                     limits.update(_LENGTH_LIMIT.findall(line, start))
                 offset += len(line)
         self.limits.update((name.decode(), int(value)) for name, value in limits)
+
+    def _supersedes(self, line: bytes, key: bytes) -> bool:
+        """The first line with a key counts, unless it is incomplete or this later one says that it replaces it."""
+        if not self._read(key):
+            return True
+        later = decode(line)
+        return later is not None and later.replaces
 
     def entries(self) -> Iterator[JournalEntry]:
         for path in self._paths:
@@ -158,13 +166,13 @@ class Journals:
         """The key that the request's reply is filed under, and the reply if there is one."""
         entry = self._read(key.encode())
         if entry and not request.params.keys().isdisjoint(entry.reply.dropped):
-            # That reply was made without a value that was only our default then, and is the user's choice now.
+            # The server refused one of our defaults, so that reply was made without it. Now the user has set it.
             return self.find(digest(key, entry.reply.dropped), request)
         return key, entry
 
     def position(self, entry: JournalEntry) -> int:
         """Orders entries by when they were stored."""
-        return self._places[entry.key.encode()]
+        return self._positions[entry.key.encode()]
 
     def run_of(self, entry: JournalEntry) -> str:
         return self._runs[self.position(entry) >> _OFFSET_BITS]
@@ -172,16 +180,17 @@ class Journals:
     def stored_with(self, entry: JournalEntry) -> Iterator[JournalEntry]:
         """The entries that the same run stored for the same dataset. The nearest come first, and some come twice."""
         number, offset = divmod(self.position(entry), 1 << _OFFSET_BITS)
-        whole = (path for path, run in zip(self._paths, self._runs, strict=True) if run == self._runs[number])
-        entries = chain(read_entries(self._paths[number], offset), *map(read_entries, whole))
+        same_run = (path for path, run in zip(self._paths, self._runs, strict=True) if run == self._runs[number])
+        entries = chain(read_entries(self._paths[number], offset), *map(read_entries, same_run))
         return (other for other in entries if other.dataset == entry.dataset)
 
     def _read(self, key: bytes) -> JournalEntry | None:
-        if (place := self._places.get(key)) is None:
+        position = self._positions.get(key)
+        if position is None:
             return None
-        number, offset = divmod(place, 1 << _OFFSET_BITS)
+        number, offset = divmod(position, 1 << _OFFSET_BITS)
         if number not in self._readers:
-            if len(self._readers) >= 64:
+            if len(self._readers) >= _MAX_OPEN_READERS:
                 self._readers.popitem()[1].close()
             self._readers[number] = self._paths[number].open("rb")
         self._readers[number].seek(offset)
@@ -189,24 +198,25 @@ class Journals:
 
     def add(self, key: str, request: Request, reply: Reply) -> JournalEntry:
         """Store a reply. It replaces any that the key has."""
-        if not self._writer:
-            path = self.folder / f"{self._subfolder}/{time.time_ns()}-{self._name}.jsonl"
+        if not self._output:
+            path = self.folder / f"{self._subfolder}/{time.time_ns()}-{self._writer_name}.jsonl"
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._writer = path.open("xb")
-            self._writer_number = self._add_path(path)
+            self._output = path.open("xb")
+            self._output_number = self._add_path(path)
         limit = {name: request.params[name] for name in LENGTH_LIMITS if name in request.params}
-        entry = JournalEntry(key, int(time.time()), request.origin.dataset, reply, limit, key.encode() in self._places)
-        offset = self._writer.tell()
-        self._writer.write(redacted_json(entry) + b"\n")
-        self._writer.flush()
-        self._places[key.encode()] = self._writer_number << _OFFSET_BITS | offset
-        if time.monotonic() - self._synced > _SYNC_SECONDS:
-            # What is flushed survives a kill; this bounds what a lost node or a power cut takes with it.
-            os.fsync(self._writer.fileno())
-            self._synced = time.monotonic()
+        replaces = key.encode() in self._positions
+        entry = JournalEntry(key, int(time.time()), request.origin.dataset, reply, limit, replaces)
+        offset = self._output.tell()
+        self._output.write(redacted_json(entry) + b"\n")
+        self._output.flush()
+        self._positions[key.encode()] = self._output_number << _OFFSET_BITS | offset
+        if time.monotonic() - self._synced_at > _SYNC_SECONDS:
+            # A flush survives a kill. An fsync limits what is lost if the whole machine goes down.
+            os.fsync(self._output.fileno())
+            self._synced_at = time.monotonic()
         return entry
 
     def close(self) -> None:
-        for file in filter(None, [self._writer, *self._readers.values()]):
+        for file in filter(None, [self._output, *self._readers.values()]):
             with suppress(OSError):  # A write that failed has been reported already.
                 file.close()

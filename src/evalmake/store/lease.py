@@ -1,4 +1,8 @@
-"""Leases keep a new job from asking beside an old one that outlived its run."""
+"""Leases stop two jobs from sending the same requests, as when a job of an earlier run is still alive.
+
+Each job takes a numbered ticket file in the model's folder, and waits for the jobs with lower numbers whose requests
+overlap with its own (Lamport's bakery algorithm). A ticket whose heartbeat has stopped is removed.
+"""
 
 import asyncio
 import os
@@ -20,6 +24,8 @@ _CLOCK_ERROR_SECONDS = 600
 
 
 class Claim(Struct, frozen=True):
+    """The content of a ticket file: who holds it, and which requests they send."""
+
     process: Process
     shard: int
     shards: int
@@ -52,7 +58,7 @@ class Lease:
         """Take a ticket, and wait for every live holder of a lower one whose requests may be ours too."""
         with self._lock:
             self._ticket = ticket = _take_ticket(self._folder, self._claim)
-        for other in _tickets(self._folder):
+        for other in _ticket_numbers(self._folder):
             if other < int(ticket.name):
                 await _wait_for(self._folder / str(other), self._claim, self._seat)
 
@@ -98,19 +104,19 @@ def live_leases(folder: Path) -> set[str]:
     return live
 
 
-def _tickets(folder: Path) -> list[int]:
+def _ticket_numbers(folder: Path) -> list[int]:
     return sorted(int(path.name) for path in folder.iterdir() if path.name.isdigit())
 
 
 def _take_ticket(folder: Path, claim: Claim) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     while True:
-        number = max(_tickets(folder), default=0) + 1
+        number = max(_ticket_numbers(folder), default=0) + 1
         ticket = folder / str(number)
         with suppress(FileExistsError):
             with ticket.open("xb") as file:
                 file.write(msgspec.json.encode(claim))
-            if _tickets(folder)[-1] == number:
+            if _ticket_numbers(folder)[-1] == number:
                 return ticket
             ticket.unlink()  # The holder of a higher one may have looked before ours existed.
 
@@ -119,9 +125,10 @@ async def _wait_for(ticket: Path, ours: Claim, seat: Seat) -> None:
     age = HeartbeatAge()
     while ticket.exists():
         theirs = read_json(ticket, Claim)
-        if theirs and not theirs.overlaps(ours) and not theirs.process.known_dead():
+        is_dead = theirs is not None and theirs.process.known_dead()
+        if theirs and not is_dead and not theirs.overlaps(ours):
             break
-        if (theirs and theirs.process.known_dead()) or age.update(theirs) > (theirs or ours).timeout:
+        if is_dead or age.update(theirs) > (theirs or ours).timeout:
             ticket.unlink(missing_ok=True)
             break
         if theirs:

@@ -23,11 +23,11 @@ class Lookup:
     entry: JournalEntry | None = None
     """The stored reply that serves it."""
     longer_than: int = 0
-    """Without one: the number of tokens that stored replies show its reply to exceed."""
+    """If there is no such reply: the stored ones show that the reply is longer than this many tokens."""
 
 
 def look_up(journals: Journals, backend: Backend, key: str, request: Request) -> Lookup:
-    """`key` is the request's."""
+    """`key` is `key_of(request)`, which the caller has already computed."""
     key, entry = journals.find(key, request)
     if entry or journals.was_empty or request.call or request.continuation is not None:
         return Lookup(key, entry)
@@ -39,7 +39,7 @@ def look_up(journals: Journals, backend: Backend, key: str, request: Request) ->
     for other, its_limit in others:
         reply = other.reply
         if reply.outcome == "too_long":
-            continue  # The limit counts towards the context, so that may have been its doing.
+            continue  # The limit counts towards the context, so another limit may fit.
         if is_sampled(request, reply) and (backend.in_batches() or not reply.usage.output_tokens):
             return Lookup(key)  # Draws cannot be rejected: each would take a batch, or its length is unknown.
         tokens = min(filter(None, [reply.usage.output_tokens, its_limit]), default=None)
@@ -56,14 +56,15 @@ def look_up(journals: Journals, backend: Backend, key: str, request: Request) ->
 
 def _under_other_limits(journals: Journals, request: Request) -> Iterator[tuple[JournalEntry, int | None]]:
     """The stored replies to the same request with another length limit or none, each with that limit."""
-    own = {name: request.params[name] for name in LENGTH_LIMITS if name in request.params}
-    rest = {name: value for name, value in request.params.items() if name not in own}
+    own_limit = {name: request.params[name] for name in LENGTH_LIMITS if name in request.params}
+    other_params = {name: value for name, value in request.params.items() if name not in own_limit}
     # A reply's settings name the limit as it was sent, which may not be as it was written in the config.
-    pairs = {(name, value) for sent, value in journals.limits for name in (sent, "max_tokens", *own)}
+    pairs = {(name, value) for sent, value in journals.limits for name in (sent, "max_tokens", *own_limit)}
     for limit in [{}, *({name: value} for name, value in pairs)]:
-        if limit != own:
-            other = replace(request, params=rest | limit)
-            if entry := journals.find(key_of(other), other)[1]:
+        if limit != own_limit:
+            other = replace(request, params=other_params | limit)
+            _, entry = journals.find(key_of(other), other)
+            if entry:
                 yield entry, length_limit(other)
 
 

@@ -1,4 +1,18 @@
-"""A configured model, wrapped so that it is opened only when needed and never paid twice."""
+"""Opens a configured model, wrapped so that it starts only when needed and no reply is paid for twice.
+
+A request passes through these wrappers in this order, and its reply comes back through them in reverse:
+
+1. `parsing` (models/base.py) splits the reasoning from the answer, and cuts the answer at a stop string.
+2. `CachedModel` (store/cached.py) returns the stored reply if there is one, and stores a new one.
+3. `running_calls` (models/tools.py) runs the request if it is a tool call.
+4. `Budget.ask` (store/budget.py) reserves the money for it. Only with a `budget`.
+5. `ModelGuard` (store/guard.py) stops the model if its server now holds other weights. Only for remote models.
+6. `LazyModel` (this file) opens the back end at the first request.
+7. The back end. For an API, models/backends/api/connect.py builds it from `RetryLoop` (models/retry.py), then
+   `Client` (models/backends/api/client.py), which waits for `RateLimiter` (models/limits/rate_limiter.py).
+
+A back end whose replies are not stored, such as a replay, has only 1, 3, 6 and 7.
+"""
 
 import asyncio
 import errno
@@ -14,7 +28,7 @@ from evalmake.files import digest, write_json
 from evalmake.models.base import Backend, Failed, Model, Seat, Stop, parsing
 from evalmake.models.tools import running_calls
 from evalmake.records import Reply, Request, Usage
-from evalmake.store.budget import Budget, Limit
+from evalmake.store.budget import Budget, SpendingLimit
 from evalmake.store.cached import CachedModel
 from evalmake.store.folders import confirm_folder, find_folder, model_folder
 from evalmake.store.guard import ModelGuard
@@ -48,7 +62,7 @@ class LazyModel:
         try:
             return await model(request)
         except OSError as error:
-            # Such as an image that is gone. Further up, an OSError means that the store cannot be written.
+            # For example, a missing image. The outer wrappers would take an OSError for a failure of the store.
             raise Failed(describe(error)) from None
 
     async def _open(self) -> Model:
@@ -75,16 +89,16 @@ async def open_model(
 async def open_judges(
     backends: dict[str, Backend], run: str, settings: StoreSettings
 ) -> AsyncIterator[dict[str, Model]]:
-    """The judges by name. Names of one model share it, under the lowest of their budgets."""
-    ids = {name: digest(it.identity() if it.stored else name) for name, it in backends.items()}
+    """The judges by name. Judges that are the same model share one instance, with the lowest of their budgets."""
+    ids = {name: digest(judge.identity() if judge.stored else name) for name, judge in backends.items()}
     async with AsyncExitStack() as stack:
         opened: dict[str, Model] = {}
-        # All at once and in one order whatever their names, so that two processes never wait for each other's leases.
+        # Every process takes its leases in the same order, so that two of them cannot deadlock.
         for name in sorted(backends, key=lambda name: (ids[name], backends[name].budget or math.inf, name)):
             if ids[name] not in opened:
                 seat = Seat(name, settings.root, run=run, judging=True, asks=frozenset(["verdicts"]))
                 opened[ids[name]] = await _open(stack, backends[name], seat, settings, may_ask=True)
-        yield {name: parsing(opened[ids[name]], it.reasoning_markers) for name, it in backends.items()}
+        yield {name: parsing(opened[ids[name]], judge.reasoning_markers) for name, judge in backends.items()}
 
 
 async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, settings: StoreSettings, may_ask: bool) -> Model:
@@ -92,20 +106,20 @@ async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, settings: S
         return running_calls(LazyModel(backend, seat, stack))
     identity = backend.identity()
     if not may_ask:
-        return _stored_only(stack, backend, seat, "the target `score` asks for none")
+        return _read_only_model(stack, backend, seat, "the target `score` asks for none")
     folder = model_folder(seat.store, identity)
     try:
         write_json(folder / "identity.json", identity)
     except OSError as error:
         if error.errno not in _READ_ONLY:
             raise
-        return _stored_only(stack, backend, seat, f"none can be, since {seat.store} is read-only")
+        return _read_only_model(stack, backend, seat, f"none can be stored, because {seat.store} is read-only")
     confirm_folder(folder)
     seat = replace(seat, folder=folder)
-    held = await stack.enter_async_context(lease(folder / "leases", seat, settings.lease_timeout))
+    our_lease = await stack.enter_async_context(lease(folder / "leases", seat, settings.lease_timeout))
     journals = stack.enter_context(closing(Journals(folder, seat.writer)))
     unused = stack.enter_context(closing(Journals(folder, seat.writer, "broken")))
-    budget = _budget(backend, seat, settings, held.id)
+    budget = _budget(backend, seat, settings, our_lease.id)
     seat = replace(seat, billed=partial(_bill_unused, seat, unused, budget))
 
     model: Model = LazyModel(backend, seat, stack)
@@ -115,12 +129,12 @@ async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, settings: S
         stack.callback(budget.close)
         model = partial(budget.ask, model)
     cached = CachedModel(running_calls(model), backend, journals, seat, may_ask=True)
-    stack.callback(asyncio.create_task(cached.watch_lease(held)).cancel)
+    stack.callback(asyncio.create_task(cached.watch_lease(our_lease)).cancel)
     return cached
 
 
-def _stored_only(stack: AsyncExitStack, backend: Backend, seat: Seat, reason: str) -> Model:
-    """Asks nothing and writes nothing."""
+def _read_only_model(stack: AsyncExitStack, backend: Backend, seat: Seat, reason: str) -> Model:
+    """A model that only reads the store. A request without a stored reply fails."""
 
     async def refuse(request: Request) -> Reply:
         raise Failed(f"no reply is stored, and {reason}")
@@ -135,10 +149,10 @@ def _budget(backend: Backend, seat: Seat, settings: StoreSettings, lease_id: str
     ledger = Ledger(seat.folder, backend.price)
     limits = []
     if backend.budget:
-        limits.append(Limit(backend.budget, [ledger]))
+        limits.append(SpendingLimit(backend.budget, [ledger]))
     if settings.budget:
-        everyone = ledgers(seat.store, settings.backends) | {seat.folder: ledger}
-        limits.append(Limit(settings.budget, list(everyone.values()), top_level=True))
+        all_ledgers = ledgers(seat.store, settings.backends) | {seat.folder: ledger}
+        limits.append(SpendingLimit(settings.budget, list(all_ledgers.values()), top_level=True))
     return Budget(limits, ledger, backend, seat, lease_id) if limits else None
 
 

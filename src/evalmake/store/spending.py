@@ -25,10 +25,10 @@ class Ledger:
     def spent(self) -> float:
         for path in journal_paths(self.folder, PAID_FOLDERS):
             if path.stat().st_size > self._offsets.setdefault(path, 0):
-                self._read_on(path)
+                self._read_new_lines(path)
         return self._spent
 
-    def _read_on(self, path: Path) -> None:
+    def _read_new_lines(self, path: Path) -> None:
         writer = path.stem.partition("-")[2]
         with path.open("rb") as file:
             file.seek(self._offsets[path])

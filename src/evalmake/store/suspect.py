@@ -1,4 +1,4 @@
-"""Replies that a broken server gives with status 200. One says nothing, but a dataset that holds no other does."""
+"""Detects a broken server that answers with status 200: every reply to a dataset shows the same symptom."""
 
 import zlib
 from collections.abc import Iterable
@@ -39,13 +39,13 @@ def is_plain_fault(reply: Reply) -> bool:
 
 
 def likely_cause(shared_symptom: str, replies: int) -> str:
-    """What to tell the user if so many replies all have this symptom. Empty if that may be chance."""
+    """What to tell the user if this many replies all have the same symptom. Empty if that may be chance."""
     kind = shared_symptom.partition(" ")[0]
     return _CAUSES[kind] if kind and replies >= _FEWEST_REPLIES[kind] else ""
 
 
 def all_show_a_fault(replies: Iterable[tuple[str, Reply]]) -> bool:
-    """Takes replies with their keys, and stops reading at the first that is in order."""
+    """Takes replies with their keys, and stops reading at the first good one."""
     shared = ""
     keys = set()
     for key, reply in replies:
