@@ -250,3 +250,10 @@ def test_a_private_dataset_leaves_no_item_in_the_file_until_asked(project, provi
     parts = {"id", "question", "target", "reply", "reasoning", "system", "rubric", "why"}
     assert set(re.findall(r"hush-([a-z]+)", whole_text(project))) == parts
     assert "cannot read hush-question" in whole_text(project)
+
+
+def test_rows_left_out_are_shown_beside_the_score(project, visit):
+    (project.folder / "mine.py").write_text("def grade(response):\n    return True if response == 'a' else None\n")
+    project.sums(count=4, scorer="mine.py:grade")
+    project.replay("sums", "aabb")
+    expect(visit().locator(".score small.warn").first).to_have_text("2 left out by the scorer")

@@ -33,7 +33,7 @@ class ScoreTable(QuestionScores):
             self.add(rows)
             self.ids.append(rows[0].id)
             self.starts.append(self.starts[-1] + len(rows))
-            self.not_ok.append(any(row.outcome != "ok" for row in rows))
+            self.not_ok.append({row.outcome for row in rows} != {"ok"})
         self.pad(names)
         self._subset_names = list(self.subset_numbers)
 

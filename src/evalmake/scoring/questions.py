@@ -36,12 +36,13 @@ class QuestionScores:
         """Add the next question, given all its rows."""
         index = len(self.subsets)
         first = rows[0]
-        for name, value in reduce_question(rows, self._ks, self._vote).items():
+        reduced = reduce_question(rows, self._ks, self._vote)
+        for name, value in reduced.items():
             if len(self.values[name]) < index:
                 self.pad([name])
             self.values[name].append(value)
-            if counts := [row.counts[name] for row in rows if name in row.counts]:
-                self.counts[name].extend(map(fmean, zip(*counts, strict=True)))
+        if first.counts or len(rows) > 1:
+            self._add_counts(rows, reduced)
         if first.subset not in self.subset_numbers:
             self.subset_numbers[first.subset] = len(self.subset_numbers)
             self.subset_sizes.append(first.subset_size)
@@ -51,6 +52,12 @@ class QuestionScores:
             self.prompt_hashes.append(first.prompt_hash if len(rows) == 1 else min(row.prompt_hash for row in rows))
         # A question without a cluster is a cluster of its own.
         self.clusters.append(self._cluster_numbers.setdefault(first.cluster, index) if first.cluster else index)
+
+    def _add_counts(self, rows: Sequence[ScoreRow], names: Iterable[str]) -> None:
+        """A question's counts for a corpus metric are the means of its rows' counts."""
+        for name in names:
+            if counts := [row.counts[name] for row in rows if name in row.counts]:
+                self.counts[name].extend(map(fmean, zip(*counts, strict=True)))
 
     def pad(self, names: Iterable[str]) -> None:
         """Fill these metrics' arrays with NaN, up to the number of questions."""

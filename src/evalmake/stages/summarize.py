@@ -4,8 +4,8 @@ from collections import defaultdict
 from itertools import combinations
 
 from evalmake.files import write_json
-from evalmake.plan.paths import ResultPaths
 from evalmake.plan.plan import Plan
+from evalmake.plan.samples import prepare
 from evalmake.progress.metrics import current_result
 from evalmake.progress.selection import summary_digest
 from evalmake.report.comparisons import Comparison, holm, write_comparisons
@@ -28,14 +28,14 @@ def publish(plan: Plan) -> Summary:
     summary = make_summary(plan, results)
     write_json(plan.results.summary, summary)
     write_tables(plan.results, summary)
-    comparisons, excerpts = _read_back(plan.results, summary)
+    comparisons, excerpts = _read_back(plan, summary)
     write_comparisons(plan.results.root / "comparisons.csv", comparisons)
     write_page(plan.results.root / "report.html", summary, comparisons, excerpts)
     write_json(plan.results.summarized, summary_digest(plan, results))
     return summary
 
 
-def _read_back(results: ResultPaths, summary: Summary) -> tuple[list[Comparison], list[Excerpt]]:
+def _read_back(plan: Plan, summary: Summary) -> tuple[list[Comparison], list[Excerpt]]:
     """One dataset's scores are in memory at a time, and serve both purposes."""
     complete: dict[str, list[SummaryEntry]] = defaultdict(list)
     for entry in summary.entries:
@@ -44,12 +44,14 @@ def _read_back(results: ResultPaths, summary: Summary) -> tuple[list[Comparison]
     comparisons: dict[str, list[Comparison]] = {dataset: [] for dataset in complete}
     excerpts = Excerpts(sum(not entries[0].private for entries in complete.values()))
     for entries in sorted(complete.values(), key=lambda entries: entries[0].metrics[0].n):
-        tables = [ScoreTable(results, entry) for entry in entries]
+        tables = [ScoreTable(plan.results, entry) for entry in entries]
         for a, b in combinations(tables, 2):
             from evalmake.report.pairing import Pairing
 
             comparisons[a.entry.dataset] += Pairing(a, b).comparisons(a.entry.model, b.entry.model)
         if not entries[0].private:
+            if entries[0].method == "loglikelihood":
+                prepare(plan, entries[0].dataset)  # The page reads the choices from the samples, which may be deleted.
             excerpts.add(tables)
     holm(together := [comparison for each in comparisons.values() for comparison in each])
     return together, excerpts.made

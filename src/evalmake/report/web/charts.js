@@ -151,7 +151,7 @@ function timeline() {
         legend: { display: true, reverse: true, align: "end", labels: { color: () => css("--quiet"), boxWidth: 12 } },
         ...tooltip(({ entry, times, stage }) => [
           `${entry.model} on ${entry.dataset}`,
-          `${stage}: ${duration(times[1] - times[0])}, from ${moment(times[0])}`,
+          `${stage}: ${duration(times[1] - times[0])}, from ${formatDate(times[0])}`,
         ]),
       },
     },

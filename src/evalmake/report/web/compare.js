@@ -1,11 +1,11 @@
-// Two models: their paired differences, and the questions on which they part.
+// Two models: their paired differences, and the questions on which they differ.
 
 const negated = (value) => (value == null ? null : -value);
 const probability = (p) => (p < 0.001 ? "< 0.001" : p.toFixed(3));
 
 /** Each pair is stored once, in the config's order. */
 function comparisonsOf(a, b) {
-  const turned = (c) => ({
+  const swapped = (c) => ({
     ...c,
     value_a: c.value_b,
     value_b: c.value_a,
@@ -16,7 +16,7 @@ function comparisonsOf(a, b) {
     ci_high: negated(c.ci_low),
   });
   return report.comparisons.flatMap((c) =>
-    c.model_a === a && c.model_b === b ? [c] : c.model_a === b && c.model_b === a ? [turned(c)] : [],
+    c.model_a === a && c.model_b === b ? [c] : c.model_a === b && c.model_b === a ? [swapped(c)] : [],
   );
 }
 
@@ -59,14 +59,15 @@ function differencesTable(found, a, b, choose) {
       {
         title: "Flipped",
         key: (c) => c.only_a + c.only_b,
-        cell: (c) => h("button.link", { onclick: () => choose(c) }, `${whole(c.only_a + c.only_b)} of ${whole(c.n)}`),
+        cell: (c) =>
+          h("button.link", { onclick: () => choose(c) }, `${formatCount(c.only_a + c.only_b)} of ${formatCount(c.n)}`),
       },
     ],
     found,
   );
 }
 
-function flips(view, comparison, a, b, excerpt, winner = comparison.only_b ? b : a) {
+function differingQuestions(view, comparison, a, b, excerpt, winner = comparison.only_b ? b : a) {
   const { dataset, metric, only_a, only_b } = comparison;
   const sides = (question) => [a, b].map((model) => question.answers.find((answer) => answer.model === model));
   function gain(question) {
@@ -79,12 +80,12 @@ function flips(view, comparison, a, b, excerpt, winner = comparison.only_b ? b :
     h(
       "button",
       {
-        ariaLabel: `${wording} ${model}: ${whole(count)}`,
+        ariaLabel: `${wording} ${model}: ${formatCount(count)}`,
         ariaPressed: model === winner,
-        onclick: () => flips(view, comparison, a, b, excerpt, model),
+        onclick: () => differingQuestions(view, comparison, a, b, excerpt, model),
       },
       `${wording} ${model}: `,
-      h("b", whole(count)),
+      h("b", formatCount(count)),
     );
   redraw(
     view,
@@ -104,7 +105,7 @@ async function compare() {
   function show(a, b) {
     const found = comparisonsOf(a, b);
     const flipped = h("section.card");
-    const choose = (comparison) => flips(flipped, comparison, a, b, all.get(comparison.dataset));
+    const choose = (comparison) => differingQuestions(flipped, comparison, a, b, all.get(comparison.dataset));
     const lacking = datasets.filter((dataset) => !found.some((comparison) => comparison.dataset === dataset));
     if (found.length) choose(found.find((c) => c.only_a + c.only_b) ?? found[0]);
     redraw(

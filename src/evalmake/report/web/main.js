@@ -29,7 +29,7 @@ fill(
     plural(models.length, "model"),
     plural(datasets.length, "dataset"),
     plural(sampleCount, "sample"),
-    moment(report.written),
+    formatDate(report.written),
     `evalmake ${report.version}`,
   ].join(" · "),
 );

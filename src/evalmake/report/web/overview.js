@@ -9,7 +9,7 @@ function cost(spending) {
   return used.length && used.every((spent) => spent.cost != null) ? sum(used.map((spent) => spent.cost)) : null;
 }
 
-/** Those that have something to show. `entries(row)` are what a row adds up. */
+/** The token and cost columns that are not empty. `entries(row)` gives the entries that a row adds up. */
 function spendingColumns(rows, entries) {
   const own = (row) => entries(row).map(ownSpending);
   return [
@@ -22,11 +22,19 @@ function spendingColumns(rows, entries) {
     .map(([title, note, key, format]) => ({ title, note, key, best: -1, cell: (row) => format(key(row)) }));
 }
 
-/** The outcomes other than ok, which stand out where they are over one in twenty. */
-function troubles({ outcomes = {} }) {
+/** A count for each outcome other than ok. It is highlighted if it is over 5% of the samples. */
+function outcomeTags({ outcomes = {} }) {
   const many = (name) => outcomes[name] > sum(Object.values(outcomes)) / 20;
   const names = Object.keys(OUTCOMES).filter((name) => name !== "ok" && outcomes[name]);
-  return names.map((name) => h(many(name) ? "small.warn" : "small", `${whole(outcomes[name])} ${OUTCOMES[name]}`));
+  return names.map((name) =>
+    h(many(name) ? "small.warn" : "small", `${formatCount(outcomes[name])} ${OUTCOMES[name]}`),
+  );
+}
+
+/** The count of rows to which the scorer gave None. They have no outcome of their own, so it comes from the note. */
+function leftOutTag({ note = "" }) {
+  const counts = note.match(/\d+ left out by the scorer/g) ?? [];
+  return counts.map((text) => h("small.warn", text));
 }
 
 /** A column of scores. `find(row)` is the row's metric; `cause(row)` says why it has no value. */
@@ -49,7 +57,8 @@ function scoreColumn(title, name, rows, find, cause, comparisons = []) {
       h("b", number(metric.value)),
       whisker(metric.value, metric, Math.min(0, ...ends), Math.max(1, ...ends)),
       h("small", interval(metric)),
-      troubles(metric),
+      outcomeTags(metric),
+      leftOutTag(metric),
     );
   }
   const kind = known[0]?.kind === "macro" ? ", macro" : "";
@@ -82,7 +91,8 @@ function leaderboard() {
       comparisons.get(dataset),
     );
     const { questions, of } = byDataset.get(dataset).find((entry) => !entry.error)?.provenance ?? {};
-    return { ...column, note: column.note + (questions < of ? ` · ${whole(questions)} of ${whole(of)}` : "") };
+    const part = questions < of ? ` · ${formatCount(questions)} of ${formatCount(of)}` : "";
+    return { ...column, note: column.note + part };
   });
   const byModel = Map.groupBy(report.entries, (entry) => entry.model);
   const names = { title: "Model", cell: modelName, key: (model) => model, best: -1 };
@@ -137,7 +147,7 @@ function costFigure(points, name) {
 
 function outcomesTable(entries, name) {
   const metric = (entry) => metricOf(entry, name) ?? entry.metrics[0];
-  const count = (title, key) => ({ title, key, cell: (entry) => whole(key(entry)) });
+  const count = (title, key) => ({ title, key, cell: (entry) => formatCount(key(entry)) });
   const outcomes = Object.keys(OUTCOMES).filter((outcome) =>
     entries.some((entry) => metric(entry).outcomes?.[outcome]),
   );
@@ -179,7 +189,7 @@ function subsetsTable(entries, name) {
   }));
   const names = [
     { title: "Subset", cell: (row) => row, key: (row) => row, best: -1 },
-    { title: "Questions", cell: (row) => whole(size(row)), key: size },
+    { title: "Questions", cell: (row) => formatCount(size(row)), key: size },
   ];
   return rows.length > 0 && [h("h3", "Subsets"), h("div.tall", table([...names, ...columns], rows))];
 }

@@ -46,9 +46,10 @@ function number(value) {
 const signed = (value) => (value > 0 ? "+" : "") + number(value);
 const interval = ({ ci_low, ci_high }, format = number) =>
   ci_low == null ? "" : `${format(ci_low)} to ${format(ci_high)}`;
-const whole = (value) => value.toLocaleString("en");
-const moment = (seconds) => new Date(seconds * 1000).toLocaleString("en-GB", { dateStyle: "long", timeStyle: "short" });
-const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const formatCount = (value) => value.toLocaleString("en");
+const formatDate = (seconds) =>
+  new Date(seconds * 1000).toLocaleString("en-GB", { dateStyle: "long", timeStyle: "short" });
+const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 const compact = (value) =>
   value ? value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 }) : "–";
 const money = (value) =>
@@ -80,7 +81,7 @@ const modelName = (model) => h("span.model", { "--colour": `var(${colour(model)}
 const quiet = (...text) => h("p.quiet", text);
 const card = (title, ...body) => h("section.card", h("h2", title), body);
 
-/** Options are values, or pairs of a value and its wording. */
+/** Options are values, or pairs of a value and its label. */
 function menu(label, options, chosen, onchange) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   const items = pairs.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
@@ -91,7 +92,7 @@ function menu(label, options, chosen, onchange) {
   );
 }
 
-/** Draws a part anew without losing the keyboard's place in it. */
+/** Replaces an element's children, and keeps the keyboard focus. */
 function redraw(element, ...children) {
   const label = element.contains(document.activeElement) && document.activeElement.ariaLabel;
   fill(element, children);
@@ -143,7 +144,7 @@ function paged(items, size, draw) {
   function extend() {
     list.append(...items.slice(list.children.length, list.children.length + size).map(draw));
     more.hidden = list.children.length >= items.length;
-    more.textContent = `Show more (${whole(items.length - list.children.length)} left)`;
+    more.textContent = `Show more (${formatCount(items.length - list.children.length)} left)`;
   }
   extend();
   return [list, more];

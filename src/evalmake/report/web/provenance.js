@@ -21,12 +21,12 @@ function settings(value) {
 function modelProvenance(entry) {
   const { model, system, judges } = entry.provenance;
   const use = ({ meter, cost }) => ({
-    replies: meter.replies && whole(meter.replies),
+    replies: meter.replies && formatCount(meter.replies),
     "made with": meter.settings,
     ...Object.fromEntries(
       Object.entries(meter.usage ?? {}).map(([name, count]) => [
         name === "seconds" ? "seconds, summed" : name.replaceAll("_", " "),
-        whole(count),
+        formatCount(count),
       ]),
     ),
     cost: cost == null ? null : money(cost),
@@ -35,7 +35,7 @@ function modelProvenance(entry) {
     `judge ${spent.judge}`,
     { ...judges?.[spent.judge], ...use(spent) },
   ]);
-  const scored = entry.scoring && moment(entry.scoring[1]);
+  const scored = entry.scoring && formatDate(entry.scoring[1]);
   return h(
     "article.answer",
     h("div.line", modelName(entry.model)),
@@ -74,7 +74,7 @@ function provenance() {
                 settings({
                   source: made.source,
                   method: entries[0].method,
-                  questions: `${whole(made.questions)} of ${whole(made.of)}`,
+                  questions: `${formatCount(made.questions)} of ${formatCount(made.of)}`,
                   "data hash": made.data_hash,
                   evalmake: made.evalmake,
                   "code hash": made.code_hash,

@@ -3,9 +3,9 @@
 let unpacked;
 /** Each dataset's excerpt by name. They are unpacked only when a view needs them. */
 const excerpts = () =>
-  (unpacked ??= unpack("excerpts-data").then((all) => new Map(all.map((e) => [e.dataset, arrange(e)]))));
+  (unpacked ??= unpack("excerpts-data").then((all) => new Map(all.map((e) => [e.dataset, indexExcerpt(e)]))));
 
-function arrange(excerpt) {
+function indexExcerpt(excerpt) {
   const questions = excerpt.questions.map(([id, subset, answers], place) => ({
     excerpt,
     place,
@@ -38,9 +38,11 @@ function leftOut(dataset, excerpt) {
     .map((entry) => entry.model);
   return [
     excerpt.questions.length < excerpt.total &&
-      `${dataset}: this page holds ${whole(excerpt.questions.length)} of ${plural(excerpt.total, "question")}, favouring disagreements and faults. Scores and tests count them all.`,
+      `${dataset}: this page holds ${formatCount(excerpt.questions.length)} of ${plural(excerpt.total, "question")}, ` +
+        `favouring disagreements and faults. Scores and tests count them all.`,
     excerpt.samples_per_question > report.max_samples_per_question &&
-      `${dataset}: this page holds the first ${report.max_samples_per_question} of a question's ${excerpt.samples_per_question} samples.`,
+      `${dataset}: this page holds the first ${report.max_samples_per_question} ` +
+        `of a question's ${excerpt.samples_per_question} samples.`,
     absent.length > 0 && `${dataset} is incomplete for ${absent.join(", ")}, whose samples are not here.`,
   ]
     .filter(Boolean)
@@ -78,9 +80,9 @@ function choicesView(choices) {
 function answerView(excerpt, answer, shared, metric) {
   const view = h("article.answer");
   const [kind, sign] = mark(excerpt, metric, valueOf(answer, metric));
-  const turned = answer.samples.some((each) => each.rotation);
+  const rotated = answer.samples.some((each) => each.rotation);
   const wording = (each) =>
-    [`Repeat ${(each.repeat ?? 0) + 1}`, turned && `order ${(each.rotation ?? 0) + 1}`].filter(Boolean).join(", ");
+    [`Repeat ${(each.repeat ?? 0) + 1}`, rotated && `order ${(each.rotation ?? 0) + 1}`].filter(Boolean).join(", ");
   const options = answer.samples.map((each, i) => [
     String(i),
     `${wording(each)}: ${mark(excerpt, answer.metrics[0], each.scores[answer.metrics[0]])[1]}`,
@@ -117,8 +119,8 @@ function answerView(excerpt, answer, shared, metric) {
   return view;
 }
 
-/** The start of what was asked, less the lines that its neighbours begin with too: instructions and worked examples. */
-function gist({ excerpt, place }) {
+/** The start of the prompt, without the instructions and worked examples that neighbouring prompts also begin with. */
+function promptPreview({ excerpt, place }) {
   function lines(question) {
     const { prompt } = question.answers[0].samples[0];
     return prompt.flatMap(([role, text]) => (role === "user" ? excerpt.texts[text].split("\n") : []));
@@ -157,7 +159,7 @@ function questionView(question, answers, { metric = question.excerpt.metrics[0][
     h(
       "summary",
       { onclick: draw },
-      h("span.asked", name, h("span", { dir: "auto" }, gist(question))),
+      h("span.asked", name, h("span", { dir: "auto" }, promptPreview(question))),
       h("span.chips", chips),
     ),
     body,
