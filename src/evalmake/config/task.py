@@ -106,26 +106,26 @@ class Task(Settings, frozen=True, kw_only=True):
     system: str | None = None
     """A system prompt, also a template."""
     intro: str | None = None
-    """A template of text that stands once, before the shots and the question."""
+    """A template of text that appears once, before the shots and the question."""
     messages: str | list[dict[str, Any]] | None = None
     """A conversation that leads up to `prompt`, or takes its place: a column that holds one, or a list of `role` and
     `content`, a template."""
     images: str | list[str] | None = None
     """A column of images, or templates of their paths, relative to the data file."""
     target: str | None = None
-    """A template of the right answer. One that gives a list names several, of which any is right."""
+    """A template of the right answer. If it gives a list, any of the items is right."""
     choices: str | list[str] | None = None
     """A column that holds a list, or a list of templates."""
     target_is: TargetForm | None = None
     """How the target names a choice: by `letter`, by `index` from 0, by `index1` from 1, or by its `text`. Needed only
-    where the data fit two readings."""
+    if the targets can be read in two ways."""
     choice_order: Literal["given", "shuffle", "rotate"] = "given"
     """`given`, a seeded `shuffle`, or `rotate`, which asks in every rotation and counts an item only if all are
     right."""
     weigh: Literal["text", "letter"] = "text"
-    """With `method: loglikelihood`, weigh each choice's `text`, or list the choices and weigh each `letter`."""
+    """With `method: loglikelihood`, score each choice's `text`, or list the choices and score each `letter`."""
     ending: str | None = None
-    """With `method: loglikelihood`, a template of text that follows each choice and is weighed in its place."""
+    """With `method: loglikelihood`, a template of text that follows each choice, and is scored in its place."""
     shots: NonNegativeInt | Shots = 0
     """Solved examples before each question: a number, or the keys below."""
     turns: str | list[str] | None = None
@@ -148,7 +148,7 @@ class Task(Settings, frozen=True, kw_only=True):
     params: dict[str, Any] = {}
     """Request parameters for this dataset. A model's own `params` win."""
     limit: PositiveInt | None = None
-    """Ask only this many samples: a seeded spread over the subsets. A larger limit contains a smaller one."""
+    """Ask only this many samples: a seeded sample, stratified by subset. A larger limit contains a smaller one."""
     pick: Literal["random", "first"] = "random"
     """Which samples `limit` takes: a seeded draw (`random`), or the `first` of each subset, as lm-eval's `--limit`
     does. That is `limit` samples for every subset, and no estimate of the whole dataset."""
@@ -165,7 +165,7 @@ class Task(Settings, frozen=True, kw_only=True):
     pass_at: list[PositiveInt] = []
     """With `repeats`, the values of k to report pass@k for."""
     average: Literal["micro", "macro"] = "micro"
-    """The headline over subsets: every sample counts alike (`micro`), or every subset does (`macro`)."""
+    """How subsets make the overall score: each sample has equal weight (`micro`), or each subset does (`macro`)."""
     tolerate_failures: Proportion = 0
     """The share of samples that may fail while the dataset still gets a score."""
 
@@ -187,6 +187,7 @@ class Task(Settings, frozen=True, kw_only=True):
         return any(isinstance(each, dict) and each.get("name") == "choice" and each.get("multiple") for each in scorers)
 
     def weighs_letters(self) -> bool:
+        """True if the choices are listed in the prompt, and the log-likelihood of each letter is compared."""
         return self.method == "loglikelihood" and self.weigh == "letter"
 
     def refuse_keys(self, keys: list[str], where: str) -> None:
@@ -226,25 +227,34 @@ def parse_task(raw: object, folder: Path, where: str) -> Task:
     shots = task.examples
     hub_folder = folder / expand_path(task.hub or "", f"{where}.hub")
     local_hub = task.hub and (task.hub.startswith(".") or os.path.isdir(hub_folder))
-    default = "choice" if task.choices else "perplexity" if task.method == "perplexity" else "exact"
+    url = task.url
+    if url and re.search(r"[?@]", url):  # It may hold a password or a signature.
+        url = stash(url, f"{where}.url")
     return replace(
         task,
-        url=task.url and stash(task.url, f"{where}.url") if re.search(r"[?@]", task.url or "") else task.url,
-        path=task.path and _located(task.path, folder, f"{where}.path"),
+        url=url,
+        path=task.path and _absolute_path(task.path, folder, f"{where}.path"),
         hub=str(hub_folder.resolve()) if local_hub else task.hub,
-        shots=replace(shots, path=shots.path and _located(shots.path, folder, f"{where}.shots.path")),
+        shots=replace(shots, path=shots.path and _absolute_path(shots.path, folder, f"{where}.shots.path")),
         read=task.read and existing_function(task.read, folder, f"{where}.read"),
         row=task.row and existing_function(task.row, folder, f"{where}.row"),
         functions=[existing_function(function, folder, f"{where}.functions") for function in task.functions],
-        scorer=task.scorer or default,
+        scorer=task.scorer or _default_scorer(task),
     )
 
 
-def _located(path: str, folder: Path, where: str) -> str:
+def _default_scorer(task: Task) -> str:
+    if task.choices:
+        return "choice"
+    return "perplexity" if task.method == "perplexity" else "exact"
+
+
+def _absolute_path(path: str, folder: Path, where: str) -> str:
     if "://" in path:
         raise UserError(f"{where}: expected a local path. Give an address as `url`, with its `sha256`.")
     expanded = expand_path(path, where)
-    if is_glob(str(expanded)) and is_glob(pattern := str(folder.resolve() / expanded)):
+    pattern = str(folder.resolve() / expanded)
+    if is_glob(str(expanded)) and is_glob(pattern):
         return pattern
     return str(existing_file(path, folder, where))
 
@@ -264,8 +274,8 @@ def _check_source(task: Task, where: str) -> None:
     if task.files and task.hub and not task.task:
         raise UserError(f"{where}.files: a `hub` dataset's rows are chosen by `config` and `split`.")
     shots = task.examples
-    own = shots.path or (shots.split if task.hub else shots.files)
-    if shots.count and not own and (shots.split or shots.files):
+    shot_source = shots.path or (shots.split if task.hub else shots.files)
+    if shots.count and not shot_source and (shots.split or shots.files):
         raise UserError(f"{where}.shots: this source has no '{shots.split or shots.files}'. Give `shots.path`.")
 
 

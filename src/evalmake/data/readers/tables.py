@@ -155,7 +155,7 @@ def _column_names(header: Cells, where: str, options: TableOptions) -> list[str]
     names = [name.strip() for name in header[: named_width(header)]]
     for name, count in Counter(names).items():
         if name and count > 1 and options.may_use(name):
-            raise UserError(f"{where}: two columns are named '{name:.60}'. Rename one.")
+            raise UserError(f"{where}: two columns are named '{name:.60}', and either may be read. Rename one.")
     return names
 
 
