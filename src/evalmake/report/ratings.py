@@ -1,5 +1,6 @@
 """The `bt_rating` metric: a pairwise judge's verdicts, read from every model's scores and turned into ratings."""
 
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -13,7 +14,7 @@ from evalmake.stats.bradley_terry import ratings_with_intervals
 from evalmake.stats.design import merge_clusters
 
 
-def ratings(results: ResultPaths, dataset: str, models: list[str], rivals: list[str], rows: int) -> list[Metric]:
+def ratings(results: ResultPaths, dataset: str, models: list[str], rivals: Sequence[str], rows: int) -> list[Metric]:
     """Each model's rating. `rows` is the dataset's size before any `limit`."""
     scores = [_read_scores(results, model, dataset) for model in models]
     designs = [design_of(own, rows) for own in scores]
