@@ -1,7 +1,7 @@
-"""The shared semaphore, and retries that wait outside it.
+"""The one retry loop, and the limit on workers. A request frees its worker while it waits to be retried.
 
-A fault of one request uses one of its retries. An outage of the server uses none: the requests wait, and take turns
-to find out whether it is back. With `retries: 0` the user wants no second try, so there is no such wait.
+A retryable error (`Passing`) uses one of the request's retries. An outage of the server uses none: the requests wait,
+and take turns to find out whether it is back. With `retries: 0` the user wants no second try, so there is no such wait.
 """
 
 import asyncio
@@ -28,8 +28,8 @@ from evalmake.records import Reply, Request
 
 T = TypeVar("T")
 
-PATIENCE = 3600
-"""Seconds for which one request may be throttled."""
+MAX_THROTTLED_SECONDS = 3600
+"""How long one request may keep getting rate limit errors."""
 MAX_OUTAGE_SECONDS = 35 * 60
 _FAULTS_BEFORE_HEALTH_CHECK = 5
 _MAX_OUTAGES = 5
@@ -44,7 +44,7 @@ def backoff(attempt: int) -> float:
 
 @dataclass(eq=False)
 class _Attempts:
-    """What one request has met so far."""
+    """The errors that one request has had so far."""
 
     faults: int = 0
     first_fault: float = 0
@@ -68,7 +68,9 @@ class RetryLoop:
         self, workers: int, retries: int, activity: Activity, is_up: Callable[[], Awaitable[bool]] | None = None
     ) -> None:
         """`is_up` tells a request that always fails from an outage. Without it, lasting faults count as an outage."""
-        self._retries, self._activity, self._is_up = retries, activity, is_up
+        self._retries = retries
+        self._activity = activity
+        self._is_up = is_up
         self._workers = asyncio.Semaphore(workers)
         self._stopped = asyncio.Event()
         self._last_reply = -math.inf
@@ -83,31 +85,31 @@ class RetryLoop:
     async def run(self, step: Callable[[], Awaitable[T]]) -> T:
         attempts = _Attempts()
         try:
-            return await self._until_done(step, attempts)
+            return await self._retry_until_done(step, attempts)
         finally:
             self._failing.discard(attempts)
 
-    async def _until_done(self, step: Callable[[], Awaitable[T]], attempts: _Attempts) -> T:
+    async def _retry_until_done(self, step: Callable[[], Awaitable[T]], attempts: _Attempts) -> T:
         while True:
             try:
-                return await self._once(step)
+                return await self._attempt(step)
             except RateLimitError as error:
                 await _wait(self._stopped, self._throttle_delay(error, attempts))
             except Passing as error:
                 if await self._is_outage(error, attempts):
-                    await self._wait_out(error, attempts)
+                    await self._wait_for_server(error, attempts)
                 else:
                     await _wait(self._stopped, self._retry_delay(error, attempts))
 
-    async def _once(self, step: Callable[[], Awaitable[T]]) -> T:
+    async def _attempt(self, step: Callable[[], Awaitable[T]]) -> T:
         async with self._workers:
             if self._activity.stopped:
-                raise self._halt(self._activity.stopped)
+                raise self._stop_model(self._activity.stopped)
             sent = time.monotonic()
             try:
                 result = await step()
             except Stop as stop:
-                raise self._halt(str(stop)) from None
+                raise self._stop_model(str(stop)) from None
             self._last_reply = time.monotonic()
             self._replies += 1
             self._saw_server_up(sent)
@@ -117,16 +119,20 @@ class RetryLoop:
         attempts.throttles += 1
         attempts.first_throttle = attempts.first_throttle or time.monotonic()
         delay = backoff(attempts.throttles + 2) if error.wait is None else error.wait
-        if time.monotonic() + delay - attempts.first_throttle > PATIENCE:
+        if time.monotonic() + delay - attempts.first_throttle > MAX_THROTTLED_SECONDS:
             reason = f"the limit does not lift within an hour: {error}"
-            alone = self._last_reply > attempts.first_throttle and delay < PATIENCE
-            raise (Failed(reason) if alone else self._halt(reason)) from None
+            only_this_request = self._last_reply > attempts.first_throttle and delay < MAX_THROTTLED_SECONDS
+            if only_this_request:
+                raise Failed(reason) from None
+            raise self._stop_model(reason) from None
         return delay
 
     def _retry_delay(self, error: Passing, attempts: _Attempts) -> float:
         if self._is_last_try(error, attempts):
             reason = f"{error} (tried {attempts.faults + 1} times)"
-            raise (self._halt(reason) if isinstance(error, Unreachable) else Failed(reason)) from None
+            if isinstance(error, Unreachable):
+                raise self._stop_model(reason) from None
+            raise Failed(reason) from None
         self._activity.retries += 1
         self._activity.note = f"last retry: {error}"
         delay = max(backoff(attempts.faults), min(error.wait or 0, 60))
@@ -153,7 +159,7 @@ class RetryLoop:
             return True
         if not self._outage:
             lasting = attempts.faults >= _FAULTS_BEFORE_HEALTH_CHECK or self._is_last_try(error, attempts)
-            if not lasting or self._neighbours_succeed(error, attempts):
+            if not lasting or self._other_requests_succeed(error, attempts):
                 return False
         if not self._is_up:
             return True
@@ -168,14 +174,14 @@ class RetryLoop:
                     self._known_down = time.monotonic()
         return self._known_down > self._known_up
 
-    def _neighbours_succeed(self, error: Passing, attempts: _Attempts) -> bool:
+    def _other_requests_succeed(self, error: Passing, attempts: _Attempts) -> bool:
         if self._known_up > attempts.first_fault:
             return True
         # Replies that were already on their way are weaker proof, but they spare a health check in a small dataset.
-        landed = self._replies - attempts.replies_before_fault
-        return isinstance(error, InternalError) and landed > len(self._failing)
+        replies_since = self._replies - attempts.replies_before_fault
+        return isinstance(error, InternalError) and replies_since > len(self._failing)
 
-    async def _wait_out(self, error: Passing, attempts: _Attempts) -> None:
+    async def _wait_for_server(self, error: Passing, attempts: _Attempts) -> None:
         """Returns when the server is back, or when it is this request's turn to try it."""
         outage = self._outage = self._outage or _Outage()
         if attempts.last_outage is not outage:
@@ -190,7 +196,7 @@ class RetryLoop:
                 return
             lasted = time.monotonic() - outage.began
             if lasted > MAX_OUTAGE_SECONDS:
-                raise self._halt(f"the server has been down for {lasted / 60:.0f} minutes: {error}")
+                raise self._stop_model(f"the server has been down for {lasted / 60:.0f} minutes: {error}")
             self._activity.note = f"waiting for the server, down for {lasted:.0f} s: {error}"
             await _wait(outage.ended, min(0.2 + lasted / 10, 15))
 
@@ -202,7 +208,7 @@ class RetryLoop:
             self._outage = None
             self._activity.note = ""
 
-    def _halt(self, reason: str) -> Stop:
+    def _stop_model(self, reason: str) -> Stop:
         self._activity.stopped = self._activity.stopped or reason
         self._stopped.set()
         if self._outage:

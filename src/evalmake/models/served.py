@@ -51,17 +51,17 @@ class ServedModel:
 
     def record(self, description: Description) -> None:
         """Keep the fields that are new."""
-        new = {field: said for field, said in description.items() if said and field not in self.recorded}
+        new = {field: value for field, value in description.items() if value and field not in self.recorded}
         if new:
             self.recorded = redacted(new) | self._read()  # Another shard may have been first.
             write_json(self._path, self.recorded)
 
     def change_in(self, descriptions: Iterable[Description]) -> Change | None:
         for description in descriptions:
-            for field, said in description.items():
-                before = self.recorded.get(field, said)
-                if said and said != before and redacted(said) not in (before, *self._aliases):
-                    return Change(field, redacted(said), before, self._folder)
+            for field, value in description.items():
+                before = self.recorded.get(field, value)
+                if value and value != before and redacted(value) not in (before, *self._aliases):
+                    return Change(field, redacted(value), before, self._folder)
         return None
 
     def add_alias(self, *names: str) -> None:

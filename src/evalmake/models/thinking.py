@@ -38,7 +38,8 @@ _TAG = re.compile(r"<[|｜]?(/?[\w:▁-]{1,40})[|｜]?>|\[(/?[A-Z_]{1,40})\]|◁
 _ABOUT_THINKING = re.compile(r"think|thought|reason|reflection|scratchpad|monologue|inner_|思考", re.IGNORECASE)
 _END_SIGN = re.compile(r"^/|(?<![a-z])(?:end|suffix)(?![a-z])", re.IGNORECASE)
 # Gemma's thought channel is the one pair whose closing tag does not repeat the name.
-_GEMMA_START, _GEMMA_END = "<|channel>thought", "<channel|>"
+_GEMMA_START = "<|channel>thought"
+_GEMMA_END = "<channel|>"
 _ANSWER_TOKENS = re.compile(r"<\|(?:begin_of|start|end_of|end)_(?:solution|response|answer)\|>", re.IGNORECASE)
 
 _HARMONY_HEADER = re.compile(
@@ -54,7 +55,8 @@ _INLINE_QUOTATION = re.compile(r"""`[^`]*`|(?<!\w)[rfb]?"[^"]{0,80}"|(?<!\w)[rfb
 _SENTENCE_BEFORE = re.compile(r"(?:[^\W\d_][,:]? |\()\Z")
 _SENTENCE_AFTER = re.compile(r"[.,;:!?)](?:\s|\Z|[.,])| [a-z]|\s*\Z")
 _PREDICATE = re.compile(r" (?:is (?:an?|the|used)|tags?|tokens?|and|or|opens|closes|marks|starts|begins|ends|means)\b")
-_APRIEL_START, _APRIEL_END = "[BEGIN FINAL RESPONSE]", "[END FINAL RESPONSE]"
+_APRIEL_START = "[BEGIN FINAL RESPONSE]"
+_APRIEL_END = "[END FINAL RESPONSE]"
 _MAX_MARKERS = 100
 """A reply that loops may hold any number of markers. Only this many are looked at, so that time stays linear."""
 
@@ -132,7 +134,8 @@ def _split_harmony(text: str) -> Split | None:
     if not first or _is_quoted(text, first.start(), 0):
         return None
     before, *rest = _HARMONY_HEADER.split(text)
-    reasoning, answer = [before], None
+    reasoning = [before]
+    answer = None
     for channel, message in zip(rest[::2], rest[1::2], strict=True):
         if channel == "final":
             answer = _HARMONY_END.split(message)[0].lstrip()

@@ -31,7 +31,7 @@ def tool_schema(reference: str) -> dict[str, Any]:
     try:
         definitions = msgspec.json.schema(_arguments(reference))["$defs"]
     except (TypeError, NameError) as error:
-        raise UserError(f"it needs parameters that JSON can spell: {error}") from None
+        raise UserError(f"it needs parameters whose types JSON can express: {error}") from None
     parameters = definitions.pop("Arguments") | ({"$defs": definitions} if definitions else {})
     del parameters["title"]
     described = {"name": reference.rpartition(":")[2], "description": inspect.getdoc(load(reference)) or ""}
@@ -39,7 +39,7 @@ def tool_schema(reference: str) -> dict[str, Any]:
 
 
 def call_tool(reference: str, arguments: str) -> tuple[str, bool]:
-    """The result or the error to tell the model, and which. A broken network is not the model's doing, and raises."""
+    """The text for the model, and whether it is an error. A network error is not the model's fault, so it is raised."""
     try:
         parsed = msgspec.json.decode(arguments, type=_arguments(reference), strict=False)
         result = finished(load(reference)(**msgspec.structs.asdict(parsed)))

@@ -16,12 +16,12 @@ from evalmake.workers.client import Worker
 from evalmake.workers.messages import CallError
 
 _THREADS = 32
-_MOST_CHARACTERS = 100_000
+_MAX_RESULT_CHARACTERS = 100_000
 _TIMEOUT_OPTION = "the dataset's `function_timeout`"
 
 
 def schemas(task: Task) -> list[dict[str, Any]]:
-    """Of the task's functions, in the form of OpenAI's chat API."""
+    """The schemas of the task's functions, in the format of OpenAI's chat API."""
     return _schemas(tuple(task.functions), task.function_timeout)
 
 
@@ -37,15 +37,16 @@ def _schemas(references: tuple[str, ...], timeout: float) -> list[dict[str, Any]
 
 
 def calling_message(reply: Reply) -> Message:
+    """The assistant message that holds a reply's tool calls."""
     calls = [
-        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}} | c.sealed
-        for c in reply.tool_calls
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}} | call.sealed
+        for call in reply.tool_calls
     ]
     return {"role": "assistant", "content": reply.text or None, "tool_calls": calls} | reply.sealed
 
 
 def spelt_out(message: Message) -> str:
-    """Its words, then a line for each call that it makes."""
+    """A message as plain text: its content, then a line for each tool call."""
     calls = ("{name}({arguments})".format(**call["function"]) for call in message.get("tool_calls") or ())
     return "\n".join(filter(None, [words_of(message), *calls]))
 
@@ -70,7 +71,8 @@ def running_calls(model: Model) -> Model:
         return workers[key]
 
     async def ask(request: Request) -> Reply:
-        call, reference = request.call, request.origin.function
+        call = request.call
+        reference = request.origin.function
         if not call:
             return await model(request)
         if not reference:
@@ -82,6 +84,6 @@ def running_calls(model: Model) -> Model:
             raise Failed(str(error)) from None
         # This text goes to the model's server, and the model may try again after an error.
         text = f"Error: {redact(text)}" if is_error else redacted(text)
-        return Reply(text=text[:_MOST_CHARACTERS])
+        return Reply(text=text[:_MAX_RESULT_CHARACTERS])
 
     return ask

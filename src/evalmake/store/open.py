@@ -52,7 +52,9 @@ class LazyModel:
     """Opens the back end at the first request, so that a rerun from the store loads no weights and needs no server."""
 
     def __init__(self, backend: Backend, seat: Seat, stack: AsyncExitStack) -> None:
-        self._backend, self._seat, self._stack = backend, seat, stack
+        self._backend = backend
+        self._seat = seat
+        self._stack = stack
         self._opening = asyncio.Lock()
         self._model: Model | None = None
         self._error = ""

@@ -74,11 +74,11 @@ class Replay(Backend, frozen=True, kw_only=True):
 
     def _read(self) -> dict[_Key, str]:
         responses: dict[_Key, str] = {}
-        layout = TableOptions(
+        options = TableOptions(
             wanted=frozenset(_COLUMNS), encoding=self.encoding, checked=frozenset(_COLUMNS + _NUMBERS)
         )
         with gathering() as bad_rows:
-            for number, row in numbered_rows(Path(self.replay), layout):
+            for number, row in numbered_rows(Path(self.replay), options):
                 try:
                     _add_response(responses, row)
                 except UserError as error:

@@ -72,7 +72,8 @@ def _tool_result(message: Message) -> Json:
 
 
 def _reply(body: Json) -> Reply:
-    blocks, stop_reason = body["content"], body.get("stop_reason")
+    blocks = body["content"]
+    stop_reason = body.get("stop_reason")
     if not stop_reason and not blocks:
         raise Passing("the reply holds neither text nor a reason for ending")
     calls = [

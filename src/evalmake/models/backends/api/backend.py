@@ -18,7 +18,27 @@ from evalmake.models.money import LENGTH_LIMITS
 from evalmake.models.served import Description
 from evalmake.secrets import SECRET_NAME, expand, stash, variable
 
-_OURS = {"n": "use the dataset's `repeats`", "stream": "use the model's `stream` key", "model": "use the `model` key"}
+_RESERVED_PARAMS = {
+    "n": "use the dataset's `repeats`",
+    "stream": "use the model's `stream` key",
+    "model": "use the `model` key",
+}
+
+
+def _is_http_url(address: str) -> bool:
+    try:
+        url = urlsplit(address)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:  # Such as a port that is not a number.
+        return False
+
+
+def _check_reserved_params(params: dict[str, Any], where: str) -> None:
+    for name, advice in _RESERVED_PARAMS.items():
+        if name in params:
+            raise UserError(f"{where}.params.{name} cannot be set: {advice}.")
+    if "extra_body" in params and "google" not in str(params["extra_body"]):  # Only Gemini reads it.
+        raise UserError(f"{where}.params.extra_body: servers ignore it. Put its keys straight under `params`.")
 
 
 class Api(ApiSettings, frozen=True, kw_only=True):
@@ -27,36 +47,14 @@ class Api(ApiSettings, frozen=True, kw_only=True):
     remote: ClassVar[bool] = True
 
     def resolve(self, folder: Path, where: str) -> Self:
-        try:
-            addresses = [urlsplit(address) for address in self.addresses()]
-            if not addresses or not all(
-                a.scheme in ("http", "https") and a.hostname and a.port != 0 for a in addresses
-            ):
-                raise ValueError
-        except ValueError:
-            raise UserError(f"{where}.base_url: an address starts with http:// or https:// and a host.") from None
-        except UserError as error:
-            raise UserError(f"{where}.base_url: {error}") from None
-        if any(address.path.rstrip("/").endswith(("/completions", "/responses")) for address in addresses):
-            raise UserError(f"{where}.base_url: end the address before /chat/completions, usually at /v1.")
-        if self.api == "anthropic" and any(address.path.rstrip("/").endswith("/messages") for address in addresses):
-            raise UserError(f"{where}.base_url: end the address before /v1/messages.")
+        self._check_addresses(where)
         if self.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise UserError(f"{where}.api_key_env: give the name of an environment variable, never the key itself.")
         for params in (self.params, *(override.params for override in self.overrides.values())):
-            for name in _OURS.keys() & params.keys():
-                raise UserError(f"{where}.params.{name} cannot be set: {_OURS[name]}.")
-            if "extra_body" in params and "google" not in str(params["extra_body"]):  # Gemini alone reads it.
-                raise UserError(f"{where}.params.extra_body: servers ignore it. Put its keys straight under `params`.")
-        if self.batch and (self.shards > 1 or len(addresses) > 1):
-            raise UserError(f"{where}: `batch` takes one address and one shard.")
-        if self.batch and self.stream:
-            raise UserError(f"{where}: a batch cannot be streamed. Remove `stream` or `batch`.")
+            _check_reserved_params(params, where)
         self._check_cloud(where)
-        if self.batch and self.budget and self.params.keys().isdisjoint(LENGTH_LIMITS):
-            raise UserError(
-                f"{where}: a batch is paid before any reply is seen, so `budget` needs `params.max_tokens`."
-            )
+        if self.batch:
+            self._check_batch(where)
         if bool(self.tokenizer) != bool(self.context_length):
             raise UserError(f"{where}: `tokenizer` and `context_length` go together.")
         files = {key: getattr(self, key) for key in ("ca_file", "client_cert")}
@@ -69,6 +67,30 @@ class Api(ApiSettings, frozen=True, kw_only=True):
             proxy=self.proxy and stash(self.proxy, f"{where}.proxy"),
             **{key: str(existing_file(name, folder, f"{where}.{key}")) for key, name in files.items() if name},
         )
+
+    def _check_addresses(self, where: str) -> None:
+        try:
+            addresses = self.addresses()
+        except UserError as error:
+            raise UserError(f"{where}.base_url: {error}") from None
+        if not addresses or not all(map(_is_http_url, addresses)):
+            raise UserError(f"{where}.base_url: an address starts with http:// or https:// and a host.")
+        for address in addresses:
+            path = urlsplit(address).path.rstrip("/")
+            if path.endswith(("/completions", "/responses")):
+                raise UserError(f"{where}.base_url: end the address before /chat/completions, usually at /v1.")
+            if self.api == "anthropic" and path.endswith("/messages"):
+                raise UserError(f"{where}.base_url: end the address before /v1/messages.")
+
+    def _check_batch(self, where: str) -> None:
+        if self.shards > 1 or len(self.addresses()) > 1:
+            raise UserError(f"{where}: `batch` takes one address and one shard.")
+        if self.stream:
+            raise UserError(f"{where}: a batch cannot be streamed. Remove `stream` or `batch`.")
+        if self.budget and self.params.keys().isdisjoint(LENGTH_LIMITS):
+            raise UserError(
+                f"{where}: a batch is paid before any reply is seen, so `budget` needs `params.max_tokens`."
+            )
 
     def _check_cloud(self, where: str) -> None:
         if self.entra_id and self.api_key_env:
@@ -89,7 +111,8 @@ class Api(ApiSettings, frozen=True, kw_only=True):
         if self.revision:
             identity["revision"] = self.revision
         else:
-            url = urlsplit(address := self.addresses()[0])
+            address = self.addresses()[0]
+            url = urlsplit(address)
             query = sorted((name, value) for name, value in parse_qsl(url.query) if not SECRET_NAME.search(name))
             identity |= {"server": f"{url.scheme}://{host_of(address)}", "path": digest(url.path.rstrip("/"), query)}
         if headers := routing_headers(self.headers):
@@ -121,13 +144,15 @@ class Api(ApiSettings, frozen=True, kw_only=True):
         return ""
 
     def unsupported_features(self) -> dict[str, str]:
-        unable = dict.fromkeys(BEYOND_TEXT if self.api == "completions" else (), "`api: completions` takes text alone")
+        unsupported: dict[str, str] = {}
+        if self.api == "completions":
+            unsupported |= dict.fromkeys(BEYOND_TEXT, "`api: completions` takes text alone")
         if self.batch or self.api in ("responses", "anthropic"):
-            unable |= dict.fromkeys(LIKELIHOODS, "its API gives no log-probabilities for a prompt")
+            unsupported |= dict.fromkeys(LIKELIHOODS, "its API gives no log-probabilities for a prompt")
         elif is_openai(self.addresses()[0]):
             needing_echo = [feature for feature in LIKELIHOODS if feature != LETTERS]
-            unable |= dict.fromkeys(needing_echo, "its API gives no log-probabilities for a prompt")
-        return unable
+            unsupported |= dict.fromkeys(needing_echo, "its API gives no log-probabilities for a prompt")
+        return unsupported
 
     def may_be_base_model(self) -> bool:
         return self.api == "completions"

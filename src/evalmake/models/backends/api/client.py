@@ -1,4 +1,4 @@
-"""One try at a request: paced, sent, and adjusted where the server rejects a parameter."""
+"""One attempt at a request: wait for the rate limiter, send it, and fix any parameter that the server rejects."""
 
 import asyncio
 import math
@@ -23,8 +23,10 @@ from evalmake.records import Reply, Request, Usage
 Post = Callable[[str, Json, int], Awaitable[Response]]
 """Takes a path, a body and the repeat number."""
 
-_RENAMED = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-_UNKNOWN = re.compile(r"unsupported|not supported|unknown|unrecognized|not permitted|instead|unexpected", re.IGNORECASE)
+_OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+_UNKNOWN_PARAMETER = re.compile(
+    r"unsupported|not supported|unknown|unrecognized|not permitted|instead|unexpected", re.IGNORECASE
+)
 _HEALTH_CHECK_TOKENS = 16
 """The lowest length limit that every API takes."""
 _HEALTH_CHECK_SECONDS = 60
@@ -35,67 +37,88 @@ _GATEWAY_WAIT_SECONDS = 1
 _TOKENS_PER_SECOND = 50
 
 
+def _blamed_parameter(error: BadRequestError, sent: Json) -> str | None:
+    """The parameter in the error's `param` field, or else the first one that its message mentions."""
+    if error.param in sent:
+        return error.param
+    positions = {}
+    for name in sent:
+        if match := re.search(rf"\b{re.escape(name)}\b", str(error)):
+            positions[name] = match.start()
+    return min(positions, key=positions.__getitem__, default=None)
+
+
+def _says_limit_too_high(error: BadRequestError) -> bool:
+    return bool(re.search(r"max_(new_)?tokens", str(error))) and not _UNKNOWN_PARAMETER.search(str(error))
+
+
 class Client:
     def __init__(self, api: ApiSettings, seat: Seat, post: Post, rate_limiter: RateLimiter, format: Format) -> None:
-        self._api, self._seat, self._post, self._rate_limiter, self._format = api, seat, post, rate_limiter, format
-        self._changes: dict[str, str | None] = {}
-        """Parameters that this server wants under another name, or not at all."""
+        self._api = api
+        self._seat = seat
+        self._post = post
+        self._rate_limiter = rate_limiter
+        self._format = format
+        self._param_fixes: dict[str, str | None] = {}
+        """For each parameter that this server rejected: the name to send it under, or None to leave it out."""
         if format.length_field:
-            self._changes = {name: format.length_field for name in LENGTH_LIMITS if name != format.length_field}
+            self._param_fixes = {name: format.length_field for name in LENGTH_LIMITS if name != format.length_field}
         self._accepted_params: Json | None = None
-        # A server would fire a stop string inside the thinking. Only base models, which seldom end, get it.
+        # A server would apply a stop string inside the thinking too. So only base models, which need one, get it.
         self._sends_stop = api.api == "completions"
         self._shortest_answered: tuple[Request, str, Json] | None = None
         self._shortest_tokens = math.inf
-        self._output_tokens = 256
+        self._average_output_tokens = 256
         self._counts_tokens = False
         self._cut_prompts = CutPromptDetector()
 
     async def __call__(self, request: Request) -> Reply:
-        changes, defaults = dict(self._changes), dict(request.defaults)
+        fixes = dict(self._param_fixes)
+        defaults = dict(request.defaults)
         if self._format.default_max_tokens and length_limit(request) is None:
             defaults["max_tokens"] = self._format.default_max_tokens(request)
         lowered_limit = None
         while True:
-            params = self._params(request, defaults, changes)
+            params = self._params(request, defaults, fixes)
             if lowered_limit:
                 params |= {name: lowered_limit for name in LENGTH_LIMITS if name in params}
             # Stop strings are applied on reading, whether or not the server took them.
-            dropped = [name for name in request.defaults if name in changes and name != "stop"]
+            dropped = [name for name in request.defaults if name in fixes and name != "stop"]
             try:
                 body, usage = await self.exchange(request, self._format.path, self._format.body(request) | params)
             except BadRequestError as error:
                 limit = lowered_limit or defaults.get("max_tokens", 0)
-                too_many = re.search(r"max_(new_)?tokens", str(error)) and not _UNKNOWN.search(str(error))
-                if too_many and "max_tokens" in defaults and limit > 64:
+                if _says_limit_too_high(error) and "max_tokens" in defaults and limit > 64:
                     lowered_limit = limit // 2
                 else:
-                    changes |= self._change_for(error, request, params, changes)
+                    fixes |= self._fix_for(error, request, params, fixes)
                 continue
-            except PromptRejected as verdict:
-                if verdict.outcome == "too_long" and (lowered_limit := self._lower_limit(verdict, request, params)):
+            except PromptRejected as rejection:
+                if rejection.outcome == "too_long" and (lowered_limit := self._lower_limit(rejection, request, params)):
                     continue
-                return Reply(outcome=verdict.outcome, settings=params, dropped=dropped)
+                return Reply(outcome=rejection.outcome, settings=params, dropped=dropped)
             reply = self._parse(request, body, usage)
             self._check_model_answered(reply, body, usage)
             # llama.cpp calls a response complete even when the length limit ended it.
             if reply.outcome == "ok" and usage.output_tokens >= params.get("max_output_tokens", math.inf):
                 reply = replace(reply, outcome="truncated")
             # Only a reply proves that the change was what the server wanted.
-            self._changes = changes
+            self._param_fixes = fixes
             self._accepted_params = params
             if "stop" in params and reply.outcome == "ok" and self._stopped_early(reply.text, stop_strings(params)):
                 self._sends_stop = False
                 self._seat.billed(request, usage)
                 continue
             model = str(body.get("model") or "")
-            settings = params | {key: body[key] for key in ("system_fingerprint",) if body.get(key)}
+            settings = dict(params)
+            if body.get("system_fingerprint"):
+                settings["system_fingerprint"] = body["system_fingerprint"]
             return replace(reply, usage=usage, model=model, settings=settings, dropped=dropped)
 
     async def exchange(self, request: Request, path: str, body: Json) -> tuple[Json, Usage]:
-        """A good response's body and usage."""
+        """Send one body. Returns a good response's body and usage, and raises for any other response."""
         input_tokens = prompt_tokens(request)
-        tokens = input_tokens + (length_limit(request) or self._output_tokens)
+        tokens = input_tokens + (length_limit(request) or self._average_output_tokens)
         # A batch has limits of its own, and pacing would cut it into many small ones.
         number, sent = (0, 0.0) if self._api.batch else await self._rate_limiter.wait(tokens)
         response = None
@@ -109,7 +132,7 @@ class Client:
             raise
         except Passing as error:
             if not self._api.batch and not isinstance(error, Unreachable):
-                self._charge_if_long(request, error, response, time.monotonic() - sent)
+                self._raise_if_likely_billed(request, error, response, time.monotonic() - sent)
             raise
         finally:
             self._rate_limiter.ended(number)
@@ -120,7 +143,7 @@ class Client:
         if input_tokens < self._shortest_tokens:
             self._shortest_tokens = input_tokens
             self._shortest_answered = request, path, body
-        self._output_tokens = (7 * self._output_tokens + usage.output_tokens) // 8
+        self._average_output_tokens = (7 * self._average_output_tokens + usage.output_tokens) // 8
         self._rate_limiter.charge(usage.input_tokens + usage.output_tokens - tokens)
         if self._api.batch:
             return answer, replace(
@@ -159,11 +182,15 @@ class Client:
         """Whether the server answered after reading only a part of the prompt."""
         return self._cut_prompts.was_cut(request, usage, body.get("system_fingerprint"))
 
-    def _charge_if_long(self, request: Request, error: Passing, response: Response | None, seconds: float) -> None:
-        """The model behind a gateway goes on writing, and is billed, after the gateway has given up on it."""
+    def _raise_if_likely_billed(
+        self, request: Request, error: Passing, response: Response | None, seconds: float
+    ) -> None:
+        """The model behind a gateway keeps generating, and is billed, after the gateway has given up on it."""
         gateway_gave_up = response and response.status in (504, 524)
         if seconds >= (_GATEWAY_WAIT_SECONDS if gateway_gave_up else _LONG_WAIT_SECONDS):
-            output_tokens = length_limit(request) or max(self._output_tokens, round(seconds * _TOKENS_PER_SECOND))
+            output_tokens = length_limit(request) or max(
+                self._average_output_tokens, round(seconds * _TOKENS_PER_SECOND)
+            )
             self._seat.billed(request, Usage(input_tokens=prompt_tokens(request), output_tokens=output_tokens))
             raise GatewayTimeout(f"after {seconds:.0f} s, {error}", error.wait) from None
 
@@ -172,12 +199,12 @@ class Client:
             return Reply(outcome="too_long")
         try:
             return self._format.reply(body)
-        except PromptRejected as verdict:
-            return Reply(outcome=verdict.outcome)
+        except PromptRejected as rejection:
+            return Reply(outcome=rejection.outcome)
         except (Passing, LookupError, TypeError, AttributeError) as error:
             self._seat.billed(request, usage)
-            words = str(error) if isinstance(error, Passing) else f"the reply is malformed: {body}"
-            raise Passing(words[:300]) from None
+            message = str(error) if isinstance(error, Passing) else f"the reply is malformed: {body}"
+            raise Passing(message[:300]) from None
 
     def _check_model_answered(self, reply: Reply, body: Json, usage: Usage) -> None:
         if usage.input_tokens or usage.output_tokens:
@@ -185,29 +212,28 @@ class Client:
         elif is_gateway_filler(reply, bool(body.get("usage")), self._counts_tokens):
             raise Passing(f"the server used no tokens, and sent this in place of a reply: {reply.text[:200]!r}")
 
-    def _params(self, request: Request, defaults: Json, changes: dict[str, str | None]) -> Json:
+    def _params(self, request: Request, defaults: Json, fixes: dict[str, str | None]) -> Json:
         params: dict[str, Any] = {}
         for name, value in (defaults | request.params).items():
-            if name in request.params or changes.get(name, name):
-                params[changes.get(name) or name] = value
+            if name in request.params or fixes.get(name, name):
+                params[fixes.get(name) or name] = value
         if not self._sends_stop:
             params.pop("stop", None)
         if isinstance(params.get("seed"), int):
             params["seed"] += request.repeat
         return params
 
-    def _change_for(self, error: BadRequestError, request: Request, sent: Json, made: dict[str, str | None]) -> Json:
-        """How to try again. Raises if the complaint is about the prompt, or about something that the user chose."""
-        places = {name: match.start() for name in sent if (match := re.search(rf"\b{re.escape(name)}\b", str(error)))}
-        name = error.param if error.param in sent else min(places, key=places.__getitem__, default=None)
-        # If the server took these very parameters with another prompt, the message only happens to mention one.
+    def _fix_for(self, error: BadRequestError, request: Request, sent: Json, fixes: dict[str, str | None]) -> Json:
+        """The parameter to rename or drop. Raises if the error is about the prompt, or about a value the user set."""
+        name = _blamed_parameter(error, sent)
+        # If the server accepted the same parameters with another prompt, the message only happens to mention one.
         if name is None or (sent == self._accepted_params and error.param not in sent):
             raise error
-        if name in _RENAMED and _UNKNOWN.search(str(error)) and name not in made.values():
-            return {name: _RENAMED[name]}
-        name = next((old for old, new in made.items() if new == name and old in request.params), name)
+        if name in _OTHER_NAME and _UNKNOWN_PARAMETER.search(str(error)) and name not in fixes.values():
+            return {name: _OTHER_NAME[name]}
+        name = next((old for old, new in fixes.items() if new == name and old in request.params), name)
         if name not in request.params:
-            if name in made:
+            if name in fixes:
                 raise error
             return {name: None}
         raise Stop(

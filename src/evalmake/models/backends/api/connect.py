@@ -8,7 +8,7 @@ from evalmake.models.backends.api.anthropic_format import MESSAGES
 from evalmake.models.backends.api.batches.queue import BatchApi, Batches
 from evalmake.models.backends.api.client import Client, Post
 from evalmake.models.backends.api.formats import FORMATS
-from evalmake.models.backends.api.logprobs.source import Likelihoods
+from evalmake.models.backends.api.logprobs.source import LogprobSource
 from evalmake.models.backends.api.prompt_cache import CachingPost, PromptCache
 from evalmake.models.backends.api.replicas import ReplicaPool
 from evalmake.models.backends.api.settings import ApiSettings
@@ -49,12 +49,12 @@ async def connect(api: ApiSettings, seat: Seat) -> AsyncIterator[Model]:
         format = MESSAGES if api.api == "anthropic" else FORMATS[api.api]
         client = Client(api, seat, post, RateLimiter(api.rpm, api.tpm, peers, seat.activity), format)
         retry_loop = RetryLoop(api.workers(seat), api.retries, seat.activity, client.is_up)
-        likelihoods = Likelihoods(api, seat, client, retry_loop)
+        logprobs = LogprobSource(api, seat, client, retry_loop)
 
         async def model(request: Request) -> Reply:
             if request.continuation is not None:
-                return await likelihoods(request)
+                return await logprobs(request)
             return await retry_loop.run(lambda: client(request))
 
-        await likelihoods.check()
+        await logprobs.check()
         yield model

@@ -27,13 +27,13 @@ _NO_CREDIT_CODE = _any_of(
     "insufficient_quota|exceeded_current_quota|credit_balance_exhausted|_spend_limit_exceeded|budget_exceeded",
     "billing_(not_active|hard_limit|error)|arrearage|FreeTierOnly",
 )
-# No word of quotas: Gemini words its limit for a minute as a quota too.
+# The word "quota" is left out, because Gemini uses it for its per-minute rate limit too.
 _NO_CREDIT_WORDS = _any_of(
     r"(credit|account) balance is (too low|insufficient)|insufficient (account )?(balance|credits?|funds)|余额不足",
     r"out of credits|used all available credits|spending limit|specified (workspace )?API usage limits",
     r"budget has been exceeded|key limit exceeded",
 )
-_PASSING_LIMIT = _any_of(r"token-limit|rate limit\b|per min|\b[RT]PM\b|in-flight")
+_TEMPORARY_LIMIT = _any_of(r"token-limit|rate limit\b|per min|\b[RT]PM\b|in-flight")
 _THROTTLED_CODE = _any_of("rate_?limit|throttling|too_?many_?requests|capacity_exceeded|resource_exhausted")
 _OVER_ACCOUNT_LIMIT = _any_of("Request too large for .* per (min|day)")
 _BAD_KEY = _any_of("invalid_api_key|authentication_error|API key not valid|API key expired|incorrect API key")
@@ -44,7 +44,7 @@ _TOO_LONG = _any_of(
     r"context_?(length|window)_?exceeded|exceed_context_size_error",
     r"(maximum|model's) (context|prompt|input|model) (length|limit|window)",
     r"(exceed|(longer|greater|larger) than)[^.]{0,60}(context (length|size|window|limit)|max_(model|seq)_len)",
-    # Not "context size": llama.cpp says that when parallel requests fill its KV cache, which passes.
+    # Not "context size": llama.cpp says that when parallel requests fill its KV cache, which is temporary.
     r"context (window|length)[^.]{0,20}exceed",
     r"(prompt|input)( is| was)? too long|too many input tokens|reduce the length of the messages",
     r"(prompt|input) (tokens?|length)[^.]{0,60}exceed|exceeded model token limit|prompt exceeds max length",
@@ -98,7 +98,7 @@ class BadRequestError(Rejected):
 
 
 @dataclass(frozen=True)
-class _Error:
+class _ErrorBody:
     """An error body, in whichever shape it came."""
 
     status: int
@@ -114,25 +114,22 @@ class _Error:
 
 
 def check(response: Response, answered_before: bool) -> dict[str, Any]:
-    """The body of a good response. For any other, raises what the caller should make of it."""
+    """The body of a good response. For any other, raises the exception that says what to do."""
     body = response.body
-    if (
-        response.status // 100 == 2
-        and isinstance(body, dict)
-        and not body.get("error")
-        and body.get("object") != "error"
-    ):
-        return body
+    if response.status // 100 == 2 and isinstance(body, dict):
+        is_error = body.get("error") or body.get("object") == "error"
+        if not is_error:
+            return body
     error = _read_error(response)
     message = f"HTTP {response.status}: {error.text[:300]}"
     raise (
         _account_error(error, message, response.headers)
-        or _verdict(error, message)
+        or _prompt_rejection(error, message)
         or _other_error(error, message, response.headers, answered_before)
     )
 
 
-def _read_error(response: Response) -> _Error:
+def _read_error(response: Response) -> _ErrorBody:
     error = response.body
     if isinstance(error, list) and error:
         error = error[0]
@@ -160,29 +157,30 @@ def _read_error(response: Response) -> _Error:
         elif code.startswith("invalid_"):
             status = 400
     text = " ".join(text[: 10 * _MAX_MESSAGE_CHARS].split())[:_MAX_MESSAGE_CHARS]
-    return _Error(status, joined_codes, text, str(fields.get("param") or ""), bool(fields))
+    return _ErrorBody(status, joined_codes, text, str(fields.get("param") or ""), bool(fields))
 
 
-def _account_error(error: _Error, message: str, headers: Mapping[str, str]) -> Exception | None:
+def _account_error(error: _ErrorBody, message: str, headers: Mapping[str, str]) -> Exception | None:
     """Errors about the account's credit, key or limits."""
-    status, wait = error.status, _retry_after(headers)
+    status = error.status
+    wait = _retry_after(headers)
     if status == 402 or _NO_CREDIT_CODE.search(error.codes) or (status < 500 and _NO_CREDIT_WORDS.search(error.text)):
         # DashScope calls its limit for a minute a quota, and OpenRouter holds credit back for requests in flight.
-        lifts_soon = _PASSING_LIMIT.search(error.text) and (status == 402 or "insufficient_quota" in error.codes)
+        lifts_soon = _TEMPORARY_LIMIT.search(error.text) and (status == 402 or "insufficient_quota" in error.codes)
         if lifts_soon or (status == 402 and wait is not None):
             return RateLimitError(message, wait)
         return Stop(f"the account is out of credit or quota. {message}")
     if status == 401 or (status < 500 and error.says(_BAD_KEY)):
         return Stop(f"the key was rejected: check `api_key_env`. {message}")
     if status in (413, 429) and _OVER_ACCOUNT_LIMIT.search(error.text):
-        # No wait lets it through, and it is the account that is too small, not the model's context.
+        # Waiting cannot help. It is not `too_long` either, since the limit is the account's and not the model's.
         return Failed(f"one request is over the account's limit: lower `max_tokens`, or raise the limit. {message}")
     if status in (429, 498) or (status < 500 and _THROTTLED_CODE.search(error.codes)):
         return Failed(message) if headers.get("x-should-retry") == "false" else RateLimitError(message, wait)
     return None
 
 
-def _verdict(error: _Error, message: str) -> PromptRejected | None:
+def _prompt_rejection(error: _ErrorBody, message: str) -> PromptRejected | None:
     """Errors that say what the model, or its filter, made of this prompt."""
     if error.says(_TOO_LONG):
         return PromptRejected("too_long", message)
@@ -190,19 +188,21 @@ def _verdict(error: _Error, message: str) -> PromptRejected | None:
         return PromptRejected("truncated", message)
     if error.says(_BAD_OUTPUT):
         return PromptRejected("no_answer", message)
-    # A 5xx that speaks of the filter says that the filter is broken, and a page that does is a firewall's.
+    # A 5xx that mentions the filter means that the filter is broken. An HTML page that does comes from a firewall.
     may_be_refusal = error.status < 500 and error.has_fields
     if may_be_refusal and (_REFUSED_CODE.search(error.codes) or _REFUSED_WORDS.search(error.text)):
         return PromptRejected("refused", message)
     return None
 
 
-def _other_error(error: _Error, message: str, headers: Mapping[str, str], answered_before: bool) -> Exception:
+def _other_error(error: _ErrorBody, message: str, headers: Mapping[str, str], answered_before: bool) -> Exception:
     status = error.status
     # While a server restarts, the proxy in front of it may have no route to it.
     lost_route = status == 404 and answered_before and not error.has_fields
     retryable = status in (200, 408, 409, 424, 425, 499) or status >= 500 or lost_route
-    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retryable):
+    if headers.get("x-should-retry") in ("true", "false"):
+        retryable = headers["x-should-retry"] == "true"
+    if retryable:
         kind = InternalError if status in (500, 501) else Passing
         return kind(message, _retry_after(headers))
     if status == 413:

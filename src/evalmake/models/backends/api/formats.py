@@ -29,12 +29,12 @@ def usage_of(body: Json) -> Usage:
     usage = body.get("usage") or {}
     inputs = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
     outputs = usage.get("completion_tokens_details") or usage.get("output_tokens_details") or {}
-    read = int(usage.get("prompt_tokens") or usage.get("input_tokens") or 0)
-    written = int(usage.get("completion_tokens") or usage.get("output_tokens") or 0)
+    input_tokens = int(usage.get("prompt_tokens") or usage.get("input_tokens") or 0)
+    output_tokens = int(usage.get("completion_tokens") or usage.get("output_tokens") or 0)
     return Usage(
-        input_tokens=read,
+        input_tokens=input_tokens,
         # Some providers bill thinking as output, and count it only in the total.
-        output_tokens=max(written, int(usage.get("total_tokens") or 0) - read),
+        output_tokens=max(output_tokens, int(usage.get("total_tokens") or 0) - input_tokens),
         cached_tokens=int(inputs.get("cached_tokens") or 0),
         reasoning_tokens=int(outputs.get("reasoning_tokens") or 0),
     )
@@ -95,7 +95,7 @@ def data_url(image: Json) -> str:
 def _choice(body: Json) -> tuple[Json, Outcome]:
     choice = body["choices"][0]
     if choice.get("error"):
-        # Only a `Verdict` is final. After any other error in the middle of a reply, ask again.
+        # Only `PromptRejected` is final. After any other error in the middle of a reply, ask again.
         with suppress(Failed, Stop):
             check(Response(200, choice), answered_before=True)
     if choice.get("error") or choice.get("finish_reason") in _BROKEN_OFF:
@@ -104,15 +104,24 @@ def _choice(body: Json) -> tuple[Json, Outcome]:
 
 
 def _chat_body(request: Request) -> Json:
-    def inlined(message: Message) -> Message:
-        if message.get("tool_calls"):
-            message = message | {"tool_calls": list(map(_sendable_call, message["tool_calls"]))}
-        if not isinstance(parts := message.get("content"), list):
-            return message
-        parts = [{"type": "image_url", "image_url": {"url": data_url(p)}} if p["type"] == "image" else p for p in parts]
-        return message | {"content": parts}
+    body: Json = {"messages": list(map(_chat_message, request.messages))}
+    if request.tools:
+        body["tools"] = request.tools
+    return body
 
-    return {"messages": list(map(inlined, request.messages))} | ({"tools": request.tools} if request.tools else {})
+
+def _chat_message(message: Message) -> Message:
+    if message.get("tool_calls"):
+        message = message | {"tool_calls": list(map(_sendable_call, message["tool_calls"]))}
+    if isinstance(message.get("content"), list):
+        message = message | {"content": list(map(_chat_part, message["content"]))}
+    return message
+
+
+def _chat_part(part: Json) -> Json:
+    if part["type"] == "image":
+        return {"type": "image_url", "image_url": {"url": data_url(part)}}
+    return part
 
 
 def _chat_reply(body: Json) -> Reply:
@@ -129,18 +138,19 @@ def _chat_reply(body: Json) -> Reply:
     for number, call in enumerate(message.get("tool_calls") or ()):
         arguments = call["function"].get("arguments") or "{}"
         arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        name, sealed = str(call["function"]["name"]), _those(call, "extra_content")
+        name = str(call["function"]["name"])
+        sealed = _pick(call, "extra_content")
         calls.append(ToolCall(str(call.get("id") or f"call_{number}"), name, arguments, sealed))
     return Reply(
         text=_text(content) or _text(message.get("refusal")),
         reasoning=_text(reasoning or message.get("thinking")),
         outcome="refused" if message.get("refusal") else outcome,
         tool_calls=calls,
-        sealed=_those(message, "reasoning_content", "reasoning_details") if calls else {},
+        sealed=_pick(message, "reasoning_content", "reasoning_details") if calls else {},
     )
 
 
-def _those(fields: Json, *names: str) -> Json:
+def _pick(fields: Json, *names: str) -> Json:
     return {name: fields[name] for name in names if fields.get(name) is not None}
 
 
@@ -162,16 +172,7 @@ def _responses_body(request: Request) -> Json:
         if message["role"] == "tool":
             items.append({"type": "function_call_output", "call_id": message["tool_call_id"], "output": content})
         elif isinstance(content, list):
-            parts = [
-                {"type": "input_text", "text": part["text"]}
-                if part["type"] == "text"
-                else {
-                    "type": "input_image",
-                    "image_url": part["image_url"]["url"] if "image_url" in part else data_url(part),
-                }
-                for part in content
-            ]
-            items.append({"role": message["role"], "content": parts})
+            items.append({"role": message["role"], "content": list(map(_responses_part, content))})
         elif content or not message.get("tool_calls"):
             items.append({"role": message["role"], "content": content})
         for call in message.get("tool_calls") or ():
@@ -179,6 +180,13 @@ def _responses_body(request: Request) -> Json:
     # Unlike chat, this API is strict unless told, and then makes the model fill in every optional argument.
     tools = [{"type": "function", "strict": False, **tool["function"]} for tool in request.tools]
     return {"input": items, "store": False} | ({"tools": tools} if tools else {})
+
+
+def _responses_part(part: Json) -> Json:
+    if part["type"] == "text":
+        return {"type": "input_text", "text": part["text"]}
+    url = part["image_url"]["url"] if "image_url" in part else data_url(part)
+    return {"type": "input_image", "image_url": url}
 
 
 def _responses_reply(body: Json) -> Reply:
@@ -192,10 +200,10 @@ def _responses_reply(body: Json) -> Reply:
     thoughts = [item for item in items if item["type"] == "reasoning" or item.get("phase") == "commentary"]
 
     outcome: Outcome = "ok"
-    cut = (body.get("incomplete_details") or {}).get("reason")
-    if refusal or outcome_of(cut) == "refused":
+    incomplete_reason = (body.get("incomplete_details") or {}).get("reason")
+    if refusal or outcome_of(incomplete_reason) == "refused":
         outcome = "refused"
-    elif cut or body.get("status") == "incomplete":
+    elif incomplete_reason or body.get("status") == "incomplete":
         outcome = "truncated"
     return Reply(
         text=_paragraphs(answers) or refusal,

@@ -24,8 +24,8 @@ async def describe_replicas(api: ApiSettings) -> list[Description]:
 
 async def _describe(api: ApiSettings) -> Description:
     with suppress(Failed, UserError, OSError, LookupError, TypeError, AttributeError):
-        async with ReplicaPool(api) as servers, asyncio.timeout(_TIMEOUT_SECONDS):
-            return _read((await servers.get("/models")).body["data"], api.model)
+        async with ReplicaPool(api) as replicas, asyncio.timeout(_TIMEOUT_SECONDS):
+            return _read((await replicas.get("/models")).body["data"], api.model)
     return {}
 
 

@@ -24,7 +24,7 @@ _MARK = {"cache_control": {"type": "ephemeral"}}
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Breakpoint:
     message: int
     block: int
     offset: int | None
@@ -44,13 +44,13 @@ class PromptCache:
         """
         if b'"cache_control":' in msgspec.json.encode(body):  # The user has placed breakpoints.
             return body
-        everywhere = _places(body)
+        possible = _possible_breakpoints(body)
         may_split = may_split and "tools" not in body  # Signed thinking needs an unchanged history.
-        places = [place for place in everywhere if may_split or place.offset is None]
+        places = [place for place in possible if may_split or place.offset is None]
         counts = [self._seen[place.prefix] for place in places]
         if len(self._seen) > _MAX_REMEMBERED_PREFIXES:
             self._seen.clear()
-        self._seen.update(place.prefix for place in everywhere)
+        self._seen.update(place.prefix for place in possible)
         # A shared prefix ends where fewer of the earlier requests go on as this one does.
         steps = zip(places, pairwise([*counts, 0]), strict=True)
         shared = [place for place, (count, following) in steps if count > following]
@@ -90,13 +90,14 @@ def _blocks(message: Json) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
-def _places(body: Json) -> list[_Place]:
+def _possible_breakpoints(body: Json) -> list[_Breakpoint]:
     """Every place that can take a breakpoint, in order."""
     head = msgspec.json.encode([body.get("tools"), body.get("system")])
-    prefix, size = hash(head), len(head)
+    prefix = hash(head)
+    size = len(head)
     places = []
-    for m, message in enumerate(body["messages"]):
-        for b, block in enumerate(_blocks(message)):
+    for message_index, message in enumerate(body["messages"]):
+        for block_index, block in enumerate(_blocks(message)):
             is_text = block["type"] == "text"
             pieces = _PARAGRAPH_START.split(block["text"]) if is_text else [msgspec.json.encode(block).decode()]
             offset = 0
@@ -107,13 +108,13 @@ def _places(body: Json) -> list[_Place]:
                 if "thinking" in block["type"] or not piece.strip():
                     continue  # Neither can take one.
                 if number == len(pieces):
-                    places.append(_Place(m, b, None, prefix))
+                    places.append(_Breakpoint(message_index, block_index, None, prefix))
                 elif size >= _MIN_SPLIT_BYTES:
-                    places.append(_Place(m, b, offset, prefix))
+                    places.append(_Breakpoint(message_index, block_index, offset, prefix))
     return places
 
 
-def _with_mark(message: Json, place: _Place) -> Json:
+def _with_mark(message: Json, place: _Breakpoint) -> Json:
     blocks = _blocks(message)
     block = blocks[place.block]
     if place.offset is None:

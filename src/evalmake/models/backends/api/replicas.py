@@ -37,12 +37,11 @@ class _Replica:
     transport: Transport
     in_flight: int = 0
     sent: int = 0
-    failures: int = 0
-    """In a row."""
-    resting_until: float = 0
+    consecutive_failures: int = 0
+    cooldown_until: float = 0
 
-    def rest(self) -> None:
-        self.resting_until = time.monotonic() + min(0.25 * 2 ** min(self.failures, 6), 5)
+    def start_cooldown(self) -> None:
+        self.cooldown_until = time.monotonic() + min(0.25 * 2 ** min(self.consecutive_failures, 6), 5)
 
 
 def _transport(api: ApiSettings, address: str) -> Transport:
@@ -68,7 +67,7 @@ class ReplicaPool:
         self._replicas = [_Replica(host_of(address), _transport(api, address)) for address in api.addresses()]
         self._answered = False
         self._failing_since = 0.0
-        self._began: dict[object, float] = {}
+        self._start_times: dict[object, float] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -108,7 +107,7 @@ class ReplicaPool:
         except Unreachable as error:
             now = time.monotonic()
             self._failing_since = self._failing_since or now
-            connected = any(now - began > CONNECT_SECONDS + 1 for began in self._began.values())
+            connected = any(now - began > CONNECT_SECONDS + 1 for began in self._start_times.values())
             if not self._answered and not connected and now - self._failing_since > _DEAD_SECONDS:
                 raise Stop(f"{error}. Is the server up, and `base_url` right?") from None
             raise
@@ -117,16 +116,16 @@ class ReplicaPool:
         if len(self._replicas) == 1:
             return self._replicas[0]
         now = time.monotonic()
-        replica = min(self._replicas, key=lambda r: (max(r.resting_until, now), r.in_flight, r.sent))
-        if replica.resting_until:
-            replica.rest()  # One request finds out whether it is back.
+        replica = min(self._replicas, key=lambda r: (max(r.cooldown_until, now), r.in_flight, r.sent))
+        if replica.cooldown_until:
+            replica.start_cooldown()  # One request finds out whether it is back.
         return replica
 
     async def _request(self, replica: _Replica, send: Send, read: Read) -> Response:
         replica.in_flight += 1
         replica.sent += 1
         ticket = object()
-        self._began[ticket] = began = time.monotonic()
+        self._start_times[ticket] = began = time.monotonic()
         healthy = False
         try:
             async with asyncio.timeout(self._timeout):
@@ -138,20 +137,20 @@ class ReplicaPool:
             self._answered = True
             healthy = response.status < 500
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            replica.rest()
+            replica.start_cooldown()
             raise Unreachable(f"cannot connect to {replica.host}: {getattr(error, 'os_error', 'timed out')}") from None
         except TimeoutError:
             raise Passing(f"timed out: no reply within {self._timeout:g} s") from None
         except (aiohttp.ClientError, OSError, IncompleteStream) as error:
             raise ConnectionBroken(f"the connection broke: {_cause(error)}", time.monotonic() - began) from None
         finally:
-            del self._began[ticket]
+            del self._start_times[ticket]
             replica.in_flight -= 1
-            replica.failures = 0 if healthy else replica.failures + 1
+            replica.consecutive_failures = 0 if healthy else replica.consecutive_failures + 1
             if healthy:
-                replica.resting_until = 0
-            elif replica.failures >= 3:
-                replica.rest()
+                replica.cooldown_until = 0
+            elif replica.consecutive_failures >= 3:
+                replica.start_cooldown()
         return Response(response.status, body, response.headers, time.monotonic() - began)
 
 
@@ -174,7 +173,7 @@ def parse(text: str) -> Any:
     """The JSON value, or else the text."""
     try:
         body = json.loads(text)
-        # Half an emoji, from a reply cut between tokens, cannot be stored.
+        # A lone surrogate (half of an emoji, in a truncated reply) cannot be stored as UTF-8.
         if re.search(r"\\u[dD][89a-fA-F]", text):
             body = json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(body, ensure_ascii=False)))
     except (ValueError, RecursionError):

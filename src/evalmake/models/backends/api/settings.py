@@ -1,4 +1,4 @@
-"""The config keys of a model behind an API. `backends/api.py` checks them, and this package acts on them."""
+"""The config keys of a model behind an API. `backend.py` checks them, and this package acts on them."""
 
 from importlib.util import find_spec
 from typing import Literal

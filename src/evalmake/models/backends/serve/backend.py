@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,8 +21,8 @@ from evalmake.models.base import Model, Seat
 from evalmake.models.served import Description
 from evalmake.secrets import SECRET_NAME, expand, stash
 
-_WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pth")
-_BESIDE_WEIGHTS = (".json", ".jinja", ".model")
+_WEIGHT_SUFFIXES = (".safetensors", ".gguf", ".bin", ".pt", ".pth")
+_CONFIG_SUFFIXES = (".json", ".jinja", ".model")
 
 
 class Serve(Api, frozen=True, kw_only=True):
@@ -43,33 +44,38 @@ class Serve(Api, frozen=True, kw_only=True):
         checked = Api.resolve(replace(self, base_url="http://127.0.0.1/v1"), folder, where)
         checked = replace(checked, serve=stash(self.serve, f"{where}.serve"), _folder=str(folder))
         try:
-            checked._words()
+            checked._argv()
         except (ValueError, UserError) as error:
             raise UserError(f"{where}.serve: {error}") from None
         return checked
 
-    def _words(self) -> list[str]:
+    def _argv(self) -> list[str]:
+        command = os.environ[self.serve[2:-1]]  # `stash` has replaced the command with `${VARIABLE}`.
         # Split before variables are filled in, so that a value stays one word.
-        return [os.path.expanduser(expand(word)) for word in shlex.split(os.environ[self.serve[2:-1]])]
+        return [os.path.expanduser(expand(word)) for word in shlex.split(command)]
 
     def _secrets(self) -> list[str]:
         """The values of options such as --api-key."""
-        parts = [part for word in self._words() for part in word.split("=", 1)]
-        named = (re.split(r"[-_]", part.removesuffix("-code"))[-1] for part in parts)  # Not --trust-remote-code.
-        return [
-            value
-            for option, name, value in zip(parts, named, parts[1:], strict=False)
-            if (option.startswith("-") or option.isupper()) and SECRET_NAME.fullmatch(name) and value[:1] != "-"
-        ]
+        parts = [part for word in self._argv() for part in word.split("=", 1)]
+        secrets = []
+        for option, value in pairwise(parts):
+            is_option = option.startswith("-") or option.isupper()
+            last_word = re.split(r"[-_]", option.removesuffix("-code"))[-1]  # --trust-remote-code holds no secret.
+            if is_option and SECRET_NAME.fullmatch(last_word) and not value.startswith("-"):
+                secrets.append(value)
+        return secrets
 
     def identity(self) -> dict[str, Any]:
-        secrets, weights = self._secrets(), {}
-        parts = [part for word in self._words() for part in word.split("=", 1) if part not in secrets]
+        secrets = self._secrets()
+        weights = {}
+        parts = [part for word in self._argv() for part in word.split("=", 1) if part not in secrets]
         for part in parts[1:]:
             path = Path(self._folder, part)
             files = sorted(path.iterdir()) if part and os.path.isdir(path) else [path]
-            if any(file.suffix in _WEIGHTS and os.path.isfile(file) for file in files):
-                weights[part] = [sha256_of(file) for file in files if file.suffix in _WEIGHTS + _BESIDE_WEIGHTS]
+            if any(file.suffix in _WEIGHT_SUFFIXES and os.path.isfile(file) for file in files):
+                weights[part] = [
+                    sha256_of(file) for file in files if file.suffix in _WEIGHT_SUFFIXES + _CONFIG_SUFFIXES
+                ]
         served: dict[str, Any] = {"program": Path(parts[0]).name, "command": digest(parts[1:]), "weights": weights}
         if others := command_files([part for part in parts if part not in weights], Path(self._folder)):
             served["command_files"] = others
@@ -89,7 +95,7 @@ class Serve(Api, frozen=True, kw_only=True):
         from evalmake.models.backends.api.connect import connect
         from evalmake.models.backends.serve.process import running
 
-        server = running(self._words(), Path(self._folder), self.start_timeout, seat.activity, gpus=self.gpus)
+        server = running(self._argv(), Path(self._folder), self.start_timeout, seat.activity, gpus=self.gpus)
         async with server as address, connect(replace(self, base_url=address), seat) as model:
             yield model
 

@@ -1,4 +1,4 @@
-"""A server's life inside a job: started, found healthy, watched, and always stopped."""
+"""Starts a server inside a job, waits until it is healthy, watches it, and always stops it."""
 
 import asyncio
 import os
@@ -23,7 +23,7 @@ _GUARD = 'read line; kill -s TERM -- "-$0" && sleep 3 && kill -s KILL -- "-$0"'
 """Ends the server's process group when its input closes, which the kernel does even if this job is killed."""
 
 
-def _healthy(port: int) -> bool:
+def _is_healthy(port: int) -> bool:
     for path in ("/health", "/v1/models"):
         connection = HTTPConnection("127.0.0.1", port, timeout=5)
         try:
@@ -39,35 +39,36 @@ def _healthy(port: int) -> bool:
 
 @asynccontextmanager
 async def running(
-    words: list[str], folder: Path, timeout: float, activity: Activity, gpus: int | None = None
+    argv: list[str], folder: Path, timeout: float, activity: Activity, gpus: int | None = None
 ) -> AsyncIterator[str]:
     """Yields the address of the server, once it is healthy."""
-    with ExitStack() as held:
-        async with _started(words, folder, machine.server_environment(gpus, held), timeout, activity) as address:
+    with ExitStack() as gpu_locks:
+        async with _started(argv, folder, machine.server_environment(gpus, gpu_locks), timeout, activity) as address:
             yield address
 
 
 @asynccontextmanager
 async def _started(
-    words: list[str], folder: Path, environment: dict[str, str], timeout: float, activity: Activity
+    argv: list[str], folder: Path, environment: dict[str, str], timeout: float, activity: Activity
 ) -> AsyncIterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [word.replace("{port}", str(port)) for word in words]
-    pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
+    command = [word.replace("{port}", str(port)) for word in argv]
     try:
         server = subprocess.Popen(
             command,
             cwd=folder,
             env=environment,
-            stdin=nothing,
-            stdout=pipe,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
     except OSError as error:
         raise Stop(f"cannot start '{command[0]}': {error.strerror}.") from None
-    guard = subprocess.Popen(["sh", "-c", _GUARD, str(server.pid)], stdin=pipe, stderr=nothing, start_new_session=True)
+    guard = subprocess.Popen(
+        ["sh", "-c", _GUARD, str(server.pid)], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+    )
     tail = deque[str](maxlen=12)
 
     def copy_log() -> None:
@@ -75,25 +76,26 @@ async def _started(
             tail.append(redact(line.decode(errors="replace").rstrip())[-300:])
             print(f"server: {tail[-1]}", flush=True)
 
-    def last_words() -> str:
+    def log_tail() -> str:
         return " The end of its log:\n" + "\n".join(f"    {line}" for line in list(tail))
 
     async def watch() -> None:
         while server.poll() is None:
             await asyncio.sleep(0.1)
         await asyncio.to_thread(copier.join, 1)
-        activity.stopped = f"the server ended with status {server.returncode}.{last_words()}"
+        activity.stopped = f"the server ended with status {server.returncode}.{log_tail()}"
 
     copier = threading.Thread(target=copy_log, daemon=True)
     copier.start()
-    watching, deadline = asyncio.create_task(watch()), time.monotonic() + timeout
+    watching = asyncio.create_task(watch())
+    deadline = time.monotonic() + timeout
     try:
         activity.note = "starting the server"
-        while not await asyncio.to_thread(_healthy, port):
+        while not await asyncio.to_thread(_is_healthy, port):
             if activity.stopped:
                 raise Stop(activity.stopped)
             if time.monotonic() > deadline:
-                raise Stop(f"the server was not healthy after {timeout:g} s (`start_timeout`).{last_words()}")
+                raise Stop(f"the server was not healthy after {timeout:g} s (`start_timeout`).{log_tail()}")
             await asyncio.sleep(0.2)
         activity.note = ""
         yield f"http://127.0.0.1:{port}/v1"
@@ -105,16 +107,16 @@ async def _started(
 
 
 def _stop(server: subprocess.Popen[bytes]) -> None:
-    """Without awaiting, so that a cancellation cannot cut it short."""
-    family = []
+    """This does not await anything, so a cancellation cannot interrupt it."""
+    descendants = []
     with suppress(psutil.NoSuchProcess):
-        family = psutil.Process(server.pid).children(recursive=True) if server.poll() is None else []
+        descendants = psutil.Process(server.pid).children(recursive=True) if server.poll() is None else []
     with suppress(ProcessLookupError, subprocess.TimeoutExpired):
         os.killpg(server.pid, signal.SIGTERM)
         server.wait(3)
     with suppress(ProcessLookupError):
         os.killpg(server.pid, signal.SIGKILL)
-    for child in family:
+    for child in descendants:
         with suppress(psutil.NoSuchProcess):
             child.kill()
     server.wait()

@@ -13,7 +13,7 @@ from evalmake.models.backends.api.batches.queue import (
     BatchRecord,
     BatchStatus,
     Resubmit,
-    checked,
+    checked_body,
     poll_interval,
     read_rows,
 )
@@ -37,11 +37,11 @@ _STATUS_OF_ERROR = {
 class AnthropicBatchApi:
     """This API has no files: a batch is created with its requests in one call, and carries no name of ours."""
 
-    def __init__(self, servers: ReplicaPool, cache: PromptCache | None) -> None:
-        assert isinstance(servers.transport, AnthropicTransport)
-        self._servers = servers
-        self._transport = servers.transport
-        self._batches = servers.transport.client.messages.batches.with_raw_response
+    def __init__(self, replicas: ReplicaPool, cache: PromptCache | None) -> None:
+        assert isinstance(replicas.transport, AnthropicTransport)
+        self._replicas = replicas
+        self._transport = replicas.transport
+        self._batches = replicas.transport.client.messages.batches.with_raw_response
         self._cache = cache
         self._unsent: dict[str, list[Any]] = {}
 
@@ -79,7 +79,7 @@ class AnthropicBatchApi:
             return BatchStatus(status)
         # Not from the batch's `results_url`, which could lead our key to another host.
         path = f"/messages/batches/{batch}/results"
-        rows = checked(await self._servers.request(lambda transport: transport.send(path), read_rows))["rows"]
+        rows = checked_body(await self._replicas.request(lambda transport: transport.send(path), read_rows))["rows"]
         if all(row["result"]["type"] == "canceled" for row in rows):
             return BatchStatus(status, ended=True, failure="was cancelled")
         return BatchStatus(status, ended=True, lines={row["custom_id"]: _line(row["result"]) for row in rows})
@@ -100,7 +100,7 @@ class AnthropicBatchApi:
         return await self._call(lambda: self._batches.list(limit=100, after_id=after))
 
     async def _call(self, call: Callable[[], Awaitable[Any]]) -> Json:
-        return checked(await self._servers.request(lambda _: self._transport.raw(call()), read_json))
+        return checked_body(await self._replicas.request(lambda _: self._transport.raw(call()), read_json))
 
 
 def _line(result: Json) -> tuple[int, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import openai
 
-from evalmake.models.backends.api.batches.queue import BatchRecord, BatchStatus, checked, read_rows
+from evalmake.models.backends.api.batches.queue import BatchRecord, BatchStatus, checked_body, read_rows
 from evalmake.models.backends.api.errors import Response
 from evalmake.models.backends.api.formats import Json
 from evalmake.models.backends.api.replicas import Read, ReplicaPool, read_json
@@ -18,12 +18,12 @@ _FILE_NOT_READY = re.compile(r"file\b.*\b(pending|running|uploaded|processing)\b
 
 
 class OpenAIBatchApi:
-    def __init__(self, servers: ReplicaPool) -> None:
-        assert isinstance(servers.transport, OpenAITransport)
-        self._servers = servers
-        self._transport = servers.transport
-        self._files = servers.transport.client.files.with_raw_response
-        self._batches = servers.transport.client.batches.with_raw_response
+    def __init__(self, replicas: ReplicaPool) -> None:
+        assert isinstance(replicas.transport, OpenAITransport)
+        self._replicas = replicas
+        self._transport = replicas.transport
+        self._files = replicas.transport.client.files.with_raw_response
+        self._batches = replicas.transport.client.batches.with_raw_response
 
     async def upload(self, path: str, requests: dict[str, bytes]) -> str:
         content = msgspec.json.Encoder().encode_lines(
@@ -31,7 +31,7 @@ class OpenAIBatchApi:
             for name, body in requests.items()
         )
         response = await self._call(lambda: self._files.create(file=("batch.jsonl", content), purpose="batch"))
-        return str(checked(response)["id"])
+        return str(checked_body(response)["id"])
 
     async def create(self, record: BatchRecord) -> str:
         endpoint: Any = f"/v1{record.path}"
@@ -41,7 +41,7 @@ class OpenAIBatchApi:
         if response.status == 400 and _FILE_NOT_READY.search(str(response.body)):
             # Azure checks a file for some time after its upload. Like a 429, that is waited for and uses no retry.
             raise RateLimitError(f"the file {record.file} has not been processed yet")
-        return str(checked(response)["id"])
+        return str(checked_body(response)["id"])
 
     async def find(self, record: BatchRecord) -> str | None:
         page = await self._page(openai.omit)
@@ -54,7 +54,7 @@ class OpenAIBatchApi:
             page = await self._page(page["data"][-1]["id"])
 
     async def progress(self, batch: str) -> BatchStatus:
-        found = checked(await self._call(lambda: self._batches.retrieve(batch)))
+        found = checked_body(await self._call(lambda: self._batches.retrieve(batch)))
         status = found["status"]
         if status not in ("completed", "expired", "cancelled", "failed"):
             return BatchStatus(status)
@@ -68,10 +68,10 @@ class OpenAIBatchApi:
         return BatchStatus(status, ended=True, lines=lines, failure=failure)
 
     async def _page(self, after: str | openai.Omit) -> Json:
-        return checked(await self._call(lambda: self._batches.list(limit=100, after=after)))
+        return checked_body(await self._call(lambda: self._batches.list(limit=100, after=after)))
 
     async def _rows(self, file: str) -> list[Json]:
-        return list(checked(await self._call(lambda: self._files.content(file), read_rows))["rows"])
+        return list(checked_body(await self._call(lambda: self._files.content(file), read_rows))["rows"])
 
     async def _call(self, call: Callable[[], Awaitable[Any]], read: Read = read_json) -> Response:
-        return await self._servers.request(lambda _: self._transport.raw(call()), read)
+        return await self._replicas.request(lambda _: self._transport.raw(call()), read)

@@ -1,4 +1,4 @@
-"""A batch API as a way to post: requests are gathered, noted, submitted and collected, after a restart too."""
+"""Gathers requests into batches, submits them and collects the results. A record on disk survives a restart."""
 
 import asyncio
 import time
@@ -59,7 +59,7 @@ class Resubmit(Exception):
 
 
 class BatchApi(Protocol):
-    """A provider's calls. Each is one try, and raises as `faults.check` does."""
+    """A provider's calls. Each is one try, and raises as `errors.check` does."""
 
     async def upload(self, path: str, requests: dict[str, bytes]) -> str:
         """Make the requests, by id, ready for `create`. This costs nothing."""
@@ -73,12 +73,12 @@ class BatchApi(Protocol):
     async def progress(self, batch: str) -> BatchStatus: ...
 
 
-def checked(response: Response) -> Json:
+def checked_body(response: Response) -> Json:
     return check(response, answered_before=False)
 
 
 async def read_rows(response: RawResponse) -> Any:
-    """A batch's results as `{"rows": [...]}`, or an error's body. They have no size limit, being paid for."""
+    """A batch's results as `{"rows": [...]}`, or an error's body. They are paid for, so no size limit applies."""
     data = b"".join([chunk async for chunk in response.chunks])
     if response.status != 200:
         return parse(data.decode(errors="replace"))
@@ -98,78 +98,86 @@ class Batches:
         self._folder = folder
         self._activity = activity
         # With an Activity of its own, a batch that is paid for is still collected once the model has been stopped.
-        self._retrying = RetryLoop(_CONCURRENT_CALLS, retries, Activity())
-        # Oldest first: a request that one batch left unanswered is at home in the next.
+        self._retry_loop = RetryLoop(_CONCURRENT_CALLS, retries, Activity())
+        # Oldest first, so that a request which one batch left unanswered belongs to the later batch.
         self._records = {
             path: record for path in sorted(folder.glob("*.json")) if (record := read_json(path, BatchRecord))
         }
-        self._homes = {name: path for path, record in self._records.items() for name in record.ids}
+        self._record_file_of = {request_id: path for path, record in self._records.items() for request_id in record.ids}
         self._collecting: dict[Path, asyncio.Task[None]] = {}
         self._gathering: tuple[Path, dict[str, bytes]] | None = None
         self._gathered_bytes = 0
-        self._most = BATCH_REQUESTS
+        self._max_batch_size = BATCH_REQUESTS
 
     async def post(self, path: str, body: Json, repeat: int) -> Response:
-        name = digest(body, repeat)
-        home = self._homes.get(name) or self._gather(name, path, body)
-        if home not in self._collecting:
-            self._collecting[home] = asyncio.create_task(self._collect(home))
+        request_id = digest(body, repeat)
+        record_file = self._record_file_of.get(request_id) or self._gather(request_id, path, body)
+        if record_file not in self._collecting:
+            self._collecting[record_file] = asyncio.create_task(self._collect(record_file))
         try:
-            await asyncio.shield(self._collecting[home])
+            await asyncio.shield(self._collecting[record_file])
         except Resubmit:
-            self._homes.pop(name, None)
+            self._record_file_of.pop(request_id, None)
             return await self.post(path, body, repeat)
-        record = self._records[home]
-        record.ids.discard(name)
-        self._homes.pop(name, None)
-        if name not in (record.lines or {}):
+        record = self._records[record_file]
+        record.ids.discard(request_id)
+        self._record_file_of.pop(request_id, None)
+        if request_id not in (record.lines or {}):
             raise Passing("the batch ended without this request")
-        return Response(*(record.lines or {})[name])
+        return Response(*(record.lines or {})[request_id])
 
     def close(self, journaled: bool) -> None:
         """`journaled` says that every reply handed out has been stored."""
-        for home, task in self._collecting.items():
+        for record_file, task in self._collecting.items():
             task.cancel()
-            if journaled and (record := self._records.get(home)) and record.lines is not None:
-                record.lines = {name: line for name, line in record.lines.items() if name in record.ids}
+            if journaled and (record := self._records.get(record_file)) and record.lines is not None:
+                record.lines = {
+                    request_id: line for request_id, line in record.lines.items() if request_id in record.ids
+                }
                 record.ids = set(record.lines)
                 if record.ids:
-                    write_json(home, record)
+                    write_json(record_file, record)
                 else:
-                    home.unlink()
+                    record_file.unlink()
 
-    def _gather(self, name: str, path: str, body: Json) -> Path:
+    def _gather(self, request_id: str, path: str, body: Json) -> Path:
         encoded = msgspec.json.encode(body)
         size = len(encoded) + _ENVELOPE_BYTES
-        if not self._gathering or len(self._gathering[1]) >= self._most or self._gathered_bytes + size > _BATCH_BYTES:
+        if (
+            not self._gathering
+            or len(self._gathering[1]) >= self._max_batch_size
+            or self._gathered_bytes + size > _BATCH_BYTES
+        ):
             self._gathering = (self._folder / f"{time.time_ns()}.json", {})
             self._gathered_bytes = 0
-            before = next(reversed(self._collecting.values()), None)
-            self._collecting[self._gathering[0]] = asyncio.create_task(self._submit(path, *self._gathering, before))
-        home, requests = self._gathering
-        requests[name] = encoded
+            previous_batch = next(reversed(self._collecting.values()), None)
+            self._collecting[self._gathering[0]] = asyncio.create_task(
+                self._submit(path, *self._gathering, previous_batch)
+            )
+        record_file, requests = self._gathering
+        requests[request_id] = encoded
         self._gathered_bytes += size
-        return home
+        return record_file
 
     async def _submit(
-        self, path: str, home: Path, requests: dict[str, bytes], before: asyncio.Task[None] | None
+        self, path: str, record_file: Path, requests: dict[str, bytes], previous_batch: asyncio.Task[None] | None
     ) -> None:
-        if before and self._most < BATCH_REQUESTS:
-            await asyncio.wait([before])  # The account's queue holds one batch at a time.
+        if previous_batch and self._max_batch_size < BATCH_REQUESTS:
+            await asyncio.wait([previous_batch])  # The account's queue holds one batch at a time.
         if self._activity.stopped:
             raise Stop(self._activity.stopped)
-        if len(requests) > self._most:
+        if len(requests) > self._max_batch_size:
             raise Resubmit
         size = 0
         while size != len(requests):
             size = len(requests)
             await asyncio.sleep(_QUIET_SECONDS)
-        if self._gathering and self._gathering[0] == home:
+        if self._gathering and self._gathering[0] == record_file:
             self._gathering = None
         file = await self._retried(lambda: self._api.upload(path, requests))
-        self._records[home] = BatchRecord(path, file, set(requests))
-        write_json(home, self._records[home])
-        await self._collect(home, may_exist=False)
+        self._records[record_file] = BatchRecord(path, file, set(requests))
+        write_json(record_file, self._records[record_file])
+        await self._collect(record_file, may_exist=False)
 
     async def _create(self, record: BatchRecord, may_exist: bool) -> str:
         """Creating is what costs. After a crash or a lost response it may have happened already, so look first."""
@@ -183,40 +191,40 @@ class Batches:
 
         return await self._retried(create)
 
-    async def _collect(self, home: Path, may_exist: bool = True) -> None:
-        record = self._records[home]
+    async def _collect(self, record_file: Path, may_exist: bool = True) -> None:
+        record = self._records[record_file]
         if record.lines is not None:
             return
         if not record.batch:
             try:
                 record.batch = await self._create(record, may_exist)
             except Resubmit:
-                self._discard(home)
+                self._discard(record_file)
                 raise
-            write_json(home, record)
+            write_json(record_file, record)
         began = time.monotonic()
         while not (progress := await self._retried(lambda: self._api.progress(record.batch))).ended:
             self._activity.note = f"batch {record.batch} is {progress.status}"
             await asyncio.sleep(poll_interval(began))
         if progress.failure and not progress.lines:
-            self._discard(home)
+            self._discard(record_file)
             if "token_limit_exceeded" in progress.failure and len(record.ids) > 1:
-                self._most = min(self._most, len(record.ids) // 2)
+                self._max_batch_size = min(self._max_batch_size, len(record.ids) // 2)
                 if others := [task for path, task in self._collecting.items() if path in self._records]:
                     await asyncio.wait(others)  # They may be what fills the queue.
                 raise Resubmit
             raise Stop(f"batch {record.batch} {progress.failure}"[:400])
         record.lines = progress.lines
         self._activity.note = ""
-        write_json(home, record)
+        write_json(record_file, record)
 
-    def _discard(self, home: Path) -> None:
-        home.unlink()
-        del self._records[home]
+    def _discard(self, record_file: Path) -> None:
+        record_file.unlink()
+        del self._records[record_file]
 
     async def _retried(self, step: Callable[[], Awaitable[T]]) -> T:
         """A step that fails for good stops the model: passing the fault on would submit the requests again."""
         try:
-            return await self._retrying.run(step)
+            return await self._retry_loop.run(step)
         except (Failed, Stop) as error:
             raise Stop(f"the Batch API: {error}") from None

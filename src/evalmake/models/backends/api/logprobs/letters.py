@@ -24,7 +24,7 @@ _TOP_LOGPROBS = 20
 _FEWER_TOP_LOGPROBS = 5
 """The most that Azure and some others give."""
 _REMEMBERED_QUESTIONS = 4096
-_CANNOT = (
+_NO_LOGPROBS_MESSAGE = (
     "this server gives neither the prompt's log-probabilities nor `top_logprobs`, and `weigh: letter` needs one of "
     "them. Use `method: generate`, or skip this model with the dataset's `models:` key."
 )
@@ -58,11 +58,13 @@ class _Question:
 
 
 class LetterReader:
-    """Takes a request for each letter, as an echo would, so that the store's keys are the same. Sends one for all."""
+    """Answers the requests for all of a question's letters from one API call. Their cache keys are as with an echo."""
 
-    def __init__(self, api: str, client: Client, retrying: RetryLoop) -> None:
+    def __init__(self, api: str, client: Client, retry_loop: RetryLoop) -> None:
         self._is_chat = api == "chat"
-        self._format, self._client, self._retrying = FORMATS[api], client, retrying
+        self._format = FORMATS[api]
+        self._client = client
+        self._retry_loop = retry_loop
         self._length_field = "max_tokens"
         self._count = _TOP_LOGPROBS
         self._answered = False
@@ -73,7 +75,7 @@ class LetterReader:
         async with question.asking:
             if question.result is None:
                 try:
-                    question.result = await self._retrying.run(lambda: self._ask(request))
+                    question.result = await self._retry_loop.run(lambda: self._ask(request))
                 except Failed as error:
                     question.result = error
         if isinstance(question.result, Failed):
@@ -81,7 +83,8 @@ class LetterReader:
         return question.result.reply_for((request.continuation or "").strip())
 
     async def _ask(self, request: Request) -> _FirstToken:
-        length_field, count = self._length_field, self._count
+        length_field = self._length_field
+        count = self._count
         while True:
             # Some servers report log-probabilities after the temperature, so it must be 1.
             params: Json = {length_field: 1, "temperature": 1}
@@ -91,22 +94,23 @@ class LetterReader:
                     request, self._format.path, self._format.body(request) | params
                 )
                 break
-            except PromptRejected as verdict:
-                return _FirstToken(Reply(outcome=verdict.outcome))
+            except PromptRejected as rejection:
+                return _FirstToken(Reply(outcome=rejection.outcome))
             except BadRequestError as error:
-                words = f"{error} {error.param}".lower()
-                about_logprobs = "logprob" in words or "log prob" in words
+                message = f"{error} {error.param}".lower()
+                about_logprobs = "logprob" in message or "log prob" in message
                 if self._answered:
                     raise
-                if length_field == "max_tokens" and "max_tokens" in words:
+                if length_field == "max_tokens" and "max_tokens" in message:
                     length_field = "max_completion_tokens"
                 elif about_logprobs and count > _FEWER_TOP_LOGPROBS:
                     count = _FEWER_TOP_LOGPROBS
                 elif about_logprobs:
-                    raise Stop(f"{_CANNOT} {error}") from None
+                    raise Stop(f"{_NO_LOGPROBS_MESSAGE} {error}") from None
                 else:
                     raise
-        self._length_field, self._count = length_field, count
+        self._length_field = length_field
+        self._count = count
         return self._read(request, body, Reply(usage=usage, model=str(body.get("model") or ""), settings=params))
 
     def _read(self, request: Request, body: Json, reply: Reply) -> _FirstToken:
@@ -122,7 +126,7 @@ class LetterReader:
         # A model that ends its reply at once has no first token, and some servers then list none.
         ended_at_once = choice.get("finish_reason") == "stop" and not self._format.reply(body).text
         if not logprobs and not ended_at_once:
-            raise Passing("the reply has no `top_logprobs`") if self._answered else Stop(_CANNOT)
+            raise Passing("the reply has no `top_logprobs`") if self._answered else Stop(_NO_LOGPROBS_MESSAGE)
         likeliest = max(logprobs, key=logprobs.__getitem__, default="")
         if left_open(likeliest):
             raise Stop(

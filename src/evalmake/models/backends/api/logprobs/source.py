@@ -13,12 +13,15 @@ from evalmake.records import Reply, Request
 _PROBE_RETRIES = 4
 
 
-class Likelihoods:
-    def __init__(self, api: ApiSettings, seat: Seat, client: Client, retrying: RetryLoop) -> None:
-        self._api, self._seat, self._client, self._retrying = api, seat, client, retrying
+class LogprobSource:
+    def __init__(self, api: ApiSettings, seat: Seat, client: Client, retry_loop: RetryLoop) -> None:
+        self._api = api
+        self._seat = seat
+        self._client = client
+        self._retry_loop = retry_loop
         self._internal_errors = 0
         self._method = next((method for method in LOGPROB_METHODS if method in seat.methods), "")
-        self._weigher = LogprobClient(api, client, self._method)
+        self._echo_client = LogprobClient(api, client, self._method)
         self._probing = asyncio.Lock()
         self._echoes: bool | None = False if is_openai(api.addresses()[0]) else None
         self._letters: LetterReader | None = None
@@ -26,21 +29,21 @@ class Likelihoods:
     async def check(self) -> None:
         """Stops the model before it is asked anything, if a dataset needs an echo and the server gives none."""
         if self._method:
-            await self._retrying.run(lambda: self._weigher(PROBE))
+            await self._retry_loop.run(lambda: self._echo_client(PROBE))
             self._echoes = True
 
     async def __call__(self, request: Request) -> Reply:
         if request.origin.letter and not await self._has_echo():
-            self._letters = self._letters or LetterReader(self._api.api, self._client, self._retrying)
+            self._letters = self._letters or LetterReader(self._api.api, self._client, self._retry_loop)
             return await self._letters(request)
-        return await self._retrying.run(lambda: self._weigher(request))
+        return await self._retry_loop.run(lambda: self._echo_client(request))
 
     async def _has_echo(self) -> bool:
         """An echo is preferred, since it scores every letter, and as a local model does."""
         async with self._probing:
             if self._echoes is None:
                 try:
-                    self._echoes = await self._retrying.run(self._probe)
+                    self._echoes = await self._retry_loop.run(self._probe)
                 except Failed as error:
                     # Guessing could put scores of two kinds into one result.
                     self._seat.activity.stopped = f"cannot find out whether the server echoes the prompt: {error}"
@@ -49,11 +52,11 @@ class Likelihoods:
 
     async def _probe(self) -> bool:
         try:
-            return (await self._weigher(PROBE)).loglikelihood is not None
+            return (await self._echo_client(PROBE)).loglikelihood is not None
         except NoEcho:
             return False
         except InternalError:
-            # Some gateways answer so to a route or a parameter that they do not know.
+            # Some gateways answer 500 to a route or a parameter that they do not know.
             self._internal_errors += 1
             if self._internal_errors > min(self._api.retries, _PROBE_RETRIES):
                 return False

@@ -37,7 +37,7 @@ class OpenAITransport(SdkTransport):
             key = endpoint.headers.get("api-key") or endpoint.key or NO_KEY
             self.client = self._make_client(
                 _AzureClient,
-                at_maker=False,
+                is_vendor_address=False,
                 api_version=query.get("api-version", ""),
                 default_query=query,
                 **_azure_address(base_url),
@@ -46,7 +46,7 @@ class OpenAITransport(SdkTransport):
         else:
             self.client = self._make_client(
                 openai.AsyncOpenAI,
-                at_maker=is_openai(address),
+                is_vendor_address=is_openai(address),
                 base_url=base_url,
                 default_query=query,
                 api_key=endpoint.key or NO_KEY,

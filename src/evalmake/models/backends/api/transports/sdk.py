@@ -30,11 +30,11 @@ class SdkTransport:
         http_client = httpx2.AsyncClient(transport=_OurConnections(endpoint.session), trust_env=False)
         self._options: dict[str, Any] = {"http_client": http_client, "max_retries": 0, "timeout": timeout}
 
-    def _make_client(self, kind: Callable[..., C], at_maker: bool, **options: Any) -> C:
-        """An SDK turns variables such as OPENAI_ORG_ID into headers. Only its maker's own address may get those."""
+    def _make_client(self, kind: Callable[..., C], is_vendor_address: bool, **options: Any) -> C:
+        """An SDK turns variables such as OPENAI_ORG_ID into headers. Only the vendor's own servers may get those."""
         options |= self._options
         headers = self._endpoint.headers
-        if not at_maker:
+        if not is_vendor_address:
             headers = self._key_header() | headers
             client: Any = kind(**options)
             unwanted = [name for name in client.default_headers if name.lower() not in (*_PROTOCOL_HEADERS, *headers)]
