@@ -162,11 +162,12 @@ def test_what_the_model_does_is_counted_kept_and_not_retried(project, provider, 
     assert project.evaluate()
     project.sums("again", 4, start=1000)
     assert project.evaluate()
+    probes = 1 if outcome == "too_long" else 0  # The rerun asks, free of charge, whether the context has grown.
     assert (project.row("again")[outcome], project.row()["n"], project.value(), len(provider.calls)) == (
         "1",
         "4",
         0.5,
-        4,
+        4 + probes,
     )
 
 
