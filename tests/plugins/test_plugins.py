@@ -136,6 +136,16 @@ def test_the_docs_examples_run_in_snakemake_and_can_be_checked_and_compared(docs
     assert "only with the code of its scorer" in docs.evalmake("compare", "polly", "chatty", code=2)
 
 
+def test_a_corpus_metric_is_compared_with_a_baseline_whose_plugin_file_has_moved(docs):
+    assert docs.evaluate()
+    docs.results.rename(docs.folder / "baseline")
+    (docs.folder / "wordiness.py").rename(docs.folder / "moved.py")
+    docs.config["plugins"] = ["mine.py", "moved.py"]
+    assert docs.evaluate()
+    screen = docs.evalmake("compare", "baseline:polly", "results:polly", "--fail-on-drop")
+    assert re.search(r"wordiness .* 0\.80* +0\.80* ", screen)
+
+
 def test_the_docs_examples_run_from_an_installed_package(packaged):
     packaged.run()
     assert [packaged.value("brief", model) for model in packaged.models] == [1, 0]
@@ -147,7 +157,7 @@ def test_the_docs_examples_run_from_an_installed_package(packaged):
 
 def test_two_installed_plugins_with_one_name_are_refused(packaged):
     install(packaged.folder / "site", "other", {"evalmake.scorers": {"short": "other:Short"}})
-    with pytest.raises(UserError, match="two installed packages .* 'short': my_evals.mine:Short and other:Short"):
+    with pytest.raises(UserError, match=r"two installed packages .* 'short': my_evals.mine:Short and other:Short"):
         packaged.evaluate()
 
 
@@ -263,18 +273,27 @@ class Says(Backend):
 
 def test_a_file_that_a_scorer_needs_rescores_also_as_a_judges_first_rule(mine):
     edit(mine, "mine.py", "Scorer, verdict", "Needs, Scorer, verdict")
-    edit(
-        mine,
-        "mine.py",
-        '== "yes")',
-        '== open("right.txt").read())\n\n    def needs(self):\n        return Needs(files=["right.txt"])',
-    )
+    edit(mine, "mine.py", '== "yes"', '== open("right.txt").read()')
+    needs = "    def needs(self):\n        return Needs(files=['right.txt'])\n\n"
+    edit(mine, "mine.py", "    async def score", needs + "    async def score")
     mine.config["judges"] = {"j": {"backend": "says", "suffix": " Verdict: [[incorrect]]"}}
     mine.datasets["sums"]["scorer"] = {"name": "judge", "first": "says_yes"}
     for right, value in (("yes", 1), ("nay", 0)):
         save(mine, "right.txt", right)
         assert mine.evaluate()
         assert mine.value() == value
+
+
+def test_a_scorer_need_not_list_its_metrics(mine):
+    edit(mine, "mine.py", "Scorer, verdict", "Score, Scorer")
+    edit(mine, "mine.py", 'verdict(prediction.response, prediction.response == "yes")', "Score(answer='', scores=N)")
+    edit(mine, "mine.py", "scores=N", "scores={'letters': len(prediction.response)}")
+    edit(mine, "mine.py", "Backend, Reply", "Backend, Failed, Reply")
+    fail_one = "        if '0' in request.text:\n            raise Failed('no')\n"
+    edit(mine, "mine.py", "        return Reply", fail_one + "        return Reply")
+    mine.datasets["sums"].update(tolerate_failures=0.5, repeats=2)
+    assert mine.evaluate()
+    assert [(row["metric"], float(row["value"])) for row in mine.table()] == [("letters", 3)]
 
 
 def test_a_job_refuses_code_that_was_edited_after_the_run_began(mine, monkeypatch):

@@ -4,23 +4,21 @@ import ast
 import inspect
 import json
 import textwrap
-from collections.abc import Iterator
 from itertools import pairwise
 
 import msgspec
 
-from evalmake import plugins
 from evalmake.config.settings import Settings
 from evalmake.config.task import Shots, Task
-from evalmake.models import backends
 from evalmake.models.backends.api.backend import Api
 from evalmake.models.backends.api.settings import ApiSettings
 from evalmake.models.base import Backend, Override
+from evalmake.models.lookup import BACKENDS
 from evalmake.models.money import Price
 from evalmake.models.thinking import ReasoningMarkers
 from evalmake.plan.config import ConfigFile, Watch
-from evalmake.scoring import scorers
 from evalmake.scoring.base import Scorer
+from evalmake.scoring.lookup import SCORERS
 
 
 def descriptions(kind: type[Settings]) -> dict[str, str]:
@@ -34,30 +32,44 @@ def descriptions(kind: type[Settings]) -> dict[str, str]:
     }
 
 
-def _section(title: str, kind: type[Settings]) -> Iterator[str]:
-    yield f"\n{title}\n\n{inspect.getdoc(kind)}"
+def _section(title: str, kind: type[Settings]) -> str:
+    lines = [title, "", inspect.getdoc(kind) or ""]
     texts = descriptions(kind)
     if kind is Api:
         texts |= descriptions(ApiSettings)
-    if fields := [field for field in msgspec.structs.fields(kind) if field.name in texts]:
-        yield "\n| Key | Default | Meaning |\n|---|---|---|"
+    fields = [field for field in msgspec.structs.fields(kind) if field.name in texts]
+    if fields:
+        lines += ["", "| Key | Default | Meaning |", "|---|---|---|"]
     for field in fields:
-        empty = field.default in (None, "", msgspec.NODEFAULT) or isinstance(field.default, Settings)
-        default = "required" if field.required else "" if empty else f"`{json.dumps(field.default)}`"
-        yield f"| `{field.encode_name}` | {default} | {texts[field.name].replace('|', '&#124;')} |"
+        meaning = texts[field.name].replace("|", "&#124;")
+        lines.append(f"| `{field.encode_name}` | {_default(field)} | {meaning} |")
+    return "\n".join(lines)
+
+
+def _default(field: msgspec.structs.FieldInfo) -> str:
+    if field.required:
+        return "required"
+    if field.default in (None, "", msgspec.NODEFAULT) or isinstance(field.default, Settings):
+        return ""
+    return f"`{json.dumps(field.default)}`"
 
 
 def manual() -> str:
-    lines = ["# Config keys\n\n<!-- Made by `python -m evalmake.cli.reference > config/README.md`. -->"]
-    lines += [*_section("## The file", ConfigFile), *_section("### watch", Watch), *_section("## Models", Backend)]
-    lines += [*_section("### overrides", Override), *_section("### price", Price)]
-    lines += _section("### reasoning_markers", ReasoningMarkers)
-    for name in plugins.names(backends):
-        lines += _section(f"### {name}", plugins.find(backends, name, "").BACKEND)
-    lines += [*_section("## Datasets", Task), *_section("### shots", Shots), *_section("## Scorers", Scorer)]
-    for name in plugins.names(scorers):
-        lines += _section(f"### {name}", plugins.find(scorers, name, "").SCORER)
-    return "\n".join(lines)
+    sections: list[tuple[str, type[Settings]]] = [
+        ("## The file", ConfigFile),
+        ("### watch", Watch),
+        ("## Models", Backend),
+        ("### overrides", Override),
+        ("### price", Price),
+        ("### reasoning_markers", ReasoningMarkers),
+        *((f"### {name}", BACKENDS.find(name, "")) for name in BACKENDS.builtin_names()),
+        ("## Datasets", Task),
+        ("### shots", Shots),
+        ("## Scorers", Scorer),
+        *((f"### {name}", SCORERS.find(name, "")) for name in SCORERS.builtin_names()),
+    ]
+    heading = "# Config keys\n\n<!-- Made by `python -m evalmake.cli.reference > config/README.md`. -->"
+    return "\n\n".join([heading, *(_section(title, kind) for title, kind in sections)])
 
 
 if __name__ == "__main__":

@@ -100,7 +100,8 @@ class Override(Settings, frozen=True, kw_only=True):
 
 
 class Backend(Settings, frozen=True, kw_only=True):
-    """Under `models:`, by name. These keys serve every kind of model."""
+    """Under `models:`, by name. These keys serve every kind of model. A plug-in's kind is chosen by its option of the
+    same name, or with `backend: NAME`."""
 
     stored: ClassVar[bool] = True
     """Whether replies cost anything, and so are kept."""

@@ -1,4 +1,4 @@
-"""The worker's side of a user's scorer."""
+"""Calling a user's scoring function, and reading what it returns. This runs in a worker."""
 
 import inspect
 from functools import cache
@@ -17,10 +17,11 @@ _TEXTS = ("answer", "reason")
 
 @cache
 def wanted_arguments(reference: str) -> list[str]:
-    """Those of the arguments on offer that the function takes."""
+    """The arguments in `GIVEN` that the function takes."""
     parameters = inspect.signature(load(reference)).parameters
     for name, parameter in parameters.items():
-        if name not in GIVEN and parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD:
+        is_required = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
+        if is_required and name not in GIVEN:
             raise UserError(f"it takes '{name}', which scorers are not given. {suggest(name, GIVEN)}")
     if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
         return list(GIVEN)
@@ -33,7 +34,8 @@ def call_scorer(reference: str, arguments: dict[str, Any]) -> Returned:
         return {}, {}
     if not isinstance(result, dict):
         is_boolean = type(result).__name__ in ("bool", "bool_")  # NumPy has a type of its own.
-        result = {"accuracy" if is_boolean else reference.rpartition(":")[2]: result}
+        function_name = reference.rpartition(":")[2]
+        result = {"accuracy" if is_boolean else function_name: result}
     metrics = {str(name): value for name, value in result.items() if name not in _TEXTS}
     if not metrics or not all(value is None or hasattr(value, "__float__") for value in metrics.values()):
         raise UserError(f"it returned {result!r:.100}, and not true or false, a number, None, or a dict of these.")

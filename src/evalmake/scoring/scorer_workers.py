@@ -11,14 +11,14 @@ TIMEOUT_OPTION = "the scorer's `timeout`"
 
 
 class ScorerWorkers:
-    """For one model on one dataset, so that nothing that a scorer does can reach another's scores."""
+    """Each pair of a model and a dataset has its own workers, so a function's state cannot affect other scores."""
 
     def __init__(self) -> None:
         self._workers: dict[tuple[str, float], AsyncWorker] = {}
         self._arguments: dict[str, asyncio.Future[list[str]]] = {}
 
     async def prepare(self, reference: str, timeout: float) -> tuple[AsyncWorker, list[str]]:
-        """The function's worker, which the scorers of one file share, and the arguments that it takes."""
+        """The function's worker, and the arguments that the function takes. Functions of one file share a worker."""
         file = usercode.file_of(reference)
         if (file, timeout) not in self._workers:
             self._workers[file, timeout] = AsyncWorker(file, timeout, TIMEOUT_OPTION)

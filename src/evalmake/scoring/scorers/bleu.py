@@ -37,19 +37,24 @@ class Bleu(Scorer, frozen=True, kw_only=True):
         return [MetricSpec("bleu", (0, 100))]
 
     def corpus(self, metric: str, sums: list[float]) -> float:
-        # sacrebleu wants whole lengths, and uses only their ratio. A mean over repeats need not be whole.
+        # sacrebleu needs integer lengths, but a mean over repeats is a fraction. Only their ratio is used.
         lengths = [round(length * 10**6) for length in sums[:2]]
-        return float(_bleu("none").compute_bleu(sums[2:6], sums[6:], *lengths, smooth_method="exp").score)
+        matching_ngrams = sums[2:6]
+        all_ngrams = sums[6:]
+        return float(_bleu("none").compute_bleu(matching_ngrams, all_ngrams, *lengths, smooth_method="exp").score)
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        reply, golds = without_tokens(prediction.response or "").strip(), targets(sample)
-        bleu = _bleu(_tokenizer(golds[0]) if self.tokenize == "auto" else self.tokenize).sentence_score(reply, golds)
+        reply = without_tokens(prediction.response or "").strip()
+        golds = targets(sample)
+        tokenizer = _tokenizer(golds[0]) if self.tokenize == "auto" else self.tokenize
+        bleu = _bleu(tokenizer).sentence_score(reply, golds)
         counts = [bleu.sys_len, bleu.ref_len, *bleu.counts, *bleu.totals]
         return Score(answer=reply or None, scores={"bleu": bleu.score}, counts={"bleu": counts})
 
 
 def _tokenizer(gold: str) -> str:
-    if len(_UNSPACED.findall(gold)) < len(gold.split()) / 2:  # At most a name in another script.
+    # A few characters of a script without spaces are only a name within a text that has spaces.
+    if len(_UNSPACED.findall(gold)) < len(gold.split()) / 2:
         return "13a"
     return "char" if _NOT_CHINESE.search(gold) else "zh"
 

@@ -19,7 +19,7 @@ class Chrf(Scorer, frozen=True, kw_only=True):
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         reply = without_tokens(prediction.response or "").strip()
-        # sacrebleu has no public way to a sentence's counts. A test holds these two calls to its corpus score.
+        # sacrebleu has no public call for a sentence's counts. A test checks the result against its corpus score.
         [counts] = _chrf()._extract_corpus_statistics([reply], [[gold] for gold in targets(sample)])
         return Score(answer=reply or None, scores={"chrf": self.corpus("chrf", counts)}, counts={"chrf": counts})
 

@@ -29,7 +29,8 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
         return ["mc2"] if self.mc2 else ["accuracy", "accuracy_norm", "greedy"]
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        values, reason = prediction.loglikelihoods, ""
+        values = prediction.loglikelihoods
+        reason = ""
         if prediction.unlisted:
             reason = f"not among the server's likeliest first tokens: {', '.join(prediction.unlisted)}"
         if not values or len(prediction.unlisted) == len(values):
@@ -38,8 +39,7 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
         best = _best(sample, values, right)
         answer = None if best is None else letter(best)
         if self.mc2:
-            weights = [math.exp(value - max(values)) for value in values]
-            return Score(answer=answer, scores={"mc2": sum(weights[i] for i in right) / sum(weights)}, reason=reason)
+            return Score(answer=answer, scores={"mc2": _probability_of(right, values)}, reason=reason)
         lengths = [len(sample.ending or choice) or 1 for choice in sample.choices]
         normalised = [value / length for value, length in zip(values, lengths, strict=True)]
         scores = {
@@ -51,7 +51,7 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
 
 
 class _Completion(Likelihood, frozen=True, kw_only=True):
-    """The target itself was weighed, as in LAMBADA."""
+    """For a dataset without choices, such as LAMBADA, where the log-likelihood is that of the target itself."""
 
     def metrics(self) -> list[str | MetricSpec]:
         return ["accuracy", MetricSpec("perplexity", PERPLEXITY, lower_is_better=True)]
@@ -70,9 +70,17 @@ class _Completion(Likelihood, frozen=True, kw_only=True):
         )
 
 
+def _probability_of(right: list[int], loglikelihoods: list[float]) -> float:
+    """The right choices' part of a softmax over all choices."""
+    highest = max(loglikelihoods)
+    weights = [math.exp(value - highest) for value in loglikelihoods]
+    return sum(weights[i] for i in right) / sum(weights)
+
+
 def _best(sample: Sample, values: list[float], right: list[int]) -> int | None:
-    """The likeliest choice. A tie is no answer, unless it is among right choices or copies of one text."""
-    tied = [i for i, value in enumerate(values) if value == max(values)]
+    """The likeliest choice. A tie gives no answer, unless all tied choices are right or have the same text."""
+    highest = max(values)
+    tied = [i for i, value in enumerate(values) if value == highest]
     if set(tied) <= set(right) or len({sample.choices[i] for i in tied}) == 1:
         return next((i for i in tied if i in right), tied[0])
     return None

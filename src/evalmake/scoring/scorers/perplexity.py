@@ -1,4 +1,4 @@
-"""How surprised the model is by whole documents."""
+"""The perplexity of whole documents."""
 
 import math
 import re
@@ -11,12 +11,12 @@ from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import PERPLEXITY, MetricSpec, Scorer
 
-_CEILING = 1e100
+_MAX_PERPLEXITY = 1e100
 
 
 def perplexity(nats: float, units: float) -> float:
-    """Held to a ceiling, because JSON has no infinity and a text without spaces is one very surprising word."""
-    return math.exp(nats / units) if nats < units * math.log(_CEILING) else _CEILING
+    """The result is capped, since JSON has no infinity. A long text without spaces is one word, and would overflow."""
+    return math.exp(nats / units) if nats < units * math.log(_MAX_PERPLEXITY) else _MAX_PERPLEXITY
 
 
 class Perplexity(Scorer, frozen=True, kw_only=True):
@@ -45,11 +45,12 @@ class Perplexity(Scorer, frozen=True, kw_only=True):
         return nats / units / math.log(2) if metric == "bits_per_byte" else perplexity(nats, units)
 
     def check(self, sample: Sample) -> None:
-        if not self._counted(sample):
-            raise UserError(f"{'`original`' if self.original else 'the document'} is empty, so it has no perplexity.")
+        if not self._counted_text(sample):
+            what = "`original`" if self.original else "the document"
+            raise UserError(f"{what} is empty, so it has no perplexity.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        text = self._counted(sample)
+        text = self._counted_text(sample)
         nats = -prediction.loglikelihoods[0]
         # Space at either end counts as a word, as it does in the published figures for WikiText.
         words = len(re.split(r"\s+", text))
@@ -58,7 +59,7 @@ class Perplexity(Scorer, frozen=True, kw_only=True):
         scores = {metric: self.corpus(metric, sums) for metric, sums in counts.items()}
         return Score(answer="", scores=scores, counts=counts)
 
-    def _counted(self, sample: Sample) -> str:
+    def _counted_text(self, sample: Sample) -> str:
         return render(self.original, sample.row) if self.original else sample.messages[-1]["content"]
 
 

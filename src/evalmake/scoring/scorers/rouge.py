@@ -23,26 +23,29 @@ class Rouge(Scorer, frozen=True, kw_only=True):
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         reply = without_tokens(prediction.response or "").strip()
-        said, golds = words(reply), [words(gold) for gold in targets(sample)]
-        singles, pairs = Counter(said), _pairs(said)
+        said = words(reply)
+        golds = [words(gold) for gold in targets(sample)]
+        unigrams = Counter(said)
+        bigrams = _bigrams(said)
         scores = {
-            "rouge1": max(overlap(singles, Counter(gold)) for gold in golds),
-            "rouge2": max(overlap(pairs, _pairs(gold)) for gold in golds),
-            "rougeL": max(2 * _longest_common(said, gold) / (len(said) + len(gold) or 1) for gold in golds),
+            "rouge1": max(overlap(unigrams, Counter(gold)) for gold in golds),
+            "rouge2": max(overlap(bigrams, _bigrams(gold)) for gold in golds),
+            "rougeL": max(2 * _lcs_length(said, gold) / (len(said) + len(gold) or 1) for gold in golds),
         }
         return Score(answer=reply or None, scores=scores)
 
 
-def _pairs(text: list[str]) -> Counter[str]:
+def _bigrams(text: list[str]) -> Counter[str]:
     return Counter(map(" ".join, pairwise(text)))
 
 
-def _longest_common(said: list[str], gold: list[str]) -> int:
-    """The length of the longest common subsequence. A row of the usual table is held as the bits of one integer."""
+def _lcs_length(said: list[str], gold: list[str]) -> int:
+    """The length of the longest common subsequence, by the bit-parallel algorithm of Crochemore et al. (2001)."""
     places: dict[str, int] = defaultdict(int)
     for place, word in enumerate(gold):
         places[word] |= 1 << place
-    row = full = (1 << len(gold)) - 1
+    full = (1 << len(gold)) - 1
+    row = full  # One row of the dynamic programming table, with a bit for each word of the target.
     for word in said:
         if matched := row & places.get(word, 0):
             row = ((row + matched) | (row - matched)) & full

@@ -34,40 +34,53 @@ class ToolCalls(Scorer, frozen=True, kw_only=True):
         _expected(sample)
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        made, expected = [_call(call.name, call.arguments) for call in prediction.tool_calls], _expected(sample)
+        made = [_call(call.name, call.arguments) for call in prediction.tool_calls]
+        expected = _expected(sample)
         if not made and not prediction.response:
             return Score(answer=None, scores=dict.fromkeys(self.metrics(), 0.0))
-        arranged: Any = list if self.ordered else Counter
-        names = arranged(name for name, _ in made) == arranged(name for name, _ in expected)
+        same_names = self._same([name for name, _ in made], [name for name, _ in expected])
         return Score(
             answer="; ".join(f"{name}({arguments})" for name, arguments in made) or "no call",
-            scores={"accuracy": float(arranged(made) == arranged(expected)), "name_accuracy": float(names)},
+            scores={"accuracy": float(self._same(made, expected)), "name_accuracy": float(same_names)},
         )
+
+    def _same(self, made: list[Any], expected: list[Any]) -> bool:
+        return made == expected if self.ordered else Counter(made) == Counter(expected)
 
 
 def _call(name: str, arguments: object) -> tuple[str, str]:
-    """A call spelt one way: keys in order, and 2.0 as 2. True stays apart from 1, and "2" from 2."""
+    """The call in a normal form: keys are sorted, and 2.0 becomes 2. True still differs from 1, and "2" from 2."""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     try:
-        value = json.loads(text, parse_float=lambda digits: int(x) if (x := float(digits)).is_integer() else x)
+        value = json.loads(text, parse_float=_number)
     except (ValueError, RecursionError):
         return name, text
     return name, json.dumps(value or {}, sort_keys=True, ensure_ascii=False)
 
 
+def _number(digits: str) -> int | float:
+    number = float(digits)
+    return int(number) if number.is_integer() else number
+
+
 def _expected(sample: Sample) -> list[tuple[str, str]]:
     try:
-        values = [json.loads(target) for target in targets(sample)]
-        calls = [
-            call.get("function", call) for value in values for call in (value if isinstance(value, list) else [value])
-        ]
-        if any(call.keys() - {"name", "arguments", "id", "type"} for call in calls):
-            raise KeyError
-        return [_call(call["name"], call.get("arguments") or {}) for call in calls]
+        calls = []
+        for target in targets(sample):
+            value = json.loads(target)
+            calls += value if isinstance(value, list) else [value]
+        return [_expected_call(call) for call in calls]
     except (ValueError, KeyError, AttributeError):
         raise UserError(
             f'the target {sample.target!r:.80} is not like {{"name": ..., "arguments": {{...}}}}.'
         ) from None
+
+
+def _expected_call(call: dict[str, Any]) -> tuple[str, str]:
+    call = call.get("function", call)  # OpenAI's format has the call under this key.
+    if unknown := call.keys() - {"name", "arguments", "id", "type"}:
+        raise KeyError(unknown)
+    return _call(call["name"], call.get("arguments") or {})
 
 
 SCORER = ToolCalls
