@@ -14,8 +14,8 @@ import pyarrow
 import pytest
 from pyarrow import feather, ipc, parquet
 
-from evalmake.data.readers import delimited as delimited_module
 from evalmake.data.readers import data_file, documents
+from evalmake.data.readers import delimited as delimited_module
 from evalmake.data.readers.rows import read_rows
 from evalmake.errors import UserError
 

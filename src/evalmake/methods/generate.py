@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from evalmake.config.task import Task
+from evalmake.data.new_question import new_question_position
 from evalmake.errors import UserError
 from evalmake.models import tools
 from evalmake.models.base import Model
@@ -48,6 +49,8 @@ async def _take_turn(task: Task, request: Request, model: Model) -> tuple[Reques
     Returns the last request, and its reply with the tool calls and the usage of all steps.
     """
     reply = await model(request)
+    if request.origin.cut_at_new_question:
+        reply = _cut_at_new_question(request, reply)
     if not task.functions:
         return request, reply
     calls = list(reply.tool_calls)
@@ -66,3 +69,11 @@ async def _take_turn(task: Task, request: Request, model: Model) -> tuple[Reques
     if reply.tool_calls:
         reply = replace(reply, text="", outcome="truncated")
     return request, replace(reply, tool_calls=calls, usage=usage)
+
+
+def _cut_at_new_question(request: Request, reply: Reply) -> Reply:
+    """The request is unchanged, so this also mends replies that are already stored."""
+    end = new_question_position(request.text, reply.text)
+    if end is None:
+        return reply
+    return replace(reply, text=reply.text[:end], outcome="ok" if reply.outcome == "truncated" else reply.outcome)

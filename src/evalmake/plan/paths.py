@@ -69,10 +69,6 @@ class RunPaths:
         return self.root / "state.json"
 
     @property
-    def queue(self) -> Path:
-        return self.state
-
-    @property
     def shards(self) -> Path:
         """Each model, dataset and shard of the run's config."""
         return self.root / "shards.json"

@@ -14,7 +14,6 @@ from evalmake.models.base import code_version_of
 from evalmake.plan.config import Config
 from evalmake.plan.paths import ResultPaths, RunPaths
 from evalmake.plan.requests import is_greedy, model_settings
-from evalmake.plan.requests import request_maker as request_maker
 from evalmake.scoring.lookup import scorer_version
 from evalmake.scoring.scorer_set import ScorerSet
 
@@ -69,7 +68,7 @@ class Plan:
     def shards(self, model: str) -> range:
         return range(self.config.models[model].shards)
 
-    def card(self, model: str, dataset: str) -> ScorerSet:
+    def scorer_set(self, model: str, dataset: str) -> ScorerSet:
         task = self.config.datasets[dataset]
         return ScorerSet(task, self.config.scorers[dataset], is_greedy(self.config.models[model], dataset, task))
 

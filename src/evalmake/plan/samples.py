@@ -34,10 +34,6 @@ class SamplesInfo(Struct, kw_only=True):
     rows: int = 0
     """In the whole dataset, before any `limit`."""
 
-    @property
-    def lanes(self) -> list[int]:
-        return self.shard_keys
-
     def indexes(self, shard: int, shards: int) -> list[int]:
         return [index for index, key in enumerate(self.shard_keys) if key % shards == shard]
 

@@ -143,6 +143,3 @@ class HeartbeatChecker:
         if not heartbeat or (heartbeat.ended and not heartbeat.interrupted):
             return timeout + _START_SECONDS
         return timeout
-
-
-Queue = RunState

@@ -7,7 +7,8 @@ from msgspec import Struct, field
 from evalmake import usercode
 from evalmake.files import digest, is_intact, read_json
 from evalmake.plan.plan import Plan
-from evalmake.progress.status import UsageMeter, finished
+from evalmake.progress.status import finished
+from evalmake.progress.usage import UsageMeter
 from evalmake.records import Metric
 
 

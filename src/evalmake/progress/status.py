@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from evalmake.config.task import Task
 from evalmake.files import is_intact, read_json
 from evalmake.plan.plan import Plan
-from evalmake.progress.usage import UsageMeter as UsageMeter
+from evalmake.progress.usage import UsageMeter
 
 MAX_SHARE_LEFT_OUT = 0.02
 """A dataset is complete with up to this share of its samples unjudged, and as many rejected."""

@@ -224,7 +224,7 @@ def _metrics_without_values(plan: Plan, model: str, dataset: str, outcomes: dict
     """The rows of an incomplete dataset. They show how far it came, and no score."""
     replies = sum(count for outcome, count in outcomes.items() if outcome not in UNSCORED)
     questions = _as_questions(plan, dataset, replies)
-    scorer_set = plan.card(model, dataset)
+    scorer_set = plan.scorer_set(model, dataset)
     names = scorer_set.names or [scorer_set.scorers[0].name()]
     return [Metric(metric=name, n=questions, outcomes=outcomes) for name in names]
 

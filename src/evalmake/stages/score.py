@@ -1,18 +1,23 @@
-"""Scoring one model on one dataset. The watcher, the summary and a failed run all come here."""
+"""The score stage: from one model's predictions on one dataset to its scores file and its metrics file.
+
+The watcher, the summarize stage and the scoring jobs all score through this module.
+"""
 
 import asyncio
 import time
 import traceback
-from collections import deque
+from collections import Counter, deque
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import AsyncExitStack, aclosing, closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from evalmake import usercode
+from evalmake.config.task import Task
 from evalmake.errors import UserError, describe
 from evalmake.files import sha256_of, write_json, writing_lines
 from evalmake.models.base import Failed, Model, Rejected
@@ -22,13 +27,17 @@ from evalmake.plan.samples import prepare
 from evalmake.plugins import plugin_of
 from evalmake.progress.metrics import DatasetResult, current_result, inputs_digest
 from evalmake.progress.predictions import answered
-from evalmake.progress.status import MAX_SHARE_LEFT_OUT, UsageMeter, statuses_of, tolerated_failures, too_many_rejected
+from evalmake.progress.status import MAX_SHARE_LEFT_OUT, statuses_of, tolerated_failures, too_many_rejected
+from evalmake.progress.usage import UsageMeter
 from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
 from evalmake.scoring.lookup import scorer_version
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorer_workers import ScorerWorkers
 from evalmake.store.open import open_judges
 from evalmake.version import __version__
+
+_MAX_ROWS_WAITING = 5000
+"""Rows that are scored may wait for a slower one before them. This bounds the memory that they take."""
 
 
 async def score(plan: Plan, job: Job) -> bool:
@@ -41,32 +50,23 @@ async def score(plan: Plan, job: Job) -> bool:
     return not result.error
 
 
+async def score_all(plan: Plan, pairs: list[tuple[str, str]]) -> list[DatasetResult | None]:
+    """Score those pairs of a model and a dataset that have complete predictions and no result yet."""
+    async with Scoring(plan, pairs) as scoring:
+        return await asyncio.gather(*(scoring.score(*pair) for pair in pairs))
+
+
 class Scoring(AsyncExitStack):
-    """One process's scoring. Datasets are scored side by side, and share each judge's pool."""
+    """All scoring in one process. Datasets are scored at the same time, and share each judge's request pool."""
 
     def __init__(self, plan: Plan, pairs: Iterable[tuple[str, str]]) -> None:
         super().__init__()
         self.plan = plan
         scorers = [scorer for _, dataset in pairs for scorer in plan.config.scorers[dataset]]
-        self._needed = {name for scorer in scorers for name in scorer.needs().judges}
+        self._judge_names = {name for scorer in scorers for name in scorer.needs().judges}
         self._judges: dict[str, Model] = {}
-        self._opening = asyncio.Lock()
-        self._places: dict[object, asyncio.Semaphore] = {}
-
-    def _place(self, dataset: str) -> asyncio.Semaphore:
-        """Bounds open files and workers. Each kind of scorer has its own, so that slow ones cannot take them all."""
-        scorers = self.plan.config.scorers[dataset]
-        most = min(scorer.needs().max_datasets for scorer in scorers)
-        kind = (most, *((scorer.name(), *scorer.needs().judges) for scorer in scorers))
-        return self._places.setdefault(kind, asyncio.Semaphore(most))
-
-    async def judge(self, name: str) -> Model:
-        async with self._opening:
-            if not self._judges:
-                backends = {name: self.plan.config.judges[name] for name in self._needed}
-                judges = open_judges(backends, self.plan.id, self.plan.config.store_settings())
-                self._judges = await self.enter_async_context(judges)
-        return self._judges[name]
+        self._opening_judges = asyncio.Lock()
+        self._dataset_limits: dict[object, asyncio.Semaphore] = {}
 
     async def score(self, model: str, dataset: str) -> DatasetResult | None:
         """Score the pair unless that has been done. None if its predictions are incomplete."""
@@ -74,68 +74,98 @@ class Scoring(AsyncExitStack):
         result = current_result(plan, model, dataset)
         if result and usercode.unchanged(result.files_read):
             return result
-        if not (inputs := inputs_digest(plan, model, dataset)):
+        inputs = inputs_digest(plan, model, dataset)
+        if not inputs:
             return None
-        async with self._place(dataset):
+        async with self._dataset_limit(dataset):
             result = DatasetResult(digest=inputs, run=plan.id, started=time.time())
             try:
-                await self._fill(result, model, dataset)
+                await self._score_into(result, model, dataset)
             except Exception as error:
                 if inputs_digest(plan, model, dataset) != inputs:
-                    return None  # Another attempt of the job is writing its files anew.
+                    return None  # Another attempt of the inference job is writing its files again.
                 traceback.print_exc()
                 result.error = f"scoring failed: {describe(error)}"
             result.ended = time.time()
             write_json(plan.results.metrics(model, dataset), result)
         return result
 
-    async def _fill(self, result: DatasetResult, model: str, dataset: str) -> None:
+    async def judge(self, name: str) -> Model:
+        """The judges are opened when the first one is needed."""
+        async with self._opening_judges:
+            if not self._judges:
+                backends = {name: self.plan.config.judges[name] for name in self._judge_names}
+                judges = open_judges(backends, self.plan.id, self.plan.config.store_settings())
+                self._judges = await self.enter_async_context(judges)
+        return self._judges[name]
+
+    def _dataset_limit(self, dataset: str) -> asyncio.Semaphore:
+        """Bounds open files and worker processes. Each kind of scorer has its own, so a slow one blocks no other."""
+        scorers = self.plan.config.scorers[dataset]
+        limit = min(scorer.needs().max_datasets for scorer in scorers)
+        kind = (limit, *((scorer.name(), *scorer.needs().judges) for scorer in scorers))
+        return self._dataset_limits.setdefault(kind, asyncio.Semaphore(limit))
+
+    async def _score_into(self, result: DatasetResult, model: str, dataset: str) -> None:
+        """Write the scores file, and fill in the result."""
         from evalmake.scoring.aggregate import MetricAggregator
 
-        plan, path = self.plan, self.plan.results.scores(model, dataset)
-        card = plan.card(model, dataset)
+        plan = self.plan
+        path = plan.results.scores(model, dataset)
+        scorer_set = plan.scorer_set(model, dataset)
         result.meter = UsageMeter.total(status.meter for status in statuses_of(plan, model, dataset))
         result.provenance = _provenance(plan, model, dataset)
-        tally = MetricAggregator(card, result.provenance["of"])
-        last_reason: dict[str, str] = {}
-        any_score = False
+        aggregator = MetricAggregator(scorer_set, result.provenance["of"])
+        last_reasons: dict[str, str] = {}
+        has_scores = False
         with writing_lines(path) as writer, closing(ScorerWorkers()) as workers:
-            async with aclosing(_in_order(card, self._panels(result, model, dataset, workers))) as rows:
+            contexts = self._row_contexts(result, model, dataset, workers)
+            async with aclosing(_score_rows(scorer_set, contexts)) as rows:
                 async for row in rows:
                     writer.write(row)
-                    tally.take(row)
-                    any_score = any_score or any(value is not None for value in row.scores.values())
+                    aggregator.take(row)
+                    has_scores = has_scores or any(value is not None for value in row.scores.values())
                     result.inferred += row.inferred
-                    last_reason[row.outcome] = row.reason
+                    last_reasons[row.outcome] = row.reason
             result.files_read = await workers.files_read()
-        outcomes = tally.outcomes
-        total = outcomes.total()
-        result.outcomes = dict(outcomes)
-        result.rejection = last_reason.get("rejected", "")
+        result.outcomes = dict(aggregator.outcomes)
+        result.rejection = last_reasons.get("rejected", "")
         result.sha256 = sha256_of(path)
-        if outcomes["failed"] > tolerated_failures(card.task, total):
-            result.error = f"{outcomes['failed']} of {total} failed, the last with: {last_reason['failed']}"
-        elif too_many_rejected(card.task, outcomes["rejected"], outcomes["failed"], total):
-            result.error = f"{outcomes['rejected']} of {total} rejected, the last with: {last_reason['rejected']}"
-        elif outcomes["unjudged"] > MAX_SHARE_LEFT_OUT * total:
-            result.error = f"the judge gave no readable verdict on {outcomes['unjudged']} of {total}. See {path}."
-            result.error += " Raise the scorer's `tries`, or change the judge."
-        elif not any_score:
+        result.error = _why_incomplete(scorer_set.task, aggregator.outcomes, last_reasons, path)
+        if not result.error and not has_scores:
             result.error = "every row was left out: the scorer gave None for each."
-        else:
-            result.metrics, result.subsets = await asyncio.to_thread(tally.finish)
+        if not result.error:
+            result.metrics, result.subsets = await asyncio.to_thread(aggregator.finish)
 
-    def _panels(self, result: DatasetResult, model: str, dataset: str, workers: ScorerWorkers) -> Iterator["_Panel"]:
+    def _row_contexts(
+        self, result: DatasetResult, model: str, dataset: str, workers: ScorerWorkers
+    ) -> Iterator["_RowContext"]:
         names = self.plan.config.compared(model, dataset)
         for rows in zip(*(answered(self.plan, name, dataset) for name in names), strict=True):
+            sample = rows[0][0]
             predictions = {name: prediction for name, (_, prediction) in zip(names, rows, strict=True)}
             result.unlisted += bool(predictions[model].unlisted)
-            yield _Panel(model, dataset, rows[0][0], predictions, self, result, workers)
+            yield _RowContext(model, dataset, sample, predictions, self, result, workers)
+
+
+def _why_incomplete(task: Task, outcomes: Counter[str], last_reasons: dict[str, str], scores_file: Path) -> str:
+    """Empty if few enough samples are without a score."""
+    total = outcomes.total()
+    if outcomes["failed"] > tolerated_failures(task, total):
+        return f"{outcomes['failed']} of {total} failed, the last with: {last_reasons['failed']}"
+    if too_many_rejected(task, outcomes["rejected"], outcomes["failed"], total):
+        return f"{outcomes['rejected']} of {total} rejected, the last with: {last_reasons['rejected']}"
+    if outcomes["unjudged"] > MAX_SHARE_LEFT_OUT * total:
+        return (
+            f"the judge gave no readable verdict on {outcomes['unjudged']} of {total}. See {scores_file}. "
+            "Raise the scorer's `tries`, or change the judge."
+        )
+    return ""
 
 
 @dataclass(slots=True)
-class _Panel:
-    """One row, with what a scorer may consult about it."""
+class _RowContext:
+    """One row to score. It is the `ScoringContext` that scorers are given."""
 
     model: str
     dataset: str
@@ -165,26 +195,29 @@ class _Panel:
             raise Failed(f"the judge '{name}': {error}") from None
 
 
-async def _in_order(card: ScorerSet, panels: Iterable[_Panel]) -> AsyncGenerator[ScoreRow]:
-    """Score as many rows at once as the scorers like, and yield them in the dataset's order."""
-    at_once = max(scorer.needs().concurrency for scorer in card.scorers)
-    places, begun = asyncio.Semaphore(at_once), deque[asyncio.Task[ScoreRow]]()
+async def _score_rows(scorer_set: ScorerSet, contexts: Iterable[_RowContext]) -> AsyncGenerator[ScoreRow]:
+    """Score as many rows at the same time as the scorers ask for, and yield them in the dataset's order."""
+    concurrency = max(scorer.needs().concurrency for scorer in scorer_set.scorers)
+    limit = asyncio.Semaphore(concurrency)
+    tasks = deque[asyncio.Task[ScoreRow]]()
     try:
-        for number, panel in enumerate(panels):
+        for number, context in enumerate(contexts):
             if number % 32 == 0:
-                await asyncio.sleep(0)
-            if at_once == 1:
-                yield await card.row(panel.sample, panel.predictions[panel.model], panel)
+                await asyncio.sleep(0)  # Let other datasets and the watcher have a turn.
+            prediction = context.predictions[context.model]
+            if concurrency == 1:
+                yield await scorer_set.row(context.sample, prediction, context)
                 continue
-            await places.acquire()
-            begun.append(asyncio.create_task(card.row(panel.sample, panel.predictions[panel.model], panel)))
-            begun[-1].add_done_callback(lambda _: places.release())
-            while begun and (begun[0].done() or len(begun) > at_once + 5000):
-                yield await begun.popleft()
-        while begun:
-            yield await begun.popleft()
+            await limit.acquire()
+            task = asyncio.create_task(scorer_set.row(context.sample, prediction, context))
+            task.add_done_callback(lambda _: limit.release())
+            tasks.append(task)
+            while tasks and (tasks[0].done() or len(tasks) > concurrency + _MAX_ROWS_WAITING):
+                yield await tasks.popleft()
+        while tasks:
+            yield await tasks.popleft()
     finally:
-        for task in begun:
+        for task in tasks:
             task.cancel()
 
 
@@ -207,9 +240,3 @@ def _provenance(plan: Plan, model: str, dataset: str) -> dict[str, Any]:
         "system": config.models[model].system,
         "judges": {name: config.judges[name].identity() for scorer in scorers for name in scorer.needs().judges},
     }
-
-
-async def score_all(plan: Plan, pairs: list[tuple[str, str]]) -> list[DatasetResult | None]:
-    """Score whichever of the pairs are complete and have not been scored."""
-    async with Scoring(plan, pairs) as scoring:
-        return await asyncio.gather(*(scoring.score(*pair) for pair in pairs))

@@ -28,30 +28,32 @@ def publish(plan: Plan) -> Summary:
     summary = make_summary(plan, results)
     write_json(plan.results.summary, summary)
     write_tables(plan.results, summary)
-    comparisons, excerpts = _read_back(plan, summary)
+    comparisons, excerpts = _comparisons_and_excerpts(plan, summary)
     write_comparisons(plan.results.root / "comparisons.csv", comparisons)
     write_page(plan.results.root / "report.html", summary, comparisons, excerpts)
     write_json(plan.results.summarized, summary_digest(plan, results))
     return summary
 
 
-def _read_back(plan: Plan, summary: Summary) -> tuple[list[Comparison], list[Excerpt]]:
-    """One dataset's scores are in memory at a time, and serve both purposes."""
+def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[list[Comparison], list[Excerpt]]:
+    """Both need the scores files. They are made together, so that each file is read once, one dataset at a time."""
     complete: dict[str, list[SummaryEntry]] = defaultdict(list)
     for entry in summary.entries:
         if not entry.error:
             complete[entry.dataset].append(entry)
     comparisons: dict[str, list[Comparison]] = {dataset: [] for dataset in complete}
     excerpts = Excerpts(sum(not entries[0].private for entries in complete.values()))
+    # Small datasets come first, and the large ones share the room that they leave in the page.
     for entries in sorted(complete.values(), key=lambda entries: entries[0].metrics[0].n):
         tables = [ScoreTable(plan.results, entry) for entry in entries]
         for a, b in combinations(tables, 2):
-            from evalmake.report.pairing import Pairing
+            from evalmake.report.pairing import Pairing  # It needs NumPy, which a run of one model need not import.
 
             comparisons[a.entry.dataset] += Pairing(a, b).comparisons(a.entry.model, b.entry.model)
         if not entries[0].private:
             if entries[0].method == "loglikelihood":
                 prepare(plan, entries[0].dataset)  # The page reads the choices from the samples, which may be deleted.
             excerpts.add(tables)
-    holm(together := [comparison for each in comparisons.values() for comparison in each])
-    return together, excerpts.made
+    all_comparisons = [comparison for each in comparisons.values() for comparison in each]
+    holm(all_comparisons)
+    return all_comparisons, excerpts.made

@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -43,11 +44,22 @@ def check_compatibility(owner: object, paths: Iterable[str]) -> None:
             ) from None
 
 
+def snakemake_logger() -> logging.Logger:
+    logger: logging.Logger = snakemake.logging.logger
+    return logger
+
+
+def nothing_to_do_message() -> str:
+    """What Snakemake logs in place of calling `onsuccess` when no job has to run."""
+    return str(snakemake.common.NOTHING_TO_BE_DONE_MSG)
+
+
 class Workflow:
     """Snakemake's workflow, from the reading of the Snakefile until its graph of jobs is built."""
 
     def __init__(self, workflow: Any) -> None:
         check_compatibility(workflow, _NEEDED_TO_READ)
+        check_compatibility(snakemake, ["logging.logger", "common.NOTHING_TO_BE_DONE_MSG"])
         self._workflow = workflow
         self.is_module = not workflow.modifier.is_main_snakefile()
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from snakemake.common import NOTHING_TO_BE_DONE_MSG
-from snakemake.logging import logger
 from snakemake_interface_logger_plugins.common import LogEvent
+
+from evalmake.workflow.internals import nothing_to_do_message, snakemake_logger
 
 _FILES_SHOWN = 3
 _FAILURE_NOTICES = (
@@ -26,7 +26,7 @@ class JobEvents(logging.Handler):
         """The jobs that have been handed to an executor, and have not failed since."""
         self.errors: dict[int, str] = {}
         """What the executor said of a job's last failure, such as the reason for which Slurm refused it."""
-        logger.addHandler(self)
+        snakemake_logger().addHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
         fields = vars(record)
@@ -50,13 +50,13 @@ class ScreenFilter(logging.Filter):
         self._on_nothing_to_do = on_nothing_to_do
         self.on_cluster = False
         self.we_report_failures = False
-        for handler in logger.handlers:
+        for handler in snakemake_logger().handlers:
             if handler.name == "DefaultStreamHandler":
                 handler.addFilter(self)
 
     def filter(self, record: logging.LogRecord) -> bool:
         message, event = str(record.msg), getattr(record, "event", None)
-        if message == NOTHING_TO_BE_DONE_MSG:
+        if message == nothing_to_do_message():
             if not self._is_dry_run:
                 self._on_nothing_to_do()
             return True
