@@ -95,6 +95,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     call: "ToolCall | None" = None
     """Ask for the result of running this call, not for a reply."""
     call_version: str = ""
+    row: dict[str, Any] = {}
+    """What an application under test takes from the sample's row."""
     origin: Origin = Origin()
 
     @property
@@ -157,6 +159,8 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Those of the request's defaults that it was made without, as when a server would not take them."""
     time: int = 0
     """When it was stored, in seconds since 1970. The store fills it in on reading."""
+    metadata: dict[str, Any] = {}
+    """What an application returned besides its response, such as the contexts that it retrieved."""
 
 
 class Prediction(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -183,6 +187,10 @@ class Prediction(Struct, frozen=True, kw_only=True, omit_defaults=True):
     error: str = ""
     """Why it failed, or the server's words if it was rejected."""
     usage: Usage = Usage()
+    metadata: dict[str, Any] = {}
+    """That of the last reply."""
+    earlier_metadata: list[dict[str, Any]] = []
+    """In a conversation, that of each reply before the last. Empty if no reply has any."""
 
 
 class Score(Struct, frozen=True, kw_only=True):

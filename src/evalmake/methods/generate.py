@@ -29,6 +29,7 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
         request = replace(request, messages=request.messages + exchange, origin=replace(request.origin, turn=turn))
         request, reply = await _take_turn(task, request, model)
         replies.append(reply)
+    earlier_metadata = [reply.metadata for reply in replies[:-1]]
     return Prediction(
         id=sample.id,
         repeat=request.origin.repeat,
@@ -40,6 +41,8 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
         tool_calls=replies[-1].tool_calls,
         outcome=next((reply.outcome for reply in replies if reply.outcome != "ok"), "ok"),
         usage=sum((reply.usage for reply in replies[1:]), replies[0].usage),
+        metadata=replies[-1].metadata,
+        earlier_metadata=earlier_metadata if any(earlier_metadata) else [],
     )
 
 
