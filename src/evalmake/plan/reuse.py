@@ -82,6 +82,21 @@ def _move(old: Path, new: Path, identity: Identity) -> None:
     confirm_folder(new, identity)
 
 
+def shared_reply_notices(config: Config) -> list[str]:
+    """A key is no part of a model's identity, but a gateway may choose the model by it."""
+    first_with_folder: dict[Path, str] = {}
+    everyone = config.models | config.judges
+    notices = []
+    for name, identity in _identities(config).items():
+        first = first_with_folder.setdefault(model_folder(config.store, identity), name)
+        if getattr(everyone[name], "api_key_env", None) != getattr(everyone[first], "api_key_env", None):
+            notices.append(
+                f"{first} and {name} differ in their key and not in their model, so they share their replies. "
+                "If the key chooses the model, give each a `revision` of its own."
+            )
+    return notices
+
+
 def reuse_offers(config: Config, names: Iterable[str]) -> list[str]:
     """For each of these models that has no stored reply: where its replies may lie, and how to keep them."""
     identities = _identities(config)

@@ -85,8 +85,13 @@ class Selection:
         """Whether a result is not to be shown again unchecked: its server has other weights, or seemed broken."""
         if model in self.plan.changed_models:
             return True
-        remote = self.plan.config.models[model].remote
-        return bool(remote and result and likely_cause(result.meter.symptom, result.meter.replies))
+        backend = self.plan.config.models[model]
+        if not backend.remote or not result:
+            return False
+        # The server's context may have grown. A server that the job starts itself has that in its identity.
+        if result.outcomes.get("too_long") and not backend.threads():
+            return True
+        return bool(likely_cause(result.meter.symptom, result.meter.replies))
 
     def stale_jobs(self) -> set[str]:
         """The inference jobs that have something to ask."""

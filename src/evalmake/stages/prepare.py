@@ -9,7 +9,7 @@ from evalmake.errors import UserError
 from evalmake.files import read_lines, write_json
 from evalmake.plan.config import Config
 from evalmake.plan.plan import Plan
-from evalmake.plan.reuse import adopt_old_folders, reuse_offers
+from evalmake.plan.reuse import adopt_old_folders, reuse_offers, shared_reply_notices
 from evalmake.plan.samples import check_sample, prepare
 from evalmake.progress.selection import Selection
 from evalmake.records import Sample
@@ -34,7 +34,7 @@ def prepare_run(selection: Selection) -> list[str]:
     for dataset in dict.fromkeys(in_jobs + to_score):
         _check_samples(plan, dataset)
 
-    notices = adopt_old_folders(config)
+    notices = adopt_old_folders(config) + shared_reply_notices(config)
     models_to_ask = {model for model, _, _ in selection.stale_shards}.intersection(models)
     notices += reuse_offers(config, sorted(models_to_ask | _judges_of(config, to_score)))
 

@@ -233,7 +233,7 @@ def _provenance(plan: Plan, model: str, dataset: str) -> dict[str, Any]:
         "questions": prepared.questions,
         "of": prepared.rows,
         "task": msgspec.to_builtins({key: value for key, value in settings.items() if value not in (None, "", [], {})}),
-        "scorers": [{"name": scorer.name(), **msgspec.to_builtins(scorer)} for scorer in scorers],
+        "scorers": [{"name": scorer.name(), **msgspec.to_builtins(scorer, enc_hook=str)} for scorer in scorers],
         "scorer_hashes": [scorer_version(scorer) for scorer in scorers],
         "plugins": msgspec.to_builtins([plugin for scorer in scorers if (plugin := plugin_of(scorer))]),
         "model": config.models[model].identity(),
