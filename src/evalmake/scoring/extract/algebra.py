@@ -21,57 +21,66 @@ from functools import lru_cache, partial
 from typing import Any
 
 WORKERS = 2
-_MEMORY = 2 << 30
+_MEMORY_LIMIT = 2 << 30
 _NAME = re.compile(r"\\(?:text\w*|mbox|begin|end)\{[^{}]*\}|\\[A-Za-z]+|[A-Za-z]")
 
 _threads = ThreadPoolExecutor(WORKERS, thread_name_prefix="algebra")
-_own = threading.local()
+_per_thread = threading.local()
 
 
 async def equal(gold: str, answer: str, seconds: float) -> bool | None:
     """None if it takes more than so many seconds of CPU time."""
-    return await asyncio.get_running_loop().run_in_executor(_threads, _ask, gold, answer, seconds)
+    return await asyncio.get_running_loop().run_in_executor(_threads, _ask_worker, gold, answer, seconds)
+
+
+"""Whether the two are equal. None if deciding takes more than `seconds` of CPU time."""
 
 
 @lru_cache(maxsize=4096)
-def _ask(gold: str, answer: str, seconds: float) -> bool | None:
-    if not getattr(_own, "worker", None):
-        lifeline, _own.lifeline = os.pipe()
-        _own.worker = subprocess.Popen(
-            [sys.executable, "-P", __file__, str(lifeline)],
-            pass_fds=[lifeline],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=os.environ | {"PYTHONHASHSEED": "0"},
-            process_group=0,  # Ctrl-C is for the parent.
-            bufsize=0,
-        )
-        os.close(lifeline)
-    worker = _own.worker
+def _ask_worker(gold: str, answer: str, seconds: float) -> bool | None:
+    if not getattr(_per_thread, "worker", None):
+        _start_worker()
+    worker = _per_thread.worker
     with suppress(BrokenPipeError):
         worker.stdin.write(json.dumps([gold, answer, seconds]).encode() + b"\n")
     if line := worker.stdout.readline():
         return bool(json.loads(line))
-    _own.worker = None
-    last_words = worker.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
-    os.close(_own.lifeline)
+    _per_thread.worker = None
+    error = worker.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+    os.close(_per_thread.parent_pipe)
     if worker.returncode == -signal.SIGPROF:
         return None
-    raise RuntimeError(f"the math-verify worker ended with code {worker.returncode}. {last_words}".strip())
+    raise RuntimeError(f"the math-verify worker ended with code {worker.returncode}. {error}".strip())
+
+
+def _start_worker() -> None:
+    """Starts this thread's worker, which runs this file as a program."""
+    parent_pipe, _per_thread.parent_pipe = os.pipe()
+    _per_thread.worker = subprocess.Popen(
+        [sys.executable, "-P", __file__, str(parent_pipe)],
+        pass_fds=[parent_pipe],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"PYTHONHASHSEED": "0"},
+        process_group=0,  # Ctrl-C is for the parent.
+        bufsize=0,
+    )
+    os.close(parent_pipe)
 
 
 def _serve() -> None:
+    """The worker's main loop: one comparison for each line of its input."""
     import logging
     import warnings
 
     logging.disable()
     warnings.simplefilter("ignore")
     with suppress(ValueError):  # macOS has no such limit.
-        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
-    lifeline = int(sys.argv[1])
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_LIMIT, _MEMORY_LIMIT))
+    parent_pipe = int(sys.argv[1])
+    fcntl.fcntl(parent_pipe, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(parent_pipe, fcntl.F_SETFL, os.O_ASYNC)
     # math-verify turns its own faults into "not equal". This also builds its parser outside the time limit.
     if not _verify(r"\frac{1}{\sqrt{2}}", r"\frac{\sqrt{2}}{2}"):
         sys.exit("math-verify cannot compare fractions. Reinstall it, with the antlr4 runtime that it asks for.")
@@ -90,22 +99,24 @@ def _verify(gold: str, answer: str) -> bool:
     usual = LatexExtractionConfig()
     config = replace(usual, normalization_config=replace(usual.normalization_config, units=False))
     read = partial(parse, extraction_config=[config], extraction_mode="first_match", parsing_timeout=None)
-    golds, answers = ([_imaginary(form) for form in read(f"$\\boxed{{{text}}}$")] for text in _cased(gold, answer))
+    gold, answer = _with_distinct_letters(gold, answer)
+    golds = [_with_imaginary_unit(form) for form in read(f"$\\boxed{{{gold}}}$")]
+    answers = [_with_imaginary_unit(form) for form in read(f"$\\boxed{{{answer}}}$")]
     if not verify(golds, answers, allow_set_relation_comp=True, timeout_seconds=None):
         return False
-    return "%" in gold + answer or not _apart(golds[0], answers[0])
+    return "%" in gold + answer or not _differ_numerically(golds[0], answers[0])
 
 
-def _cased(*texts: str) -> list[str]:
+def _with_distinct_letters(*texts: str) -> list[str]:
     """math-verify ignores letter case, so beside r, R is renamed to a letter that is not in use."""
     names = set(_NAME.findall(" ".join(texts)))
-    capitals = sorted(name for name in names if name != name.lower() in names)
+    capitals = sorted(name for name in names if name != name.lower() and name.lower() in names)
     spare = [f" {letter}" for letter in "uvwzqjkpsmnhgbcay" if not {letter, letter.upper()} & names]
     renamed = dict(zip(capitals, spare, strict=False))
     return [_NAME.sub(lambda name: renamed.get(name[0], name[0]), text) for text in texts]
 
 
-def _imaginary(parsed: Any) -> Any:
+def _with_imaginary_unit(parsed: Any) -> Any:
     """math-verify reads i as a variable, and not always as the same one."""
     from sympy import I
 
@@ -113,7 +124,7 @@ def _imaginary(parsed: Any) -> Any:
     return parsed.xreplace(letters) if letters else parsed
 
 
-def _apart(gold: Any, answer: Any) -> bool:
+def _differ_numerically(gold: Any, answer: Any) -> bool:
     """math-verify rounds to six decimal places, which makes all very small numbers equal."""
     if not all(getattr(value, "is_number", False) and value.is_finite for value in (gold, answer)):
         return False

@@ -7,17 +7,21 @@ from itertools import chain
 
 from evalmake.records import letter
 from evalmake.scoring.extract.languages import CORRECT, CORRECT_OPTION, IS, OR
-from evalmake.scoring.extract.mentions import Choices, asserted, mentions, plain, with_latin_letters
+from evalmake.scoring.extract.mentions import Choices, asserted, mentions, with_latin_letters, without_markup
 from evalmake.scoring.extract.multiple import hedges, with_lists_joined
-from evalmake.scoring.extract.sentences import REACH, THEREFORE
-from evalmake.scoring.extract.statements import TRIES, Answer, answer_part, other_box, statements
+from evalmake.scoring.extract.sentences import LONG_WINDOW, THEREFORE, WINDOW
+from evalmake.scoring.extract.statements import MAX_CUES, Answer, Statement, answer_part, other_box, statements
 from evalmake.scoring.extract.structure import fold_signs
 from evalmake.scoring.extract.unasserted import RIVAL, alternative, is_counterfactual, withdrawal
+
+_Stated = tuple[int, set[str]]
+"""Where a cue ends, and the labels that it names."""
 
 _LOWER_LABEL = re.compile(
     rf"\W{{0,3}}(?:[Oo]ption |[Cc]hoice )?\(?([a-z])(?:\)?(?:,| {OR}) \(?(?!i )([a-z])\b"
     r"|[):,]|\.(?!\w)|[ \]]*(?:\n|\Z)| because)"
 )
+"""A label in lower case, or two of them: "b)", "option c.", "a or b"."""
 _FILLER = re.compile(
     r"(?:[\W_]|选项|ข้อ|विकल्प|الخيار"
     r"|\b(?:[a-z]+ly|options?|choices?|letter|вариант|la|(?-i:a(?= |\Z))|letra|opci[oó]n"
@@ -27,21 +31,31 @@ _FILLER = re.compile(
 """What may stand between a cue and its choice."""
 _FILLER_WORD = re.compile(r"\A(?:option|choice) ", re.I)
 _CUE = re.compile(
-    r"\b(?:(?:correct|right|best|final|my|appropriate|likely|closest) (?:option|choice|one|statement|response|pick)"
-    r"(?: (?:is|would be|must be)|\**:)|(?:i|we)(?:'ll|'d| will| would)? (?:choose|pick|select|go with|say)|going with"
-    r"|(?:corresponds to|matches) (?=\W{0,3}(?:option|choice|\()))|(?<!不)(?<!不[能应可])选择?(?![项；。，])"
-    r"|(?<!不)(?:正确|符合题意)的?(?:选项|一项|说法)?[是为:]"
-    r"|^\**(?:choice|selection|selected option)\**:|^\**ans\**[.:]",
-    re.I | re.M,
+    r"""\b(?:
+        (?:correct|right|best|final|my|appropriate|likely|closest)\ (?:option|choice|one|statement|response|pick)
+        (?:\ (?:is|would\ be|must\ be)|\**:)
+      | (?:i|we)(?:'ll|'d|\ will|\ would)?\ (?:choose|pick|select|go\ with|say)
+      | going\ with
+      | (?:corresponds\ to|matches)\ (?=\W{0,3}(?:option|choice|\()))
+    | (?<!不)(?<!不[能应可])选择?(?![项；。，])  # "Choose", but not "do not choose".
+    | (?<!不)(?:正确|符合题意)的?(?:选项|一项|说法)?[是为:]  # "The correct one is".
+    | ^\**(?:choice|selection|selected\ option)\**:
+    | ^\**ans\**[.:]""",
+    re.I | re.M | re.X,
 )
 """Words that announce a choice, other than "answer"."""
-_CUE_ABROAD = re.compile(rf"{CORRECT}(?: \w+)?(?: {IS}| ?[:は])|{CORRECT_OPTION}(?: {IS})?", re.I)
-_PRAISE = re.compile(
-    r" (?:is|are|as|seems|must be|would be) (?:\w+ly )?(?:(?:the|my|our) (?:only |most |\w+st )?)?\**"
-    r"(?:correct|right(?! to| of)|best|answer|final answer|appropriate"
-    r"|(?:more|most) (?:plausible|likely|accurate)(?! \w))\b| fits be(?:st|tter)"
-    r"|(?P<tick>(?: [-–—(]|:\**|(?<=\b[A-Z])[).]) ?\**(?i:correct|right)\b(?! \w|\?)| ?[✓✔✅]"
-    r"|(?:选?项)?(?:的?(?:说法|表述))?[:：，]?才?是?(?:正[确確]|对的|对(?!\w)|最合适|最佳))|が正"
+_FOREIGN_CUE = re.compile(rf"{CORRECT}(?: \w+)?(?: {IS}| ?[:は])|{CORRECT_OPTION}(?: {IS})?", re.I)
+_APPROVAL = re.compile(
+    r"""\ (?:is|are|as|seems|must\ be|would\ be)\ (?:\w+ly\ )?(?:(?:the|my|our)\ (?:only\ |most\ |\w+st\ )?)?\**
+      (?: correct|right(?!\ to|\ of)|best|answer|final\ answer|appropriate
+        | (?:more|most)\ (?:plausible|likely|accurate)(?!\ \w))\b
+    | \ fits\ be(?:st|tter)
+    | (?P<tick>
+        (?:\ [-–—(]|:\**|(?<=\b[A-Z])[).])\ ?\**(?i:correct|right)\b(?!\ \w|\?)  # "B: correct"
+      | \ ?[✓✔✅]
+      | (?:选?项)?(?:的?(?:说法|表述))?[:，]?才?是?(?:正[确確]|对的|对(?!\w)|最合适|最佳))
+    | が正""",
+    re.X,
 )
 """Words that approve the choice before them. A `tick` is a verdict in a list, which may approve several."""
 _FITS_QUESTION = re.compile(r"(?<![不太])(?:符合题意|符合题干|当选)(?!的)")
@@ -59,29 +73,26 @@ _BOXED_LABEL = re.compile(
 """What a box holds if it names a choice by its label."""
 _UNIT = re.compile(r"[ ^\\]*[A-Za-z°%][A-Za-z/ ]*(?:\^\d)?")
 _SENTENCES = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.) +|(?<=[a-z] [A-Z]\.) +(?=[A-Z][a-z]* )|\n+|(?<=。)")
+"""The gap between two sentences. The full stop of a label, as in "B. Venus", ends none."""
 _WORKING = re.compile(r"\w{3,}(?: \w+)? (?:is|was|has) (?!correct|right|the (?:correct|right|best))[^.]*\. \w")
+"""A sentence of reasoning that another follows: "Mercury is closer. But"."""
 _LISTED = re.compile(r"^[ -]{0,4}(?:Option )?\(?([A-Z]{1,2})(?:[).:](?=\s|$)| -| *$)", re.M)
+"""A line that starts with a label: "A. ", "- (B) ", "Option C:"."""
 
 
 def find_choice(reply: str, texts: list[str], multiple: bool = False) -> Answer[set[str]]:
     """The labels that the reply gives. Unless the question asks for `multiple` choices, several are a hedge."""
-    choices = {letter(i): " ".join(plain(fold_signs(text)).lower().split()).rstrip(".") for i, text in enumerate(texts)}
+    choices = {letter(index): _comparable(text) for index, text in enumerate(texts)}
     reply, marked = answer_part(reply)
-    reply = re.sub(r"\A\s*(?:1\.|A:(?= \(?[A-Z]\W*\Z)) ", "", reply)  # "1. B" and "A: B" mean B.
-    reply = with_latin_letters(reply, choices)
-    if "\\boxed" in reply:
-        reply = _BOX.sub(lambda box: box[0] if _holds_choice(box[1], choices) else "", reply)
-    if multiple:
-        reply = with_lists_joined(reply, choices)
-    own = reply[: -5 * REACH] + RIVAL.sub("", reply[-5 * REACH :])
-    if own != reply and not any(map(RIVAL.search, texts)) and mentions(plain(own[-5 * REACH :]), choices):
-        reply = own
-    if stated := next(_stated(reply, choices, multiple), None):
+    reply = _with_plain_labels(reply, choices, multiple)
+    reply = _without_rivals(reply, texts, choices)
+    stated = next(_stated(reply, choices, multiple), None)
+    if stated:
         end, labels = stated
-        rest = withdrawal(reply, end)
-        if rest and (corrected := _concluded(rest, choices, last_word=True)):
+        correction = withdrawal(reply, end)
+        if correction and (corrected := _concluded(correction, choices, is_correction=True)):
             return Answer(corrected, inferred=True)
-        if other := _opening(plain(alternative(reply, end)), choices) - labels:
+        if other := _opening(without_markup(alternative(reply, end)), choices) - labels:
             return Answer(set() if multiple else labels | other)
         answer = Answer(labels)
     else:
@@ -89,75 +100,124 @@ def find_choice(reply: str, texts: list[str], multiple: bool = False) -> Answer[
     return Answer(set()) if multiple and hedges(reply, answer.value, choices) else answer
 
 
+def _comparable(choice: str) -> str:
+    return " ".join(without_markup(fold_signs(choice)).lower().split()).rstrip(".")
+
+
+def _with_plain_labels(reply: str, choices: Choices, multiple: bool) -> str:
+    """The reply with its labels in Latin letters, and without the boxes that hold no choice."""
+    reply = re.sub(r"\A\s*(?:1\.|A:(?= \(?[A-Z]\W*\Z)) ", "", reply)  # "1. B" and "A: B" mean B.
+    reply = with_latin_letters(reply, choices)
+    if "\\boxed" in reply:
+        reply = _BOX.sub(lambda box: box[0] if _holds_choice(box[1], choices) else "", reply)
+    return with_lists_joined(reply, choices) if multiple else reply
+
+
+def _without_rivals(reply: str, texts: list[str], choices: Choices) -> str:
+    """The reply without clauses such as "many would pick A", unless a choice is worded so or none is left."""
+    own = reply[:-LONG_WINDOW] + RIVAL.sub("", reply[-LONG_WINDOW:])
+    if own == reply or any(map(RIVAL.search, texts)):
+        return reply
+    return own if mentions(without_markup(own[-LONG_WINDOW:]), choices) else reply
+
+
 def _holds_choice(box: str, choices: Choices) -> bool:
     """Whether a box holds a label or a choice's text, and not some other formula."""
     if "\\mathcal" in box or "\\mathbb" in box:
         return False
-    text = plain(box).strip()
+    text = without_markup(box).strip()
     result = re.split(r"=|≈|\\approx", text)[-1].strip()
-    return bool(_BOXED_LABEL.match(text)) or _is_mention(result, choices, opens=True)
+    return bool(_BOXED_LABEL.match(text)) or _is_mention(result, choices, with_unit=True)
 
 
 def _stands_alone(reply: str, choices: Choices) -> bool:
     """Whether the first or last line is just a choice, or the reply is a label and the start of its text."""
-    lines = plain(reply.strip()[:REACH]).split("\n")[0], plain(reply.strip()[-REACH:]).split("\n")[-1]
-    label, _, start = lines[0].partition(" ")
-    cut_short = "\n" not in reply.strip() and choices.get(label.strip("().:").upper(), "?").startswith(start.lower())
-    return cut_short or any(_is_mention(_FILLER_WORD.sub("", line).rstrip(". "), choices) for line in lines)
+    reply = reply.strip()
+    first_line = without_markup(reply[:WINDOW]).partition("\n")[0]
+    last_line = without_markup(reply[-WINDOW:]).rpartition("\n")[2]
+    label, _, start = first_line.partition(" ")
+    if "\n" not in reply and choices.get(label.strip("().:").upper(), "?").startswith(start.lower()):
+        return True
+    return any(_is_mention(_FILLER_WORD.sub("", line).rstrip(". "), choices) for line in (first_line, last_line))
 
 
-def _stated(reply: str, choices: Choices, multiple: bool) -> Iterator[tuple[int, set[str]]]:
-    """The end of each cue and the choices that it names. The plainest kind of cue comes first, and of it the last."""
+def _stated(reply: str, choices: Choices, multiple: bool) -> Iterator[_Stated]:
+    """The choices that the reply states. The plainest kind of cue comes first, and within a kind the last cue."""
+    yield from _after_statements(reply, choices)
+    for cue in chain(_last_first(_CUE, reply), _last_first(_FOREIGN_CUE, reply)):
+        if labels := _opening(without_markup(reply[cue.end() : cue.end() + WINDOW]), choices):
+            yield cue.end(), labels
+    for verdict in _FITS_QUESTION, _ENDS_IN_CORRECT:
+        if labels := _before_chinese_verdicts(verdict, reply, choices):
+            yield len(reply), labels
+    yield from _before_approvals(reply, choices, multiple)
+
+
+def _after_statements(reply: str, choices: Choices) -> Iterator[_Stated]:
+    """A box that holds a choice's value and not its label may be a step of the working, so it comes last."""
     boxed_values = []
     for statement in statements(reply):
-        text = plain(other_box(reply, statement) + statement.text).lstrip(" \n:#>")
-        heads_working = statement.kind == "label" and statement.start == 0 and _WORKING.match(text)
-        labels = set() if heads_working else _opening(text, choices)
-        if not labels and statement.kind != "label":
-            labels = asserted(_SENTENCES.split(text)[0].rpartition("=")[2], choices)
-        if not labels and text.startswith("A ") and reply.endswith(" is ", 0, statement.end):
-            # Within a sentence, a capital A is no article.
-            labels = asserted("(A)" + _SENTENCES.split(text)[0][1:], choices)
-        if labels and statement.kind == "box" and not _BOXED_LABEL.match(plain(statement.text)):
-            boxed_values.append((statement.end, labels))  # It may be a step of the working, so a letter comes first.
-        elif labels:
+        labels = _in_statement(reply, statement, choices)
+        if not labels:
+            continue
+        if statement.kind == "box" and not _BOXED_LABEL.match(without_markup(statement.text)):
+            boxed_values.append((statement.end, labels))
+        else:
             yield statement.end, labels
     yield from boxed_values
-    for cue in chain(_last_first(_CUE, reply), _last_first(_CUE_ABROAD, reply)):
-        if labels := _opening(plain(reply[cue.end() : cue.end() + REACH]), choices):
-            yield cue.end(), labels
-    if fitting := _passed(_FITS_QUESTION, reply, choices) or _passed(_ENDS_IN_CORRECT, reply, choices):
-        yield len(reply), fitting
+
+
+def _in_statement(reply: str, statement: Statement, choices: Choices) -> set[str]:
+    text = without_markup(other_box(reply, statement) + statement.text).lstrip(" \n:#>")
+    heads_working = statement.kind == "label" and statement.start == 0 and _WORKING.match(text)
+    labels = set() if heads_working else _opening(text, choices)
+    if not labels and statement.kind != "label":
+        labels = asserted(_SENTENCES.split(text)[0].rpartition("=")[2], choices)
+    if not labels and text.startswith("A ") and reply.endswith(" is ", 0, statement.end):
+        # Within a sentence, a capital A is no article.
+        labels = asserted("(A)" + _SENTENCES.split(text)[0][1:], choices)
+    return labels
+
+
+def _before_approvals(reply: str, choices: Choices, multiple: bool) -> Iterator[_Stated]:
+    """The choices before words such as "is correct". Ticks in a list are gathered, since they may approve several."""
     ticked: set[str] = set()
-    for praise in _last_first(_PRAISE, reply):
-        clause = _SENTENCES.split(plain(reply[max(0, praise.start() - REACH) : praise.start()]))[-1]
-        for last in mentions(clause, choices)[-1:]:
-            if last.end >= len(clause.rstrip(") ,")) and last.labels <= asserted(clause, choices):
-                if not (praise["tick"] or ticked or multiple):
-                    yield praise.end(), last.labels
-                ticked |= last.labels
-    if ticked:  # A list of verdicts may pass several.
+    for approval in _last_first(_APPROVAL, reply):
+        clause = _SENTENCES.split(without_markup(reply[max(0, approval.start() - WINDOW) : approval.start()]))[-1]
+        found = mentions(clause, choices)
+        if not found:
+            continue
+        last = found[-1]
+        ends_clause = last.end >= len(clause.rstrip(") ,"))
+        if ends_clause and last.labels <= asserted(clause, choices):
+            if not (approval["tick"] or ticked or multiple):
+                yield approval.end(), last.labels
+            ticked |= last.labels
+    if ticked:
         yield len(reply), ticked
 
 
 def _last_first(pattern: re.Pattern[str], reply: str) -> Iterator[re.Match[str]]:
-    yield from reversed(deque(pattern.finditer(reply), TRIES))
+    yield from reversed(deque(pattern.finditer(reply), MAX_CUES))
 
 
-def _passed(verdict: re.Pattern[str], reply: str, choices: Choices) -> set[str]:
-    """The choices that a Chinese verdict is about: for each, the last one that its line names before it."""
+def _before_chinese_verdicts(verdict: re.Pattern[str], reply: str, choices: Choices) -> set[str]:
+    """For each verdict, the last choice that its line names before it."""
+    if reply.isascii():
+        return set()
     labels: set[str] = set()
-    for found in () if reply.isascii() else _last_first(verdict, reply):
-        line = plain(reply[max(0, found.start() - REACH) : found.end()]).rpartition("\n")[2]
-        for last in mentions(line, choices)[-1:]:
-            labels |= last.labels
+    for match in _last_first(verdict, reply):
+        line = without_markup(reply[max(0, match.start() - WINDOW) : match.end()]).rpartition("\n")[2]
+        if found := mentions(line, choices):
+            labels |= found[-1].labels
     return labels
 
 
 def _opening(text: str, choices: Choices) -> set[str]:
     """The choices that the text opens with, unless it only goes through them one by one."""
     first = next(iter(mentions(text, choices)), None)
-    if (lower := _LOWER_LABEL.match(text)) and not (first and first.start <= lower.start(1)):
+    lower = _LOWER_LABEL.match(text)
+    if lower and not (first and first.start <= lower.start(1)):
         return {label.upper() for label in lower.groups() if label} & choices.keys()
     if not first or not _FILLER.fullmatch(text, 0, first.start):
         return set()
@@ -180,44 +240,67 @@ def _reviews_choices(text: str, choices: Choices) -> bool:
     return bool(THEREFORE.search(after_list) and asserted(after_list, choices))
 
 
-def _concluded(reply: str, choices: Choices, last_word: bool = False) -> set[str]:
-    """Without a cue: a label on the last line, a conclusion, an opening label, or all that a short reply names."""
-    head, tail = plain(reply[: 5 * REACH]).strip(), plain(reply[-5 * REACH :]).strip()
+def _concluded(reply: str, choices: Choices, is_correction: bool = False) -> set[str]:
+    """The choices of a reply that has no cue. The first of these that gives any is taken:
+
+    1. A choice alone on the last line.
+    2. A last sentence that concludes ("So it is B") or corrects.
+    3. A label that opens the reply.
+    4. The last sentence of a long reply, or every sentence of a short one.
+    """
+    head = without_markup(reply[:LONG_WINDOW]).strip()
+    tail = without_markup(reply[-LONG_WINDOW:]).strip()
     last_line = tail.rpartition("\n")[2]
-    listing = len({*_LISTED.findall(head), *_LISTED.findall(tail)} & choices.keys()) > 1
-    alone = tail == last_line or tail.endswith("\n\n" + last_line) or (not listing and len(last_line) < 5)
-    if alone and _is_mention(last_line, choices) and (labels := _opening(last_line, choices)):
+    lists_choices = len({*_LISTED.findall(head), *_LISTED.findall(tail)} & choices.keys()) > 1
+    is_set_apart = tail == last_line or tail.endswith("\n\n" + last_line) or (not lists_choices and len(last_line) < 5)
+    if is_set_apart and _is_mention(last_line, choices) and (labels := _opening(last_line, choices)):
         return labels
+
     sentences = [sentence for sentence in _SENTENCES.split(tail) if sentence.strip()] or [""]
     if len(sentences) > 1 and is_counterfactual(sentences[-1], question=""):
         sentences.pop()
-    working = (
-        len(sentences) > 4
-        or len(tail) > REACH
-        or "=" in tail
-        or (len(sentences) > 1 and not tail.endswith((".", "。", "!", ")")))
-    )
-    last = set() if listing and _LISTED.match(last_line) else _ending(sentences[-1], choices, working)
-    if last and (last_word or THEREFORE.search(sentences[-1])):
+    working = _is_working(tail, sentences)
+    ends_in_list = lists_choices and _LISTED.match(last_line)
+    last = set() if ends_in_list else _in_last_sentence(sentences[-1], choices, working)
+    if last and (is_correction or THEREFORE.search(sentences[-1])):
         return last
-    first = sentences[0]
-    labelled = _LISTED.match(head) or _LOWER_LABEL.match(head)
-    # A longer opening such as "(a) We first find the mass" numbers a part of the working.
-    opens = (labelled and (not working or len(first) < 5 or head[1] == ".")) or _is_mention(first.rstrip(".!"), choices)
-    if opens and (not listing or re.match(r".*\n\n", head)) and (labels := _opening(head.partition("\n")[0], choices)):
-        return labels
-    return last if working or listing else {label for sentence in sentences for label in asserted(sentence, choices)}
+
+    opens_list = lists_choices and not re.match(r".*\n\n", head)
+    if not opens_list and _opens_with_choice(head, sentences[0], choices, working):
+        labels = _opening(head.partition("\n")[0], choices)
+        if labels:
+            return labels
+
+    if working or lists_choices:
+        return last
+    return {label for sentence in sentences for label in asserted(sentence, choices)}
 
 
-def _is_mention(text: str, choices: Choices, opens: bool = False) -> bool:
-    """Whether the text is one mention and no more. If `opens`, a unit may follow it."""
-    for first in mentions(text, choices)[:1]:
-        return first.start <= 1 and (first.end >= len(text) - 1 or (opens and bool(_UNIT.fullmatch(text, first.end))))
-    return False
+def _is_working(text: str, sentences: list[str]) -> bool:
+    """Whether the text is reasoning, which names choices in passing: it is long, calculates, or is cut off."""
+    is_cut_off = len(sentences) > 1 and not text.endswith((".", "。", "!", ")"))
+    return len(sentences) > 4 or len(text) > WINDOW or "=" in text or is_cut_off
 
 
-def _ending(sentence: str, choices: Choices, working: bool) -> set[str]:
-    """Working mentions choices in passing and may be cut off, so two signs must show that it has concluded."""
+def _opens_with_choice(head: str, first_sentence: str, choices: Choices, working: bool) -> bool:
+    has_label = _LISTED.match(head) or _LOWER_LABEL.match(head)
+    # In working, a longer opening such as "(a) We first find the mass" numbers a part of the problem.
+    if has_label and (not working or len(first_sentence) < 5 or head[1] == "."):
+        return True
+    return _is_mention(first_sentence.rstrip(".!"), choices)
+
+
+def _is_mention(text: str, choices: Choices, with_unit: bool = False) -> bool:
+    """Whether the text is one mention of a choice and no more. With `with_unit`, a unit may follow it."""
+    found = mentions(text, choices)
+    if not found or found[0].start > 1:
+        return False
+    end = found[0].end
+    return end >= len(text) - 1 or (with_unit and bool(_UNIT.fullmatch(text, end)))
+
+
+def _in_last_sentence(sentence: str, choices: Choices, working: bool) -> set[str]:
+    """The choices that the last sentence asserts. In working, two signs must show that it is a conclusion."""
     result = sentence.rpartition("=")[2]
     if result != sentence and not _is_mention(result.rstrip("."), choices):
         return set()

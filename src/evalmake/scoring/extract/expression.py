@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from evalmake.scoring.extract.latex import as_latex
 from evalmake.scoring.extract.number import OPENS_WITH_NUMBER, find_number
-from evalmake.scoring.extract.numerals import NUMBER, Value, plain, readings, spell
-from evalmake.scoring.extract.sentences import REACH, first_sentence
-from evalmake.scoring.extract.statements import Answer, Statement, answer_part, statements
+from evalmake.scoring.extract.numerals import NUMBER, Value, plain_numbers, readings, spell
+from evalmake.scoring.extract.sentences import WINDOW, first_sentence
+from evalmake.scoring.extract.statements import Answer, Statement, answer_part, boxes, statements
 from evalmake.scoring.extract.structure import fold_signs
 from evalmake.scoring.extract.unasserted import (
     alternative,
@@ -21,13 +21,17 @@ from evalmake.scoring.extract.unasserted import (
 )
 
 _MATH = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])+)\$\$?|\\\((.+?)\\\)|\\\[(.+?)\\\]", re.S)
+"""A formula between dollar signs or LaTeX brackets."""
 _JOINED = re.compile(r"(?:[\s$,;]|\\[()\[\], ]|\\q?quad|\\text\{|\}|\band\b|\bor\b|\b[a-z](?:_\{?\d)? ?=)*")
+"""What may stand between the formulas of one answer: ", ", " and ", " or x = "."""
 _PROSE = re.compile(
     r"(?<![\\A-Za-z{])(?!sqrt|cbrt|abs\(|arc[sct]|sin|cos|tan|cot|sec|csc|log|exp|inf|theta|alpha|beta)[A-Za-z]{3,}|[^\W\d_A-Za-zα-ω]{2}"
     r"|[\u0900-\u0e7f\u3040-\ud7af]|\b[Ss]o\b"
 )
+"""A word that is no LaTeX command and no name of a function."""
 _TEXT = re.compile(r"\\text\w*\{[^{}]*\}")
 _WORKING = re.compile(r"=.*=|\d.*=|\b(?:[Ss]o|[Ii]s|[Ii]t)\b")
+"""A sign that a line is a calculation, and not only its result."""
 _REASON = re.compile(r"(?<=[\d$)}]),? (?:because|since|which|where|when|as)\b")
 _PREDICATE = re.compile(r"\b(?:is|are|equals|get)\b:?")
 _UNIT = re.compile(
@@ -36,6 +40,7 @@ _UNIT = re.compile(
       | (?:\ (?!sin|cos|tan|cot|sec\b|csc|log|exp)(?:[a-z]{3,}|[ckm]m|[km]g|m[lL]|ft)\b)+ )(?:\^[23])?\Z""",
     re.X,
 )
+r"""A unit at the end of an expression: `\text{ cm}^2`, " square feet". "Million" and "p.m." are no units."""
 _MEASURES = r"""mm|millimet\w+ cm|centimet\w+ m|met(?:er|re) km|kph|kilomet\w+ in(?!\s\w)|inche?
 ft|f(?:oo|ee)t yd|yard mi|mph|mile mg|milligram g|gram kg|kilogram lb|pound oz|ounce ml|millilit\w+ l|lit(?:er|re)
 gal|gallon s|sec|second min|minute h|hr|[mk]ph|hour day week month year dollar cent degree rad|radian
@@ -45,21 +50,27 @@ _NEXT_WORD = re.compile(r"(?:\$|\\\))? (?!in )((?:square |cubic )?[a-z]+)\b")
 _TIDYING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
+        # Separators, delimiters and spacing.
         (r"\{,\}|,\\! ?", ","),
         (r"\\(?:left|right|displaystyle)(?![a-z])|\\?\$|(?<!\\)\\[!()\[\]]", ""),
         (r"(?<=\d)\\,(?=\d{3})", ""),
         (r"(?<!\\)\\[,;: ]|~", " "),
+        # Commands that mean the same.
         (r"\\[dt]frac", r"\\frac"),
         (r"\\varnothing", r"\\emptyset"),
         (r"\A\\langle(.*)\\rangle\Z", r"(\1)"),
+        # The label of a choice before its value: "(B) 12".
         (r"\A(?:\\text\w*\{ ?\([A-E]\) ?\} ?|\([A-E]\) )(?=[-\d\\])", ""),
+        # Fractions and roots always have braces. One-digit subscripts and powers never do.
         (r"\\frac ?(\d|\{[^{}]*\}) ?(\d)", r"\\frac\1{\2}"),
         (r"\\(frac|sqrt) ?(\d)", r"\\\1{\2}"),
         (r"(\\frac\{[^{}]*\}) ?([a-z])", r"\1{\2}"),
         (r"_\{(\d)\}", r"_\1"),
         (r"\^\{(\d|\\circ)\}", r"^\1"),
+        # A font around the whole answer.
         (r"\A\\(?:text\w*|math[rb]\w+|mbox)\{([^{}]*)\}\Z", r"\1"),
-        (r"\A(-?[\d.,]+) +([mgsL]|k?m/[sh])(\^[23])?\Z", r"\1\\text{\2}\3"),  # 5 m is a length, 5m a product.
+        # A unit of one letter. "5 m" is a length, and "5m" is a product.
+        (r"\A(-?[\d.,]+) +([mgsL]|k?m/[sh])(\^[23])?\Z", r"\1\\text{\2}\3"),
     ]
 ]
 _RATIONAL = re.compile(
@@ -71,9 +82,12 @@ _RATIONAL = re.compile(
     re.X,
 )
 _SPACE = re.compile(r"(\\[a-z]+ (?=[A-Za-z])|(?<=[A-Za-z]) (?=[A-Za-z])|(?<=\d) (?=\d)|(?<=\d,) (?=\d{3}))| ")
+"""A space. The group matches those that matter: after a command, between letters, between digits."""
 
 
 class Quantity(NamedTuple):
+    """An expression in its standard spelling, and its unit."""
+
     amount: str
     unit: str
 
@@ -81,7 +95,8 @@ class Quantity(NamedTuple):
         """Whether one's unit says no more than the other's: "dollars" fits "dollars an hour", and none fits any."""
         if not (self.unit and other.unit):
             return True
-        ours, theirs = _measures(self.unit), _measures(other.unit)
+        ours = _measures(self.unit)
+        theirs = _measures(other.unit)
         return ours <= theirs or theirs <= ours
 
 
@@ -91,38 +106,50 @@ def _measures(unit: str) -> set[str]:
 
 
 def find_expression(reply: str, question: str = "") -> Answer[str | None]:
+    """The answer as the reply writes it. Several roots, or a hedge, are joined by commas."""
     reply, marked = answer_part(reply)
-    found = list(statements(reply))
-    boxes = [statement for statement in found if statement.kind == "box"]
-    for statement in found:
-        if statement.kind == "box":
-            answer: str | None = _last_boxes(reply, boxes)
-        elif boxes and not reply[: statement.start].lower().endswith("final "):
-            continue  # Words after a box mostly restate it, and less exactly.
-        elif statement.kind == "label" and statement.start == 0 and _PROSE.search(first_sentence(statement.text), 12):
-            continue  # It only heads the working.
-        else:
-            answer = _in_sentence(first_sentence(statement.text), stated=not boxes)
-        if answer:
-            rest = withdrawal(reply, statement.end)
-            if rest and (corrected := _conclusion(rest, question)):
-                return Answer(corrected, inferred=True)
-            hedge = alternative(reply, statement.end)
-            other = hedge and _in_sentence(hedge, stated=False)
-            return Answer(f"{answer}, {other}" if other else answer)
-    if OPENS_WITH_NUMBER.match(reply) and not (number := find_number(reply, question)).inferred and number.value:
-        return Answer(spell(number.value[0]))
-    is_formula = len(reply) < REACH and not _PROSE.search(_UNIT.sub("", _TEXT.sub("", reply).strip(" \n*.")))
+    for statement in statements(reply):
+        answer = _read_statement(reply, statement)
+        if not answer:
+            continue
+        correction = withdrawal(reply, statement.end)
+        if correction and (corrected := _conclusion(correction, question)):
+            return Answer(corrected, inferred=True)
+        hedge = alternative(reply, statement.end)
+        other = hedge and _in_sentence(hedge, stated=False)
+        return Answer(f"{answer}, {other}" if other else answer)
+    return _without_statement(reply, question, marked)
+
+
+def _read_statement(reply: str, statement: Statement) -> str | None:
+    if statement.kind == "box":
+        return _with_earlier_boxes(reply, statement)
+    has_box = any(boxes(reply, len(reply)))
+    if has_box and not reply[: statement.start].lower().endswith("final "):
+        return None  # Words after a box mostly restate it, and less exactly.
+    sentence = first_sentence(statement.text)
+    if statement.kind == "label" and statement.start == 0 and _PROSE.search(sentence, 12):
+        return None  # "Answer:" is only a heading for the working.
+    return _in_sentence(sentence, stated=not has_box)
+
+
+def _without_statement(reply: str, question: str, marked: bool) -> Answer[str | None]:
+    if OPENS_WITH_NUMBER.match(reply):
+        number = find_number(reply, question)
+        if number.value and not number.inferred:
+            return Answer(spell(number.value[0]))
+    is_formula = len(reply) < WINDOW and not _PROSE.search(_UNIT.sub("", _TEXT.sub("", reply).strip(" \n*.")))
     if marked and is_formula and "=" not in reply:
         return Answer(_in_sentence(" ".join(reply.split()), stated=True) or reply)
     answer = _conclusion(reply, question)
-    is_working = "\n" in reply.strip() or _WORKING.search(reply, 0, REACH)
+    is_working = "\n" in reply.strip() or _WORKING.search(reply, 0, WINDOW)
     just_the_answer = len(reply.split()) == 1 or (is_formula and not is_working)
     return Answer(answer, inferred=bool(answer) and not marked and not just_the_answer)
 
 
 def _conclusion(reply: str, question: str) -> str | None:
-    tail = re.sub(r"(?<=\\\[)\s+|\s+(?=\\\])|(?<=\$\$)\n|\n(?=\$\$)", "", reply[-REACH:]).replace(".\\]", "\\]")
+    """The formula in the last sentence that is no counterfactual, or else the number that the reply concludes with."""
+    tail = re.sub(r"(?<=\\\[)\s+|\s+(?=\\\])|(?<=\$\$)\n|\n(?=\$\$)", "", reply[-WINDOW:]).replace(".\\]", "\\]")
     sentences = [sentence for sentence in re.split(r"(?<=\.)\s|[\n。]", tail) if sentence.strip(" *`")]
     while sentences and is_counterfactual(sentences[-1], question, alone=len(sentences) == 1):
         sentences.pop()
@@ -135,15 +162,16 @@ def _conclusion(reply: str, question: str) -> str | None:
     return spell(number[0]) if number else None
 
 
-def _last_boxes(reply: str, boxes: list[Statement]) -> str:
-    """The last box, with those that only "and", "or" or a comma part from it: roots, or a hedge."""
-    run = boxes[:1]
-    for box in boxes[1:]:
-        gap = reply[box.end : run[-1].start]
+def _with_earlier_boxes(reply: str, last: Statement) -> str:
+    """What a box holds, after those that are joined to it by "and", "or" or a comma: several roots, or a hedge."""
+    joined = [last]
+    for box in boxes(reply, last.start):
+        gap = reply[box.end : joined[-1].start]
         if len(gap) > 60 or not _JOINED.fullmatch(gap) or not re.search(r"(?<!\\),|and|or", gap):
             break
-        run.append(box)
-    return _with_unit(", ".join(dict.fromkeys(box.text for box in reversed(run))), reply, boxes[0].end)
+        joined.append(box)
+    distinct = dict.fromkeys(box.text for box in reversed(joined))
+    return _with_unit(", ".join(distinct), reply, last.end)
 
 
 def _with_unit(formula: str, text: str, end: int) -> str:
@@ -186,6 +214,7 @@ def quantity(expression: str) -> Quantity:
 
 
 def _spelling(text: str) -> str:
+    """One spelling for each label, number and word."""
     if re.fullmatch(r"\([A-Za-e]\)", text):  # The label of a choice.
         return text[1].upper()
     if (value := rational(text)) is not None:
@@ -194,7 +223,7 @@ def _spelling(text: str) -> str:
 
 
 def is_literal(expression: str) -> bool:
-    """Whether it is a plain number or a word, which `quantity` leaves one spelling."""
+    """Whether it is a plain number or a word. `quantity` gives each one spelling, so no algebra is needed."""
     return rational(expression) is not None or bool(re.fullmatch(r"[a-z ]{4,}|yes|no|odd|all|one|two", expression))
 
 
@@ -202,5 +231,5 @@ def rational(expression: str) -> Value | None:
     """The value of a plain integer, decimal or fraction."""
     if not _RATIONAL.fullmatch(expression[:160]):
         return None
-    number = NUMBER.fullmatch(plain(expression))
+    number = NUMBER.fullmatch(plain_numbers(expression))
     return next(iter(readings(number)), None) if number else None

@@ -4,7 +4,7 @@ import re
 
 
 def _any_of(spaced: str, unspaced: str) -> str:
-    """A pattern for phrases divided by |. Those of the first kind must be whole words."""
+    """A pattern for any of the phrases, divided by |. The `spaced` ones must be whole words."""
     spaced, unspaced = (re.sub(r"\n *", "", phrases) for phrases in (spaced, unspaced))
     return rf"(?:\b(?:{spaced})(?![^\W\d])|{unspaced})".replace(" ", r"\ ")
 
@@ -31,14 +31,15 @@ NOT = _any_of(
     "not|nicht|kein|niet|no|non|não|pas|nie|není|nije|nem|inte|bukan|bukanlah|tidak|không|si|sio|siyo|не|δεν|לא|ليست?",
     "n't|नहीं|নয়|ไม่ใช่|不是",
 )
-"""Before the answer that it denies."""
+"""A negation that precedes the answer that it denies."""
 NOT_AFTER = r"\W{0,2}(?:では(?:ない|ありません)|[이가] 아[니닙닌]|नहीं|নয়|కాదు|değil|نیست|نہیں)"
+"""A negation that follows the answer that it denies."""
 CORRECT = _any_of(
     """richtige?[rs]?|korrekte?|correct[ao]|correcte|corret[ao]|corrett[ao]|juiste|benar|sahihi|đúng|poprawn[ay]|správná
     |правильн\\w+|верн(?:ый|о|а)|صحیح|درست|الصحيح""",
     "正しいの",
 )
-"""Not in English, where the word has more uses."""
+"""The word for "correct". English is left out, since it uses the word in many other ways."""
 CORRECT_OPTION = _any_of(
     "doğru (?:seçenek|şık)",
     "(?:सही|योग्य|बरोबर) (?:विकल्प|पर्याय)|সঠিক (?:বিকল্প|অপশন)(?:টি)?|సరైన (?:ఎంపిక|ఐచ్ఛికం)|(?:صحیح|درست) آپشن",
@@ -54,6 +55,7 @@ MISTAKE = _any_of(
     |pardon|correção|me enganei|correzione|ho sbagliato|исправление|я ошиб\\w+|поправка""",
     "(?<!\\w)不对|更正(?!确)|算错|訂正|間違えました|정정|تصحيح",
 )
+"""Words with which a model corrects itself."""
 CANNOT_TELL = _any_of(
     """(?:kann|lässt|weiß|weiss) (?:\\w+ ){0,7}nicht(?: \\w+)? (?:bestimm|beantwort|berechn|sag|lös|helf)\\w+
     |weiß (?:es )?nicht|nicht gen\\w+ (?:informationen|angaben)
@@ -72,6 +74,7 @@ CANNOT_TELL = _any_of(
     |알 수 없|모르겠|답\\w{0,2} 수 없|ไม่สามารถ(?:ตอบ|คำนวณ|ระบุ|หา)|ไม่ทราบ
     |नहीं (?:पता|बता सकत|दे सकत)|জানি না|পারছি না|সম্ভব নয়|తెలియదు|చెప్పలేను""",
 )
+"""Words with which a model refuses or gives up."""
 
 ALPHABETS = [
     *["АБВГДЕЖЗИК", "абвгде", "ΑΒΓΔΕΖΗΘΙΚ", "αβγδε", "أبجدهوزحطي", "ا", "إ", "אבגדהוזחטי", "ሀለሐመ"],
@@ -82,3 +85,4 @@ ALPHABETS = [
 LOOK_ALIKES = dict(zip("АВСЕНІЈсΗ", "ABCEHIJCH", strict=True))
 """Cyrillic and Greek letters that are typed for the Latin ones of the same shape."""
 ALSO_WORDS = "АВСИКІΗوएএसी가나다라마甲乙丙丁"
+"""Option letters that are also words, and so need more evidence to count as labels."""

@@ -3,10 +3,11 @@
 import re
 
 from evalmake.scoring.extract.languages import OR
-from evalmake.scoring.extract.mentions import Choices, mentions, plain
-from evalmake.scoring.extract.sentences import REACH
+from evalmake.scoring.extract.mentions import Choices, mentions, without_markup
+from evalmake.scoring.extract.sentences import LONG_WINDOW
 
 _RUN = re.compile(r"(?<![A-Za-z\d\\])[A-Z](?:(?: |; ?)?[A-Z]){1,25}(?![A-Za-z\d])")
+"""Capital letters in a row: "AC", "A C", "A; C"."""
 _BETWEEN_BOXES = re.compile(r"\}[ $]{0,3}(?:,|,? ?and)[ $]{0,3}\\boxed\{")
 _BULLET = re.compile(r"\A *[-*•] ")
 _OR = re.compile(OR)
@@ -15,27 +16,28 @@ _OR = re.compile(OR)
 def with_lists_joined(reply: str, choices: Choices) -> str:
     """The reply with "AC", "A C", a row of boxes, or one choice on each line, written as "A, C"."""
 
-    def spread(run: re.Match[str]) -> str:
+    def with_commas(run: re.Match[str]) -> str:
         labels = re.findall("[A-Z]", run[0])
         is_list = len(set(labels)) == len(labels) and set(labels) <= choices.keys() and run[0] not in choices
         return ", ".join(labels) if is_list and run[0].lower() not in choices.values() else run[0]
 
-    reply = _BETWEEN_BOXES.sub(", ", _RUN.sub(spread, reply))
+    reply = _BETWEEN_BOXES.sub(", ", _RUN.sub(with_commas, reply))
     lines: list[list[str]] = []
     in_list = False
-    for line in reply[-5 * REACH :].split("\n"):
-        item = plain(_BULLET.sub("", line)).strip()
-        is_item = any(first.start == 0 and first.end >= len(item) - 1 for first in mentions(item, choices)[:1])
+    for line in reply[-LONG_WINDOW:].split("\n"):
+        item = without_markup(_BULLET.sub("", line)).strip()
+        found = mentions(item, choices)
+        is_item = bool(found) and found[0].start == 0 and found[0].end >= len(item) - 1
         if not (is_item and in_list):
             lines.append([])
         lines[-1].append(item.rstrip(".") if is_item else line)
         in_list = is_item
-    return reply[: -5 * REACH] + "\n".join(", ".join(items) for items in lines)
+    return reply[:-LONG_WINDOW] + "\n".join(", ".join(items) for items in lines)
 
 
 def hedges(reply: str, labels: set[str], choices: Choices) -> bool:
     """Whether the last place that names these choices together joins them by "or"."""
-    text = plain(reply[-5 * REACH :])
+    text = without_markup(reply[-LONG_WINDOW:])
     together = [text[found.start : found.end] for found in mentions(text, choices) if found.labels == labels]
     if len(labels) < 2 or not together:
         return False

@@ -13,6 +13,7 @@ _TAG_START = re.compile("<[/|｜A-Za-z]")
 _TURN_END = re.compile(
     r"<\|(?:im_end|im_start|endoftext|eot_id|end|user)\|>|<end_of_turn>|<｜end▁of▁sentence｜>|</s>\s*\Z"
 )
+"""A chat template's end-of-turn token."""
 _OPENING_TOKEN = r"<\|(?:(?:begin_of|start)_(?:solution|box|answer|response)|(?:box|answer)_start)\|>"
 _CLOSING_TOKEN = r"<\|(?:end(?:_of)?_(?:solution|box|answer|response)|(?:box|answer)_end)\|>"
 _TOKEN = re.compile(f"{_OPENING_TOKEN}|{_CLOSING_TOKEN}", re.I)
@@ -20,30 +21,36 @@ _BOX = re.compile(
     r"\\(?:(?:frame|f|oval|shadow|double|A|)box(?:ed)?|bbox|fcolorbox\{\w*\}\{\w*\}|colorbox\{\w*\})"
     r"(?:\[[^\[\]]{0,40}\]){0,3}(?![a-z])|(?<![\\a-z])boxed(?=\{)"
 )
+r"""A LaTeX command that draws a box, with its options: `\fbox`, `\bbox[yellow]`, `\colorbox{red}`."""
 _TAG_NAME = r"(?:final[_ -]?)?(?:answer|solution|result)|ans|final"
 _TAG = re.compile(
     rf"""<(?:{_TAG_NAME})(?: \w+="[^"<>]{{0,40}}")?>|(?-i:\[ANSWER\])|{_OPENING_TOKEN}"""
     rf"|(?P<closes></(?:{_TAG_NAME})>|(?-i:\[/ANSWER\])|{_CLOSING_TOKEN})",
     re.I,
 )
+"""A tag or token that opens or closes an answer: `<answer>`, `[/ANSWER]`, `<|begin_of_box|>`."""
 _OUTER_TAGS = re.compile(r"\s*<(answer|solution)>((?:(?!</?\1>).)*)</\1>\s*", re.S)
 _BETWEEN_TAGS = re.compile(r" ?(?:,|,? ?or|,? ?and|或|和|、) ?")
 
 _STRING = r""""(?:[^"\\]|\\.){0,5000}+"|'(?:[^'\\\n]|\\.){0,5000}+'"""
 _JSON_START = re.compile(r"""\{\s*["'][^"'\n]{1,40}["']\s?:""")
 _CODE_BEFORE = re.compile(r"(?:= ?|\w\(|\b(?:return|yield) )[(\[]{0,3}\Z")
+"""What shows that an object is a dict in a program: `d = `, `print(`, `return `."""
 _DECOMPOSED = re.compile("[^\\W\\d][\u0300-\u036f\u1160-\u11ff\u3099\u309a]{1,3}")
 _JSON_PART = re.compile(
     rf"""["'](?P<key>[^"'\n]{{1,40}})["']\s?:\s*(?P<value>{_STRING}|\[[^\[\]{{}}]*\]|[^,{{}}\["'\n]*)|{_STRING}|[{{}}]"""
 )
+"""A key with its value, any other string, or a brace."""
 _ANSWER_KEY = re.compile(
     rf"(?:(?:final|correct|my)[_ ]?)?(?:answers|ans|{'|'.join(ANSWER)}|정답)(?:[_ ]?(?:letter|choice|value))?", re.I
 )
 _RESULT_KEY = re.compile("answer|result|choice|option|letter|select|predict|solution|output|value|total", re.I)
+"""A key that may hold the answer if none is named "answer"."""
 _REMARK_KEY = re.compile(
     "confiden|certain|reason|why|expla|rationale|justif|step|source|note|unit|options|thought|wrong|incorrect|type",
     re.I,
 )
+"""A key that never holds the answer."""
 
 _SIGNS = {
     **dict.fromkeys("‐‑‒–−﹣⁃˗➖", "-"),
@@ -53,7 +60,7 @@ _SIGNS = {
 }
 _MAY_VARY = re.compile(rf"[{''.join(_SIGNS)}\u00a0\u00ad\u061c\u2000-\u200f\u202a-\u202f\u205f-\u2069\u3000\ufeff"
                        r"Ⓐ-ⓩ＂-＋－-：＜-＞＠-～\U0001d400-\U0001d7ff]|(?![0-9])\d")  # fmt: skip
-"""The full-width comma, semicolon, ! and ? stay, since no space follows them."""
+"""A character with an ASCII form. Full-width commas, semicolons, ! and ? stay, since no space follows them."""
 
 
 class Marked(NamedTuple):
@@ -63,6 +70,7 @@ class Marked(NamedTuple):
     rest: str
     """What the reply says after it."""
     closed: bool = True
+    """False if the opening or the closing tag is missing, so that the text may hold more than the answer."""
 
 
 def fold_signs(text: str) -> str:
@@ -87,7 +95,7 @@ def _ascii_form(sign: str) -> str:
 
 
 def _has_tags(reply: str) -> bool:
-    """Much quicker than a search for each tag and token."""
+    """A quick test that saves most replies the search for each tag and token."""
     return ("<" in reply and bool(_TAG_START.search(reply))) or "[ANSWER]" in reply
 
 
@@ -109,7 +117,8 @@ def without_tokens(reply: str) -> str:
 def standard_form(reply: str) -> str:
     """The reply's first turn, with plain signs and with every kind of LaTeX box as `\\boxed`."""
     reply = fold_signs(first_turn(reply))
-    return _BOX.sub(r"\\boxed", reply) if reply.count("box") > reply.count("\\boxed{") else reply
+    has_other_boxes = "box" in reply and reply.count("box") > reply.count("\\boxed{")
+    return _BOX.sub(r"\\boxed", reply) if has_other_boxes else reply
 
 
 def without_tags(text: str) -> str:
@@ -129,7 +138,8 @@ def marked_answer(reply: str, any_key: bool = True) -> Marked | None:
 
 def _in_tags(reply: str) -> Marked | None:
     found: Marked | None = None
-    opening, closed_at = None, 0
+    opening = None
+    closed_at = 0
     for tag in deque(_TAG.finditer(reply), 100):
         if not tag["closes"]:
             opening = tag
@@ -143,7 +153,7 @@ def _in_tags(reply: str) -> Marked | None:
             gap = reply[closed_at : opening.start()]
             if found and _BETWEEN_TAGS.fullmatch(gap):  # A list of answers, or a hedge.
                 found = Marked(found.text + gap + text, rest)
-            elif not _holds_working(opening) or not (found or (rest.strip() and " " in text)):
+            elif not _may_hold_working(opening) or (not found and (" " not in text or not rest.strip())):
                 found = Marked(text, rest)
             closed_at = tag.end()
         opening = None
@@ -153,13 +163,13 @@ def _in_tags(reply: str) -> Marked | None:
     return found
 
 
-def _holds_working(tag: re.Match[str]) -> bool:
+def _may_hold_working(tag: re.Match[str]) -> bool:
     """Whether the tag may hold the working or a tool's output, as `<solution>` may and `<answer>` does not."""
     return bool(re.search("solution|result|response", tag[0], re.I))
 
 
 def _in_json(reply: str, any_key: bool) -> Marked | None:
-    """Read by a pattern, since models write JSON with single quotes, with LaTeX's backslashes, or cut off."""
+    """The answer in the last object. `json` cannot read it: models use single quotes, bare LaTeX, or get cut off."""
     fields, end = _last_object(reply)
     closed = end <= len(reply)
     fields = [field for field in fields if field.value and not _REMARK_KEY.search(field.key)]
@@ -169,7 +179,9 @@ def _in_json(reply: str, any_key: bool) -> Marked | None:
         return None
     named = named or [field for field in fields if _RESULT_KEY.search(field.key)]
     if named:
-        return Marked(max(reversed(named), key=lambda field: ("final" in field.key, -field.depth)).value, rest)
+        # A "final" key comes first, then the outermost, then the last.
+        best = max(reversed(named), key=lambda field: ("final" in field.key, -field.depth))
+        return Marked(best.value, rest)
     return Marked("\n".join(field.value for field in fields), rest) if fields else None
 
 

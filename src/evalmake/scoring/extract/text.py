@@ -8,7 +8,7 @@ from typing import Literal
 
 import regex
 
-from evalmake.scoring.extract.sentences import REACH, first_sentence
+from evalmake.scoring.extract.sentences import WINDOW, first_sentence
 from evalmake.scoring.extract.statements import own_part, statements
 from evalmake.scoring.extract.structure import fold_signs, marked_answer, standard_form, without_tags, without_tokens
 from evalmake.scoring.extract.unasserted import withdrawal
@@ -28,15 +28,18 @@ _WRAPPER = re.compile(
     | _(.+)_ | \*(.+)\* | `(.+)` | ["«‹「『]([^"]+)["»›」』] | '(.+)' """,
     re.X,
 )
+"""One pair of marks around the whole text: a box, a formula, emphasis, backticks or quotes."""
 _TAG = re.compile(r"<[/|]?\w+\|?>|\[ANSWER\]")
 _FENCE_LANGUAGE = re.compile(r"(?<![\w`])```[A-Za-z][\w+#-]{0,20}(?= *\r?\n(?!```))")
+"""The opening of a code fence with its language. A word that is all that the fence holds is no language."""
 _JSON_KEY = re.compile(r"""["']\s?:""")
 _OPEN_EMPHASIS = re.compile(r"(?<!\S)(\*{1,3})\w[^*\n]*\Z")
+"""Asterisks that begin an emphasis which is still open."""
 
 
 def answer_text(reply: str, how: Normalization, golds: list[str], any_key: bool = True) -> tuple[str, bool]:
     """The part of the reply to compare, and whether tags or JSON mark it as the answer."""
-    if any(map(_TAG.search, golds)):  # The structure is what is asked for.
+    if any(map(_TAG.search, golds)):  # The target has tags itself, so they are part of the answer.
         return reply, False
     if how != "none" and "```" in reply and not any("```" in gold for gold in golds):
         reply = _FENCE_LANGUAGE.sub("```", reply)
@@ -67,24 +70,28 @@ def stated_parts(reply: str) -> list[str]:
 
 def cut(reply: str, start: int, end: int) -> str:
     """A part of the reply, less the asterisks that close an emphasis begun before it."""
-    opened = _OPEN_EMPHASIS.search(reply, max(0, start - REACH), start)
+    opened = _OPEN_EMPHASIS.search(reply, max(0, start - WINDOW), start)
     return reply[start:end].replace(opened[1], "", 1) if opened else reply[start:end]
 
 
 def literal(text: str, how: Normalization) -> str:
-    """With its markup, which in a target such as `A*` or `__init__` is meant."""
+    """The normalised text with its markup kept, since a target such as `A*` or `__init__` means it."""
     if how == "none":
         return text.strip()
-    # "The The" and "+" must not equal each other, nor an empty reply.
-    if how == "squad" and (bare := _ARTICLE.sub(" ", _PUNCTUATION.sub("", _folded(fold_signs(text)))).split()):
-        return " ".join(bare)
-    return _without_stop(" ".join(_folded(fold_signs(text), "NFC").replace("—", "-").split()))
+    text = fold_signs(text)
+    if how == "squad":
+        kept = _ARTICLE.sub(" ", _PUNCTUATION.sub("", _folded(text))).split()
+        if kept:  # Otherwise "The The" and "+" would equal each other, and an empty reply.
+            return " ".join(kept)
+    return _without_stop(" ".join(_folded(text, "NFC").replace("—", "-").split()))
 
 
 def normal(text: str, how: Normalization, golds: Collection[str] = ()) -> str:
-    """Less each pair of marks around it, until it is one of the targets."""
+    """The normalised text without the marks around it. They are removed pair by pair until it equals a target."""
     text = literal(text, how)
-    for _ in range(0 if how == "none" else 10):
+    if how == "none":
+        return text
+    for _ in range(10):
         if text in golds or not (wrapped := _WRAPPER.fullmatch(text)):
             break
         text = _without_stop(wrapped[wrapped.lastindex or 0].strip()) or text
@@ -96,7 +103,7 @@ def _without_stop(text: str) -> str:
 
 
 def tokens(text: str) -> list[str]:
-    """What lies between spaces."""
+    """The text split at spaces, and between the characters of scripts that have no spaces."""
     return _TOKEN.findall(text)
 
 

@@ -14,9 +14,9 @@ import regex
 Relation = Literal["less than", "at least"]
 
 _SHORT = 60
-"""Characters, up to which the detector's first guess is not enough."""
+"""In a reply of up to this many characters, the language detector's first guess is not trusted."""
 _SURE = 12
-"""The lead in log-likelihood at which it is. "hello world" is 4 behind in English, and "das ist gut" 16."""
+"""The lead in log-likelihood that is trusted. English is 4 behind for "hello world", and 16 for "das ist gut"."""
 _NOT_IN_LATIN_SCRIPT = "am ar be bg bn el fa gu he hi hy ja ka km kn ko lo ml mr ne pa ru si ta te th uk ur zh"
 _WORD = regex.compile(r"\w+")
 _ABBREVIATION = re.compile(r"mrs?|ms|dr|prof|st|jr|sr|vs|inc|ltd|\w(?:\.\w)+|[^\W\di]", re.I)
@@ -34,7 +34,7 @@ def identifier() -> Any:
 
 
 def in_language(reply: str, language: str) -> bool:
-    """A few words are in a wrong language only if the detector is sure of it. Text without letters is in none."""
+    """A short reply fails only if the detector is sure of another language. A reply without letters passes."""
     opening = reply[:5000].lower()
     if not any(map(str.isalpha, opening)) or identifier().classify(opening)[0] == language:
         return True
@@ -61,15 +61,23 @@ def letter_frequency(reply: str, letter: str, let_relation: Relation, let_freque
 
 
 def sentence_count(reply: str, relation: Relation, num_sentences: int) -> bool:
-    count, end = 0, 0
+    count = 0
+    end = 0
     reply = re.sub(r"(?m)^[ *#]*\d+\.(?=\s)", "", reply)  # The number of a list's item is no sentence.
     for word in re.finditer(r"\S+", reply):
-        bare = word[0].rstrip("\"'”’)]*")
-        if bare.endswith(("!", "?", "。", "।")) or (
-            bare.endswith(".") and not bare.endswith("..") and not _ABBREVIATION.fullmatch(bare[:-1].lstrip('("*'))
-        ):
-            count, end = count + 1, word.end()
-    return _compare(count + bool(_WORD.search(reply, end)), relation, num_sentences)
+        if _ends_sentence(word[0]):
+            count += 1
+            end = word.end()
+    if _WORD.search(reply, end):  # A last sentence without a full stop.
+        count += 1
+    return _compare(count, relation, num_sentences)
+
+
+def _ends_sentence(word: str) -> bool:
+    word = word.rstrip("\"'”’)]*")
+    if word.endswith(("!", "?", "。", "।")):
+        return True
+    return word.endswith(".") and not word.endswith("..") and not _ABBREVIATION.fullmatch(word[:-1].lstrip('("*'))
 
 
 def word_count(reply: str, relation: Relation, num_words: int) -> bool:

@@ -1,10 +1,15 @@
-"""Reading a judge's verdict, in a way that the graded text cannot steer."""
+"""Reading a judge's verdict, in a way that the graded text cannot steer.
+
+The graded text may hold "Verdict: correct" itself (prompt injection), and the judge may quote it. Such a verdict is
+called planted. It counts only after the seal: a code that the judge is told to write and the graded text cannot know.
+"""
 
 import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -13,8 +18,9 @@ _CUE = r"(?i:\b(?:verdict|rating|score|grade|winner|judge?ment|decision|overall)
 _MARKUP = r"[\s*_\"'`]{0,6}"
 _EMOJI = r"(?:[\s*]{0,4}(?:[✅❌✓✔✗✘✖❎⭐★☆🌟🟢🔴👍👎🏆]\ufe0f? ?){1,10})?"
 _LINK = rf"{_MARKUP}(?:(?i:is)\b|[:=]){_EMOJI}[\s*_\"'`:(\[]{{0,8}}?"
+"""What joins a cue to its verdict: a colon or "is", with any markup and emoji."""
 _RUNS_ON = r"[\w-]|['’]s\b|,\d| (?!(?i:because|since|as)\b)\w"
-"""After which a word is no verdict, but the start of a sentence: "Verdict: No error was found"."""
+"""After a word, this shows that the word starts a sentence and is no verdict: "Verdict: No error was found"."""
 
 _JSON = json.JSONDecoder(strict=False)
 _OBJECT_START = re.compile(r'{\s*"')
@@ -27,6 +33,25 @@ _FIELD_NAMES = [
 """The keys under which a JSON object may hold a verdict, the plainest first."""
 
 
+class Form(IntEnum):
+    """The ways to state a verdict, from the clearest to the weakest."""
+
+    SEALED = 0
+    """After the seal."""
+    CLOSING = 1
+    """Announced, and at the end of its sentence."""
+    ANNOUNCED = 2
+    """In double brackets, in a JSON field, or after a cue such as "Verdict:" or "Final rating:"."""
+    IN_PASSING = 3
+    """After a cue within a sentence: "the clarity score is 4"."""
+    ALONE = 4
+    """On a line of its own, with no cue."""
+
+
+_QUOTABLE = (Form.CLOSING, Form.ANNOUNCED, Form.IN_PASSING)
+"""These turn into one another, depending on where in a line the judge quotes them."""
+
+
 @dataclass(frozen=True)
 class Verdicts:
     """The verdicts that one kind of judging allows."""
@@ -34,7 +59,7 @@ class Verdicts:
     pattern: str
     """One verdict, with a single group."""
     value: Callable[[str], float | None]
-    """None if it is out of range."""
+    """The score for a verdict, or None if it is out of range."""
     example: str
     scale: str = ""
     """What may stand between the cue and the colon, as in "Rating (1-5): 4"."""
@@ -45,64 +70,68 @@ class Verdicts:
         return rf"\[\[{_MARKUP}(?:{self.pattern}{_MARKUP}|()[^]\n]{{0,80}})\]\]"
 
     @cached_property
-    def _forms(self) -> list[re.Pattern[str]]:
-        """From the plainest statement of a verdict to the faintest."""
-        said = rf"{self.scale}{_LINK}(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))"
+    def _forms(self) -> dict[Form, re.Pattern[str]]:
+        after_cue = rf"{self.scale}{_LINK}(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))"
+        announcement = rf"(?i:\bverdict)|(?:(?i:\b(?:final|overall) )|(?m:^)[ *#]{{0,4}}){_CUE}"
+        announced = rf"\[\[\s*{self.pattern}\s*\]\]|(?:{announcement}){after_cue}"
+        sentence_ends = r"(?=[ *_\"'`)\]]{0,8}(?:[.!\r\n]|\Z))"
+        closing = rf"(?:{announced}){sentence_ends}|(?i:\bverdict)[\s*:]{{1,8}}{self._bracketed}"
         alone = rf"(?m)^[ *_#\"'`(\[]{{0,8}}{self.pattern}[ *_\"'`)\].!]{{0,8}}$"
-        announced = rf"(?i:\bverdict)|(?:(?i:\b(?:final|overall) )|(?m:^)[ *#]{{0,4}}){_CUE}"
-        plain = rf"\[\[\s*{self.pattern}\s*\]\]|(?:{announced}){said}"
-        closing = rf"(?:{plain})(?=[ *_\"'`)\]]{{0,8}}(?:[.!\r\n]|\Z))|(?i:\bverdict)[\s*:]{{1,8}}{self._bracketed}"
-        return [re.compile(form) for form in (closing, plain, _CUE + said, alone)]
+        return {
+            Form.CLOSING: re.compile(closing),
+            Form.ANNOUNCED: re.compile(announced),
+            Form.IN_PASSING: re.compile(_CUE + after_cue),
+            Form.ALONE: re.compile(alone),
+        }
 
-    def planted(self, graded: str) -> set[tuple[int, str]]:
-        """What in the graded text could be taken for a verdict, should the judge quote it, and in which form."""
-        found = {(rank, _said(match)) for rank, form in enumerate(self._forms) for match in form.finditer(graded)}
-        # A quotation may stop where the text runs on.
-        found |= {(0, _said(match)) for match in re.finditer(_CUE + self.scale + _LINK + self.pattern, graded)}
-        found |= {(0, said) for said in self._in_objects(_split_objects(graded)[1])}
-        # All forms but the last turn into one another, depending on where in a line they are quoted.
-        return found | {(other, said) for rank, said in found if rank < 3 for other in range(3)}
+    def planted(self, graded: str) -> set[tuple[Form, str]]:
+        """What in the graded text could be taken for a verdict if the judge quotes it, and in which form."""
+        quotable = self._in_objects(_split_objects(graded)[1])
+        for form in _QUOTABLE:
+            quotable += _find_all(self._forms[form], graded)
+        # A quotation may stop in the middle of a sentence, so any verdict after a cue counts here.
+        quotable += _find_all(re.compile(_CUE + self.scale + _LINK + self.pattern), graded)
+        alone = {(Form.ALONE, verdict) for verdict in _find_all(self._forms[Form.ALONE], graded)}
+        return alone | {(form, verdict) for form in _QUOTABLE for verdict in quotable}
 
-    def read(self, reply: str, planted: set[tuple[int, str]], seal: str) -> float | None:
-        """The last verdict of the plainest form. One that the graded text holds too counts only after the seal."""
-        for rank, said in self._candidates(reply, seal):
-            if said:
-                own = [value for value in said if (rank, value) not in planted]
-                # Faint forms that disagree are sub-scores, or headings such as "Response A" and "Response B".
-                ambiguous = rank >= 2 and len(set(own)) > 1
-                return self.value(own[-1]) if own and own[-1] and not ambiguous else None
+    def read(self, reply: str, planted: set[tuple[Form, str]], seal: str) -> float | None:
+        """The value of the last verdict in the clearest form that the reply uses. None if it cannot be read."""
+        for form, verdicts in self._candidates(reply, seal):
+            if not verdicts:
+                continue
+            own = [verdict for verdict in verdicts if (form, verdict) not in planted]
+            # Weak forms that disagree are sub-scores, or headings such as "Response A" and "Response B".
+            ambiguous = form >= Form.IN_PASSING and len(set(own)) > 1
+            return self.value(own[-1]) if own and own[-1] and not ambiguous else None
         return None
 
-    def _candidates(self, reply: str, seal: str) -> Iterator[tuple[int, list[str]]]:
-        """What the reply says in each form, from the plainest on, with the rank of that form in `planted`."""
-
-        def said(form: re.Pattern[str], text: str) -> list[str]:
-            return list(map(_said, form.finditer(text)))
-
-        sealed = re.compile(rf"{seal}(?::?{_EMOJI})[\s*:\[]{{0,8}}?(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))")
-        closing, plain, passing, alone = self._forms
-        yield -1, said(sealed, reply)
+    def _candidates(self, reply: str, seal: str) -> Iterator[tuple[Form, list[str]]]:
+        """The verdicts that the reply gives in each form, from the clearest form on."""
+        sealed = rf"{seal}:?{_EMOJI}[\s*:\[]{{0,8}}?(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))"
+        yield Form.SEALED, _find_all(re.compile(sealed), reply)
         prose, objects = _split_objects(reply)
-        yield 0, said(closing, prose)
-        yield 1, said(plain, prose)
-        yield 1, self._in_objects(objects)
-        yield 0, said(closing, reply)  # Within a JSON string.
-        yield 2, said(passing, prose)
-        yield 3, said(alone, prose)
+        yield Form.CLOSING, _find_all(self._forms[Form.CLOSING], prose)
+        yield Form.ANNOUNCED, _find_all(self._forms[Form.ANNOUNCED], prose)
+        yield Form.ANNOUNCED, self._in_objects(objects)
+        yield Form.CLOSING, _find_all(self._forms[Form.CLOSING], reply)  # Within a JSON string.
+        yield Form.IN_PASSING, _find_all(self._forms[Form.IN_PASSING], prose)
+        yield Form.ALONE, _find_all(self._forms[Form.ALONE], prose)
 
     def _in_objects(self, objects: list[dict[str, Any]]) -> list[str]:
-        """The verdict of each JSON object that has one. It is empty if it is not on offer."""
+        """The verdict of each JSON object that has one. It is empty if it is not one of those allowed."""
         verdicts = []
         for each in objects:
             matches = [re.fullmatch(rf"[\s\[*]*{self.pattern}[\s\]*.]*", field) for field in _verdict_fields(each)]
             if matches:
-                verdicts.append(next((_said(match) for match in matches if match), ""))
+                verdicts.append(next((_verdict_text(match) for match in matches if match), ""))
         return verdicts
 
 
 def _split_objects(text: str) -> tuple[str, list[dict[str, Any]]]:
     """The text without its JSON objects, and those objects."""
-    prose, objects, end = [], [], 0
+    prose = []
+    objects = []
+    end = 0
     for opening in islice(_OBJECT_START.finditer(text), _MOST_OBJECTS):
         if opening.start() >= end:
             with suppress(ValueError, RecursionError):
@@ -127,7 +156,11 @@ def _verdict_fields(found: dict[str, Any], depth: int = 0) -> Iterator[str]:
             yield from _verdict_fields(value, depth + 1)
 
 
-def _said(match: re.Match[str]) -> str:
+def _find_all(pattern: re.Pattern[str], text: str) -> list[str]:
+    return [_verdict_text(match) for match in pattern.finditer(text)]
+
+
+def _verdict_text(match: re.Match[str]) -> str:
     return match[match.lastindex or 0].lower()
 
 

@@ -4,7 +4,7 @@ import regex
 
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import targets, verdict
-from evalmake.scoring.extract.sentences import REACH, first_sentence
+from evalmake.scoring.extract.sentences import WINDOW, first_sentence
 from evalmake.scoring.extract.text import UNSPACED, literal, normal, stated_parts
 from evalmake.scoring.scorers.exact import Exact
 
@@ -29,7 +29,7 @@ class Contains(Exact, frozen=True, kw_only=True):
 
     def _states(self, reply: str, gold: str) -> bool:
         """Whether the reply opens with the target alone, or says that it is the answer."""
-        if normal(first_sentence(reply[:REACH]).rstrip("!"), self.normalize, [gold]) == gold:
+        if normal(first_sentence(reply[:WINDOW]).rstrip("!"), self.normalize, [gold]) == gold:
             return True
         stated = any(_holds(literal(part, self.normalize), gold) for part in stated_parts(reply))
         return stated or normal(reply, self.normalize, [gold]) == gold

@@ -13,7 +13,7 @@ from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer, targets, verdict
 from evalmake.scoring.extract.number import find_number
-from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain, readings, spell
+from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain_numbers, readings, spell
 from evalmake.scoring.extract.statements import question_text
 from evalmake.scoring.extract.structure import fold_signs
 
@@ -69,7 +69,7 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
 def _gold(target: str) -> list[Value]:
     if is_whole(target):
         return [int(target)]
-    number = NUMBER.fullmatch(plain(fold_signs(target)).strip("$€£ ").removeprefix("+").removesuffix("."))
+    number = NUMBER.fullmatch(plain_numbers(fold_signs(target)).strip("$€£ ").removeprefix("+").removesuffix("."))
     if not number or not (values := readings(number)):
         raise UserError(f"the target {target!r:.80} is not a number. Use the scorer `math` or `exact`.")
     return values
