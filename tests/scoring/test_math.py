@@ -187,7 +187,7 @@ def test_time_spent_waiting_for_a_busy_machine_is_not_counted():
 def test_a_broken_worker_fails_the_dataset_and_scores_nothing_wrong(project, monkeypatch):
     (project.folder / "math_verify.py").write_text("raise ImportError('half installed')")
     monkeypatch.setenv("PYTHONPATH", str(project.folder))
-    monkeypatch.setattr(algebra, "_own", algebra.threading.local())
+    monkeypatch.setattr(algebra, "_per_thread", algebra.threading.local())
     project.dataset("d", [{"question": "?", "answer": "2z"}], scorer="math")
     project.replay("d", [r"\boxed{z+z}"])
     assert not project.evaluate()
