@@ -62,6 +62,11 @@ NUMBERS = {
         '```python\nreturn [{"a": {"answer": 0}}]\n```\nShe has 18 eggs.': "18",
         '{"answer": 18}\n```python\nd = {"answer": 0}\n```': "18",
     },
+    "several numbers in one sentence": {
+        "The answer is 4 × 21 = 84, as shown.": "84",
+        "With 17, after giving 5, she has 12.": "12",
+        "She has 84 pens, a 3-day supply.": "84",
+    },
     "Zulu": {"Impendulo ngu-18.": "18"},
 }
 
@@ -81,6 +86,7 @@ def test_a_choice_is_read_as_a_person_would(project):
         unicodedata.normalize("NFD", "정답: B\nA, C"),
         "Impendulo efanele ngu-B. U-A useduze.",
         "ngu-B",
+        "Answer: <b>B</b>\nA is closer. C is farther.",
         "सही विकल्प B है। A सूर्य के पास है और C दूर है।",
         "Doğru seçenek B. A daha yakın, C daha uzak.",
     ]

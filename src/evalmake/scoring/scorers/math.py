@@ -17,6 +17,7 @@ _CLOCK = re.compile(
     r"(?P<hour>[01]?\d|2[0-4])(?::(?P<minute>[0-5]\d)(?::00|:(?P<second>[0-5]\d))?)?(?:(?P<half>[ap])\.?m\.?)?"
 )
 _NAME_PARTS = re.compile(r"\\text\w*\{[^{}]*\}|(?<=[A-Za-z}])\([^()]*\)|_(?:\{[^{}]*\}|\w)|\^\{-1\}|\\[A-Za-z]+")
+"""What belongs to a name and is no operation: text, arguments, subscripts, an inverse, a command."""
 _FUNCTION = re.compile(r"\\(?:sin|cos|tan|log|ln|sqrt)")
 _RATIO = re.compile(r"\d{1,30}(?:\.\d{1,30})?(?::\d{1,30}(?:\.\d{1,30})?)+")
 _IN_BASE = re.compile(r"\d+_\{?\d+\}?")
@@ -40,11 +41,12 @@ class Math(Scorer, frozen=True, kw_only=True):
         question = question_text(sample)
         expression, inferred = find_expression(prediction.response or "", question)
         said = quantity((expression or "")[:_LONGEST])
-        answer, golds = said.amount, [gold.amount for gold in map(_gold, targets(sample)) if gold.fits(said)]
+        answer = said.amount
+        golds = [gold.amount for gold in map(_gold, targets(sample)) if gold.fits(said)]
         if not answer or answer in golds:
             return verdict(answer or None, bool(answer), inferred)
         if not golds:
-            return verdict(f"{answer} {said.unit}", False, inferred)  # With its unit, to vote apart from the right one.
+            return verdict(f"{answer} {said.unit}", False, inferred)  # With its unit, so that it votes separately.
         reason = ""
         for gold in golds:
             equal = _same_time(gold, answer)
@@ -62,7 +64,7 @@ class Math(Scorer, frozen=True, kw_only=True):
 
 
 def _same_time(gold: str, answer: str) -> bool | None:
-    """Whether two clock times are the same. None if they may be ratios, which math-verify would take any time for."""
+    """Whether two clock times are the same. None if they are no times, or may be ratios such as 3:10."""
     wanted, given = (_CLOCK.fullmatch(re.sub(r"\\[a-z]+|[{} ]", "", text).lower()) for text in (gold, answer))
     if not wanted or not (wanted["minute"] or wanted["half"]):
         return False if given and given["half"] else None
@@ -77,7 +79,8 @@ def _same_time(gold: str, answer: str) -> bool | None:
 
 def _times(clock: re.Match[str]) -> set[tuple[int, int]]:
     """The hours and minutes that it may mean: 4:30 is 4:30 or 16:30."""
-    hour, minute = int(clock["hour"]), int(clock["minute"] or 0)
+    hour = int(clock["hour"])
+    minute = int(clock["minute"] or 0)
     if clock["half"]:
         return {(hour % 12 + (12 if clock["half"] == "p" else 0), minute)}
     if 1 <= hour <= 12 and clock["hour"][0] != "0":
@@ -116,19 +119,25 @@ def _is_unsolved(answer: str, question: str) -> bool:
 
 
 def _plainly_differ(gold: str, answer: str) -> bool:
-    """math-verify would read a word as a product, add up 1 2, drop the base of 52_8, and take a set for a pair."""
+    """Whether they differ with no need for algebra, or in a way that math-verify would miss."""
     both = gold, answer
-    in_order_or_not = {text[:2] if text.startswith("\\{") else text[:1] for text in both} == {"\\{", "("}
-    if (is_literal(gold) and gold.isalpha() and answer.isalpha()) or (
-        re.fullmatch(r"[\d. ]+", answer) and " " in answer
-    ):
+    if all(map(is_literal, both)):
         return True
-    return all(map(is_literal, both)) or all(map(_IN_BASE.fullmatch, both)) or (in_order_or_not and "," in gold)
+    if is_literal(gold) and gold.isalpha() and answer.isalpha():
+        return True  # math-verify would read a word as a product of its letters.
+    if " " in answer and re.fullmatch(r"[\d. ]+", answer):
+        return True  # It would add up "1 2".
+    if all(map(_IN_BASE.fullmatch, both)):
+        return True  # It would drop the base of 52_8.
+    brackets = {text[:2] if text.startswith("\\{") else text[:1] for text in both}
+    return brackets == {"\\{", "("} and "," in gold  # It would take a set for an ordered pair.
 
 
 def _gold(target: str) -> Quantity:
     """A target may be a worked solution with its answer in a box."""
-    return quantity((find_expression(target).value or "" if "\\boxed" in target else target)[: 2 * _LONGEST])
+    if "\\boxed" in target:
+        target = find_expression(target).value or ""
+    return quantity(target[: 2 * _LONGEST])
 
 
 SCORER = Math

@@ -18,6 +18,7 @@ from evalmake.scoring.extract.statements import question_text
 from evalmake.scoring.extract.structure import fold_signs
 
 _MARK = re.compile(r"\D*(?:(?P<ambiguous>[1-9]\d{0,2}[.,]\d{3})|(?P<comma>\d[\d. ]*,\d+))\D*")
+"""A target whose mark may be decimal or group thousands (1,250), or whose comma is surely decimal (3,5)."""
 
 
 class Number(Scorer, frozen=True, kw_only=True, dict=True):
@@ -45,16 +46,17 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _marks(self) -> dict[str | None, str]:
-        """The first target checked that is written each way."""
+        """For each group of `_MARK`, the first target that matched it."""
         return {}
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         found, inferred = find_number(prediction.response or "", question_text(sample))
         for target in targets(sample):
             gold, *others = _gold(target)
+            # "36%" may be answered by 0.36, but "2 million" not by 2.
+            as_share = others[0] if others and "%" in target and len(found) == 1 else None
             for value in found:
-                # "36%" may be answered by 0.36, but "2 million" not by 2.
-                if self._near(value, gold) or (others and len(found) == 1 and "%" in target and value == others[0]):
+                if self._near(value, gold) or value == as_share:
                     return verdict(spell(value), True, inferred)
         return verdict(spell(found[0]) if found else None, False, inferred)
 
@@ -62,7 +64,10 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
         if not self.tolerance or value == gold:
             return value == gold
         amount, percent, _ = str(self.tolerance).partition("%")
-        return abs(Fraction(value) - gold) <= Fraction(amount) * (abs(Fraction(gold)) / 100 if percent else 1)
+        allowed = Fraction(amount)
+        if percent:
+            allowed *= abs(Fraction(gold)) / 100
+        return abs(Fraction(value) - gold) <= allowed
 
 
 @lru_cache(maxsize=4096)

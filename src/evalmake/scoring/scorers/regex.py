@@ -40,8 +40,11 @@ class Regex(Scorer, frozen=True, kw_only=True):
         for searched in dict.fromkeys([part, reply] if self.pattern.isascii() else [reply, part]):
             if match := self._search(sample, searched):
                 break
-        spans = [match.span(i) for i in range(bool(match.groups()), len(match)) if match[i]] if match else []
-        if not match or not spans:
+        if not match:
+            return verdict(None, False)
+        groups = range(1, len(match)) if match.groups() else [0]
+        spans = [match.span(group) for group in groups if match[group]]
+        if not spans:
             return verdict(None, False)
         found = text.cut(searched, *spans[0])
         answer = text.normal(found, self.normalize, golds)
