@@ -256,6 +256,8 @@ class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: Literal["", "subset", "micro", "macro", "group"] = ""
     note: str = ""
     lower_is_better: bool = False
+    scale: tuple[float | None, float | None] = (None, None)
+    """The lowest and highest value that the metric can take, where they are known."""
 
 
 def words_of(message: Message) -> str:

@@ -14,7 +14,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from evalmake.errors import UserError
-from evalmake.report.comparisons import Comparison, holm
+from evalmake.report.comparisons import Comparison, adjust_p_values
 from evalmake.report.gate import Side, compare
 from evalmake.report.summary import read_summary
 from evalmake.report.tables import format_interval, format_number
@@ -50,7 +50,7 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
                 remarks.append(message)
             else:
                 gaps.append(message)
-    holm(comparisons)
+    adjust_p_values(comparisons)
 
     lines = aligned([_HEADINGS, *map(_table_row, comparisons)])
     lines += [f"{each.dataset}, {each.metric}: {each.note}" for each in comparisons if each.note]

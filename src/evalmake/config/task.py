@@ -162,6 +162,9 @@ class Task(Settings, frozen=True, kw_only=True):
     scorer: ScorerChoice | list[ScorerChoice] = ""
     """A scorer's name, or `{name: ..., option: ...}`, or a list of these. By default `choice` where there are
     choices, `perplexity` for that method, and otherwise `exact`."""
+    primary: str | None = None
+    """The metric that ranks the models, decides the gate, and comes first in the correction for multiple tests. By
+    default, the first metric of the first scorer."""
     pass_at: list[PositiveInt] = []
     """With `repeats`, the values of k to report pass@k for."""
     average: Literal["micro", "macro"] = "micro"
@@ -209,7 +212,18 @@ class Task(Settings, frozen=True, kw_only=True):
 
 _NOT_ASKED = {
     key: getattr(Task(), key)
-    for key in ("title", "paper", "license", "private", "models", "scorer", "pass_at", "average", "function_timeout")
+    for key in (
+        "title",
+        "paper",
+        "license",
+        "private",
+        "models",
+        "scorer",
+        "primary",
+        "pass_at",
+        "average",
+        "function_timeout",
+    )
 }
 
 

@@ -24,10 +24,12 @@ from evalmake.errors import UserError, suggest
 from evalmake.models.backends.api.backend import Api
 from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Backend, Override, Seat
 from evalmake.models.lookup import BACKENDS, parse_backend
+from evalmake.plan.requests import is_greedy
 from evalmake.plugins import Plugin
 from evalmake.scoring.base import ContextScorer, Scorer
 from evalmake.scoring.groups import check_group
 from evalmake.scoring.lookup import SCORERS, parse_scorer
+from evalmake.scoring.primary import check_primary
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.store.open import StoreSettings
 
@@ -147,6 +149,7 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
         budget=top.budget,
         plugins=plugins.in_use(),
     )
+    _check_primary_metrics(config)
     _check_references(config)
     _check_prices(config)
     _check_abilities(config)
@@ -224,6 +227,14 @@ def _check_names(names: list[str], where: str) -> None:
         if twin := seen.get(name.lower()):
             raise UserError(f"{where}: '{name}' and '{twin}' are equal or differ only in letter case. Rename one.")
         seen[name.lower()] = name
+
+
+def _check_primary_metrics(config: Config) -> None:
+    for model, dataset in config.pairs():
+        task = config.datasets[dataset]
+        if task.primary is not None:
+            scorers = ScorerSet(task, config.scorers[dataset], is_greedy(config.models[model], dataset, task))
+            check_primary(scorers, f"datasets.{dataset}.primary")
 
 
 def _check_references(config: Config) -> None:

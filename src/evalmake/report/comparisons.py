@@ -26,13 +26,15 @@ class Comparison(Struct, kw_only=True):
     ci_high: float | None
     p_value: float
     p_adjusted: float = 1.0
-    """Set by `holm`."""
+    """Set by `adjust_p_values`."""
     test: str
     only_a: list[str | int]
     """The ids on which A did better: with right-or-wrong scores, those right only for A."""
     only_b: list[str | int]
     note: str
     lower_is_better: bool
+    primary: bool
+    """Whether this is the dataset's primary metric. If the two sides disagree on that, B decides."""
 
     @property
     def better(self) -> str:
@@ -40,6 +42,12 @@ class Comparison(Struct, kw_only=True):
         if self.p_adjusted >= SIGNIFICANT:
             return ""
         return "a" if (self.difference > 0) == self.lower_is_better else "b"
+
+
+def adjust_p_values(comparisons: Sequence[Comparison]) -> None:
+    """Primary metrics are corrected among themselves, so that others cannot dilute them. Others count every test."""
+    holm(comparisons)
+    holm([comparison for comparison in comparisons if comparison.primary])
 
 
 def holm(comparisons: Sequence[Comparison]) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evalmake.errors import UserError, suggest
 from evalmake.plan.paths import ResultPaths
-from evalmake.report.comparisons import Comparison, holm
+from evalmake.report.comparisons import Comparison, adjust_p_values
 from evalmake.report.matching import scorer_difference
 from evalmake.report.pairing import Pairing
 from evalmake.report.score_table import ScoreTable
@@ -65,7 +65,7 @@ def compare(a: Side, b: Side) -> tuple[list[Comparison], dict[str, Skipped]]:
         comparisons += found
         if reason:
             skipped[dataset] = Skipped(reason)
-    holm(comparisons)
+    adjust_p_values(comparisons)
     return comparisons, skipped
 
 

@@ -19,6 +19,7 @@ class Pairing:
     def __init__(self, a: ScoreTable, b: ScoreTable) -> None:
         self._a = a
         self._b = b
+        self._primary = b.entry.metrics[0].metric
         self._in_a, self._in_b = shared_questions(a, b)
         if not len(self._in_a):
             return  # There will be no comparison, so no design is needed.
@@ -35,8 +36,8 @@ class Pairing:
             name = metric.metric
             if name not in self._b.values or (name in self._a.counts) != (name in self._b.counts):
                 continue
-            if name == "pass@1":  # It equals `accuracy`, and would only make the correction harsher.
-                continue
+            if name == "pass@1" and name != self._primary:
+                continue  # It equals `accuracy`, and would only make the correction harsher.
             if comparison := self._compare(name, name_a, name_b):
                 comparisons.append(comparison)
         return comparisons
@@ -82,6 +83,7 @@ class Pairing:
             dataset=self._a.entry.dataset,
             metric=metric,
             lower_is_better=lower_is_better,
+            primary=metric == self._primary,
             model_a=name_a,
             model_b=name_b,
             value_a=test.a,

@@ -46,6 +46,7 @@ class SummaryEntry(Struct, kw_only=True):
     error: str
     """Why it is incomplete, in which case its metrics have no values."""
     metrics: list[Metric]
+    """The primary metric is the first."""
     subsets: list[Metric]
     spending: list[Spending]
     provenance: dict[str, Any]
@@ -226,6 +227,8 @@ def _metrics_without_values(plan: Plan, model: str, dataset: str, outcomes: dict
     questions = _as_questions(plan, dataset, replies)
     scorer_set = plan.scorer_set(model, dataset)
     names = scorer_set.names or [scorer_set.scorers[0].name()]
+    if primary := scorer_set.task.primary:
+        names = list(dict.fromkeys([primary, *names]))
     return [Metric(metric=name, n=questions, outcomes=outcomes) for name in names]
 
 

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from evalmake.errors import UserError
 from evalmake.records import UNSCORED, Metric, ScoreRow
 from evalmake.scoring.base import without_turn
+from evalmake.scoring.primary import primary_first
 from evalmake.scoring.questions import QuestionScores, is_derived
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.stats import intervals
@@ -67,16 +68,27 @@ class MetricAggregator:
         self._check_position_bias()
 
         declared = [name for name in self._scorers.names if name in given]
-        names = dict.fromkeys([*declared, *given])
+        names = primary_first(self._scorers, dict.fromkeys([*declared, *given]))
         self._questions.pad(names)
         design = design_of(self._questions, self._dataset_rows)
         lower_is_better = set(self._scorers.lower_is_better())
         headlines, details = [], []
         for name in names:
             headline, by_subset = self._summarize(name, design)
-            headlines.append(replace(headline, lower_is_better=name in lower_is_better))
+            lower = name in lower_is_better
+            headlines.append(replace(headline, lower_is_better=lower, scale=self._scale(name, lower)))
             details += by_subset
         return headlines, details
+
+    def _scale(self, name: str, lower_is_better: bool) -> tuple[float | None, float | None]:
+        """Without a stated range, values in 0 to 1 are a proportion. Not so errors, which may just have been few."""
+        if bounds := self._scorers.bounds(name):
+            low, high = (float(end) if math.isfinite(end) else None for end in bounds)
+            return low, high
+        values = np.asarray(self._questions.values[name])
+        if lower_is_better or name in self._questions.counts or ((values < 0) | (values > 1)).any():
+            return None, None
+        return 0.0, 1.0
 
     def _check_position_bias(self) -> None:
         if self._swaps and self._swaps["position"] >= _MAX_POSITION_BIAS * self._swaps.total():

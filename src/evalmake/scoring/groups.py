@@ -5,7 +5,7 @@ from evalmake.scoring.scorer_set import ScorerSet
 
 
 def check_group(datasets: dict[str, ScorerSet], where: str) -> None:
-    """A group is the mean of each metric that its datasets share. If they share none, it is that of their first."""
+    """A group is the mean of each metric that its datasets share. If they share none, their primary ones."""
     first, *others = datasets.values()
     shared = [metric for metric in first.names if all(metric in other.names for other in others)]
     for metric in shared:
@@ -23,21 +23,28 @@ def _check_same_range(datasets: dict[str, ScorerSet], metric: str, where: str) -
 
 
 def _check_same_direction(datasets: dict[str, ScorerSet], where: str) -> None:
-    lower = [name for name, scorers in datasets.items() if scorers.members[0].first_may_be_lower_is_better()]
+    lower = [name for name, scorers in datasets.items() if _lower_may_be_better(scorers)]
     higher = [name for name in datasets if name not in lower]
     if lower and higher:
         raise UserError(
             f"{where}: lower is better in {lower[0]} and higher is better in {higher[0]}, so they have no mean. "
-            "Group them apart, or list first in each `scorer` one by which higher is better."
+            "Group them apart, or give each a `primary` metric by which higher is better."
         )
+
+
+def _lower_may_be_better(scorers: ScorerSet) -> bool:
+    if scorers.task.primary:
+        return scorers.is_lower_better(scorers.task.primary)
+    return scorers.members[0].first_may_be_lower_is_better()
 
 
 def _check_proportions(datasets: dict[str, ScorerSet], where: str) -> None:
     if not all(member.metric_names for scorers in datasets.values() for member in scorers.members):
         return  # A user's function may yet give a metric that the datasets share.
     for name, scorers in datasets.items():
-        if not scorers.may_be_share(scorers.names[0]):
+        primary = scorers.task.primary or scorers.names[0]
+        if not scorers.may_be_share(primary):
             raise UserError(
-                f"{where}: its datasets share no metric, and `{scorers.names[0]}` in {name} is not on a scale of "
-                "0 to 1. Group only datasets that share a metric, or whose first metrics are shares."
+                f"{where}: its datasets share no metric, and `{primary}` in {name} is not on a scale of "
+                "0 to 1. Group only datasets that share a metric, or whose primary metrics are shares."
             )

@@ -63,6 +63,17 @@ class ScorerSet:
             self._owners[labels[metric]] = (member, metric)
         return labels[metric]
 
+    def labels_of_first_scorer(self) -> list[str]:
+        """Those known so far. A user's function names its metrics when it has scored a row."""
+        return list(self._labels[0].values())
+
+    def is_lower_better(self, label: str) -> bool:
+        """As far as is known before any row is scored."""
+        if owner := self._owners.get(label) or self._owners.get(without_turn(label)):
+            member, metric = owner
+            return member.spec(metric).lower_is_better
+        return any(member.spec(label).lower_is_better for member in self.members)
+
     def bounds(self, label: str) -> tuple[float, float] | None:
         """The metric's lowest and highest value, if they are known."""
         owner = self._owners.get(label) or self._owners.get(without_turn(label))

@@ -8,7 +8,7 @@ from evalmake.plan.plan import Plan
 from evalmake.plan.samples import prepare
 from evalmake.progress.metrics import current_result
 from evalmake.progress.selection import summary_digest
-from evalmake.report.comparisons import Comparison, holm, write_comparisons
+from evalmake.report.comparisons import Comparison, adjust_p_values, write_comparisons
 from evalmake.report.excerpt import Excerpt, Excerpts
 from evalmake.report.page import write_page
 from evalmake.report.score_table import ScoreTable
@@ -55,5 +55,5 @@ def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[list[Compar
                 prepare(plan, entries[0].dataset)  # The page reads the choices from the samples, which may be deleted.
             excerpts.add(tables)
     all_comparisons = [comparison for each in comparisons.values() for comparison in each]
-    holm(all_comparisons)
+    adjust_p_values(all_comparisons)
     return all_comparisons, excerpts.made

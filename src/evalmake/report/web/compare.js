@@ -34,7 +34,7 @@ function differencesTable(found, a, b, choose) {
         title: "Dataset",
         key: (c) => c.dataset,
         best: -1,
-        cell: (c) => [c.dataset, h("small", [c.metric, c.note].filter(Boolean).join(", "))],
+        cell: (c) => [c.dataset, h("small", [c.metric, c.primary && "primary", c.note].filter(Boolean).join(", "))],
       },
       {
         title: "Finding",
@@ -124,8 +124,9 @@ async function compare() {
             differencesTable(found, a, b, (c) => (choose(c), flipped.scrollIntoView())),
           ),
           quiet(
-            "Both models are measured on the same questions. A finding needs an adjusted p below 0.05, by Holm's correction for ",
-            `the report's ${plural(report.comparisons.length, "comparison")}. The intervals are not adjusted.`,
+            "Both models are measured on the same questions. A finding needs an adjusted p below 0.05, by Holm's correction: ",
+            `on a primary metric, for the report's ${plural(report.comparisons.filter((c) => c.primary).length, "comparison")} of those, `,
+            `and on any other metric, for all ${formatCount(report.comparisons.length)}. The intervals are not adjusted.`,
           ),
         ],
         lacking.length > 0 && quiet(`Not compared, for lack of a complete score from both: ${lacking.join(", ")}.`),

@@ -1,0 +1,34 @@
+"""A dataset's primary metric. It is listed first in its results, and that is how the report and the gate know it."""
+
+from collections.abc import Collection
+
+from evalmake.errors import UserError, suggest
+from evalmake.scoring.base import without_turn
+from evalmake.scoring.questions import is_derived
+from evalmake.scoring.scorer_set import ScorerSet
+
+
+def check_primary(scorers: ScorerSet, where: str) -> None:
+    """Refuse a `primary` that the scorers cannot give, as far as their metrics are known before they run."""
+    primary = scorers.task.primary
+    if primary is None or primary in scorers.names:
+        return
+    if primary == "bt_rating":
+        raise UserError(f"{where}: `bt_rating` has no paired test. Use `win_rate`, from which it is made.")
+    if is_derived(primary) and scorers.greedy and scorers.task.repeats > 1:
+        raise UserError(f"{where}: a model decodes greedily, so it has no {primary}. Give it a `temperature` above 0.")
+    if not all(member.metric_names for member in scorers.members):
+        return  # A user's function may yet give it.
+    if without_turn(primary) in scorers.names and any(scorer.each_turn for scorer in scorers.scorers):
+        return
+    raise UserError(f"{where}: the scorers give no metric '{primary}'. {suggest(primary, scorers.names)}")
+
+
+def primary_first(scorers: ScorerSet, labels: Collection[str]) -> list[str]:
+    """The labels of a scored dataset, with `primary` in front, or by default the first metric of the first scorer."""
+    primary = scorers.task.primary
+    if primary is None:
+        primary = next((label for label in scorers.labels_of_first_scorer() if label in labels), None)
+    elif primary not in labels:
+        raise UserError(f"`primary` names '{primary}', which the scorers never gave. {suggest(primary, labels)}")
+    return sorted(labels, key=lambda label: label != primary)
