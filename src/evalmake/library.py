@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from evalmake.records import Prediction, ScoreRow
+    from evalmake.report.summary import SummaryEntry
 
 Location = str | os.PathLike[str]
 
@@ -107,17 +108,18 @@ def load_samples(results: Location = "results", model: str | None = None, datase
     for entry in entries:
         if entry.error or model not in (None, entry.model) or dataset not in (None, entry.dataset):
             continue
-        pair = (entry.model, entry.dataset)
+        pair = entry.pair
         predictions = as_graded(files, *pair, entry.shards)
         for prediction, scored in zip(predictions, read_lines(files.scores(*pair), ScoreRow), strict=True):
-            rows.append(_sample_row(*pair, prediction, scored))
+            rows.append(_sample_row(entry, prediction, scored))
     return pd.DataFrame(rows)
 
 
-def _sample_row(model: str, dataset: str, prediction: "Prediction", scored: "ScoreRow") -> dict[str, Any]:
+def _sample_row(entry: "SummaryEntry", prediction: "Prediction", scored: "ScoreRow") -> dict[str, Any]:
     import msgspec
 
-    row: dict[str, Any] = {"model": model, "dataset": dataset, "subset": scored.subset, "rotation": scored.rotation}
+    row: dict[str, Any] = {"model": entry.model, "dataset": entry.dataset, "variant": entry.variant}
+    row |= {"subset": scored.subset, "rotation": scored.rotation}
     row |= msgspec.to_builtins(prediction) | msgspec.to_builtins(scored)
     for internal in ("index", "scores", "usage", "hashes", "prompt_hash"):
         row.pop(internal, None)

@@ -101,7 +101,7 @@ class Excerpts:
         self.made.append(
             Excerpt(
                 dataset=first.entry.dataset,
-                models=[table.entry.model for table in tables],
+                models=[table.entry.label for table in tables],
                 metrics=[list(table.values) for table in tables],
                 total=len(first.ids),
                 samples_per_question=samples_per_question,
@@ -186,11 +186,11 @@ class _SampleReader:
         self._columns = table.values.values()
         self._texts = texts
         self._repeats = entry.provenance["task"]["repeats"]
-        shards = [results.predictions(entry.model, entry.dataset, shard) for shard in range(entry.shards)]
+        shards = [results.predictions(*entry.pair, shard) for shard in range(entry.shards)]
         self._predictions = _LineIndex(shards, Prediction, files, table.starts[-1], self._repeats)
-        self._scores = _LineIndex([results.scores(entry.model, entry.dataset)], ScoreRow, files)
+        self._scores = _LineIndex([results.scores(*entry.pair)], ScoreRow, files)
         by_loglikelihood = entry.method == "loglikelihood"
-        self._samples = _LineIndex([results.samples(entry.dataset)], Sample, files) if by_loglikelihood else None
+        self._samples = _LineIndex([results.samples(entry.pair[1])], Sample, files) if by_loglikelihood else None
 
     def values(self, index: int) -> list[float]:
         return [column[index] for column in self._columns]

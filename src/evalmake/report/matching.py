@@ -80,7 +80,7 @@ def _keys(a: ScoreTable, b: ScoreTable) -> Iterator[tuple[list[int], list[int]]]
 
 def _first_rows(table: ScoreTable) -> Iterator[ScoreRow]:
     """The first row of each question."""
-    rows = read_lines(table.results.scores(table.entry.model, table.entry.dataset), ScoreRow)
+    rows = read_lines(table.results.scores(*table.entry.pair), ScoreRow)
     return (row for row in rows if not row.repeat and not row.rotation)
 
 
@@ -101,7 +101,7 @@ def _prompt_keys(table: ScoreTable) -> list[int]:
     entry = table.entry
     prompts: dict[str | int, int] = {}
     for shard in range(entry.shards):
-        for row in read_lines(table.results.predictions(entry.model, entry.dataset, shard), Prediction):
+        for row in read_lines(table.results.predictions(*entry.pair, shard), Prediction):
             prompt = row.prompt
             asked = [prompt] if isinstance(prompt, str) else [m["content"] for m in prompt if m["role"] == "user"]
             # Take the lowest key of a question's rotations, which does not depend on their shards.
@@ -134,7 +134,7 @@ def _changed_files(a: ScoreTable, b: ScoreTable) -> list[str]:
     """The files that a user's scorer read on both sides, and that differ. They are known by name, not by folder."""
     sides = []
     for table in (a, b):
-        result = read_json(table.results.metrics(table.entry.model, table.entry.dataset), DatasetResult)
+        result = read_json(table.results.metrics(*table.entry.pair), DatasetResult)
         versions: dict[str, set[str]] = defaultdict(set)
         for path, version in (result.files_read if result else {}).items():
             if PurePath(path).suffix:  # A folder's listing changes for reasons that do not concern the scorer.

@@ -9,6 +9,7 @@ from string import Template
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from evalmake.config.task import Task
 from evalmake.files import atomic_write
@@ -33,7 +34,7 @@ def write_page(path: Path, summary: Summary, comparisons: list[Comparison], exce
         "version": __version__,
         "written": time.time(),
         "entries": [_entry(entry, hide_errors) for entry in summary.entries],
-        "groups": summary.groups,
+        "groups": [replace(group, model=group.label) for group in summary.groups],
         "comparisons": list(map(as_row, comparisons)),
         "lower_is_better": sorted({m.metric for entry in summary.entries for m in entry.metrics if m.lower_is_better}),
         "max_samples_per_question": MAX_SAMPLES_PER_QUESTION,
@@ -51,6 +52,7 @@ def write_page(path: Path, summary: Summary, comparisons: list[Comparison], exce
 
 def _entry(entry: SummaryEntry, hide_errors: bool) -> dict[str, Any]:
     shown: dict[str, Any] = msgspec.to_builtins(entry)
+    shown["model"] = entry.label  # The page shows each variant as a model.
     for metric, fields in zip(entry.metrics, shown["metrics"], strict=True):
         fields["note"] = entry.notes(metric)
     if entry.error and hide_errors:

@@ -27,7 +27,7 @@ class ScoreTable(QuestionScores):
         """By metric and question, the share of repeats that have a score. It lists only shares above 0 and below 1."""
 
         self.pad(names)  # This puts the metrics in the summary's order.
-        for rows in by_question(read_lines(results.scores(entry.model, entry.dataset), ScoreRow)):
+        for rows in by_question(read_lines(results.scores(*entry.pair), ScoreRow)):
             if len(rows) > 1:
                 self._note_missing_repeats(rows)
             self.add(rows)

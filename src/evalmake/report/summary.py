@@ -1,12 +1,15 @@
 """What a run found, as one record that the tables, the page and the terminal are all made from."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalmake.config.variants import Variant, join_dataset, model_label, split_dataset
 from evalmake.data.downloads import is_private
 from evalmake.errors import UserError
 from evalmake.files import read_json
@@ -36,10 +39,11 @@ class Spending(Struct, frozen=True):
 
 
 class SummaryEntry(Struct, kw_only=True):
-    """One model on one dataset."""
+    """One model on one dataset, in one variant."""
 
     model: str
     dataset: str
+    variant: str = ""
     method: str
     shards: int
     private: bool
@@ -60,6 +64,16 @@ class SummaryEntry(Struct, kw_only=True):
     """The samples for which a choice's letter was not among the server's top log-probabilities."""
     inferred: int = 0
     """The samples whose answer was inferred from the reply, and not stated in it."""
+
+    @property
+    def label(self) -> str:
+        """`MODEL/VARIANT`, or the model alone."""
+        return model_label(self.model, self.variant)
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        """The model and the dataset as the plan and the paths of files name them."""
+        return self.model, join_dataset(self.dataset, self.variant)
 
     def notes(self, metric: Metric) -> str:
         """What a reader should know beside the number."""
@@ -108,6 +122,11 @@ class Group(Struct, frozen=True):
     model: str
     name: str
     metric: Metric
+    variant: str = ""
+
+    @property
+    def label(self) -> str:
+        return model_label(self.model, self.variant)
 
 
 class Summary(Struct, frozen=True):
@@ -122,6 +141,11 @@ class Summary(Struct, frozen=True):
     @property
     def models(self) -> list[str]:
         return list(dict.fromkeys(entry.model for entry in self.entries))
+
+    @property
+    def labels(self) -> list[str]:
+        """Each model, or each of its variants as `MODEL/VARIANT`."""
+        return list(dict.fromkeys(entry.label for entry in self.entries))
 
     @property
     def complete(self) -> bool:
@@ -139,10 +163,11 @@ def make_summary(plan: Plan, results: dict[tuple[str, str], DatasetResult | None
     for dataset in plan.config.scorers:
         _add_ratings(plan, dataset, [entry for entry in entries.values() if entry.dataset == dataset])
     groups = [
-        Group(model, name, replace(metric, subset=name, kind="group"))
+        Group(model, name, replace(metric, subset=name, kind="group"), variant)
         for model in plan.config.models
         for name, datasets in plan.config.groups.items()
-        for metric in _group_metrics({dataset: entries.get((model, dataset)) for dataset in datasets})
+        for variant, members in _group_members(entries.values(), model, datasets).items()
+        for metric in _group_metrics(members)
     ]
     paid = ledgers(plan.config.store, (plan.config.models | plan.config.judges).values())
     return Summary(plan.id, list(entries.values()), groups, sum(ledger.spent() for ledger in paid.values()))
@@ -178,9 +203,11 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
         return Spending(judge, meter, price.of(meter.usage) if price and not unmetered else None)
 
     meters = {"": UsageMeter.total(status.meter for status in statuses)} | (result.judges if result else {})
+    name, variant = split_dataset(dataset)
     return SummaryEntry(
         model=model,
-        dataset=dataset,
+        dataset=name,
+        variant=variant,
         method=task.method,
         shards=len(plan.shards(model)),
         private=is_private(task),
@@ -238,6 +265,22 @@ def _as_questions(plan: Plan, dataset: str, replies: int) -> int:
     if not prepared:
         return 0
     return replies * prepared.questions // (len(prepared.shard_keys) * plan.config.datasets[dataset].repeats)
+
+
+def _group_members(
+    entries: Iterable[SummaryEntry], model: str, datasets: list[str]
+) -> dict[str, dict[str, SummaryEntry | None]]:
+    """For each of the model's variants, its entry on each dataset. One without `prompts` serves every prompt."""
+    own = [
+        (entry, Variant.parse(entry.variant)) for entry in entries if entry.model == model and entry.dataset in datasets
+    ]
+    prompts = dict.fromkeys(variant.prompt for _, variant in own if variant.prompt)
+    params = dict.fromkeys(variant.params for _, variant in own if variant.params)
+    members = {}
+    for wanted in map(Variant._make, product(prompts or [""], params or [""])):
+        found = {entry.dataset: entry for entry, variant in own if variant.agrees_with(wanted)}
+        members[wanted.name] = {dataset: found.get(dataset) for dataset in datasets}
+    return members
 
 
 def _group_metrics(members: dict[str, SummaryEntry | None]) -> list[Metric]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from evalmake.files import atomic_write
 from evalmake.plan.paths import ResultPaths
 from evalmake.records import OUTCOMES, Metric
-from evalmake.report.summary import Summary
+from evalmake.report.summary import Group, Summary, SummaryEntry
 from evalmake.secrets import redacted
 
 _NUMBER_FIELDS = ("value", "stderr", "ci_low", "ci_high", "n")
@@ -24,6 +24,7 @@ COLUMNS = (
     "bound_high",
     "method",
     "notes",
+    "variant",
 )
 _TOKEN_FIELDS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
 HEADINGS = ("model", "dataset", "metric", "value", "95% interval", "n", "notes")
@@ -67,9 +68,9 @@ def in_words(summary: Summary) -> Iterator[list[str]]:
     """The rows of the table for people, under HEADINGS."""
     for entry in summary.entries:
         for metric in entry.metrics:
-            yield _readable_row(entry.model, entry.dataset, metric, entry.notes(metric))
+            yield _readable_row(entry.label, entry.dataset, metric, entry.notes(metric))
     for group in summary.groups:
-        yield _readable_row(group.model, f"{group.name} (group)", group.metric, group.metric.note)
+        yield _readable_row(group.label, f"{group.name} (group)", group.metric, group.metric.note)
 
 
 def _readable_row(model: str, dataset: str, metric: Metric, notes: str) -> list[str]:
@@ -77,12 +78,12 @@ def _readable_row(model: str, dataset: str, metric: Metric, notes: str) -> list[
     return [model, dataset, metric.metric, value, format_interval(metric.ci_low, metric.ci_high), str(metric.n), notes]
 
 
-def _metric_row(model: str, dataset: str, metric: Metric, method: str, notes: str) -> list[object]:
+def _metric_row(owner: SummaryEntry | Group, dataset: str, metric: Metric, method: str, notes: str) -> list[object]:
     status = "incomplete" if metric.value is None else "done"
     counts = (metric.outcomes.get(outcome, 0) for outcome in OUTCOMES)
     numbers = (getattr(metric, name) for name in _NUMBER_FIELDS)
     return [
-        model,
+        owner.model,
         dataset,
         metric.metric,
         *numbers,
@@ -92,27 +93,28 @@ def _metric_row(model: str, dataset: str, metric: Metric, method: str, notes: st
         metric.bound_high,
         method,
         notes,
+        owner.variant,
     ]
 
 
 def headline_rows(summary: Summary) -> list[list[object]]:
     """The rows of summary.csv, under COLUMNS."""
     return [
-        _metric_row(entry.model, entry.dataset, metric, entry.method, entry.error or entry.notes(metric))
+        _metric_row(entry, entry.dataset, metric, entry.method, entry.error or entry.notes(metric))
         for entry in summary.entries
         for metric in entry.metrics
     ]
 
 
 def _subset_rows(summary: Summary) -> Iterator[list[object]]:
-    def row(model: str, dataset: str, metric: Metric, method: str) -> list[object]:
-        return [*_metric_row(model, dataset, metric, method, metric.note), metric.subset, metric.kind]
+    def row(owner: SummaryEntry | Group, dataset: str, metric: Metric, method: str) -> list[object]:
+        return [*_metric_row(owner, dataset, metric, method, metric.note), metric.subset, metric.kind]
 
     for entry in summary.entries:
         for metric in entry.subsets:
-            yield row(entry.model, entry.dataset, metric, entry.method)
+            yield row(entry, entry.dataset, metric, entry.method)
     for group in summary.groups:
-        yield row(group.model, group.name, group.metric, method="")
+        yield row(group, group.name, group.metric, method="")
 
 
 def _usage_rows(summary: Summary) -> Iterator[list[object]]:
@@ -122,7 +124,16 @@ def _usage_rows(summary: Summary) -> Iterator[list[object]]:
             tokens = [getattr(meter.usage, field) for field in _TOKEN_FIELDS]
             mean_seconds = round(meter.usage.seconds / meter.replies, 3) if meter.usage.seconds else None
             cost = None if spending.cost is None else round(spending.cost, 10)
-            yield [entry.model, entry.dataset, spending.judge, meter.replies, *tokens, mean_seconds, cost]
+            yield [
+                entry.model,
+                entry.dataset,
+                spending.judge,
+                meter.replies,
+                *tokens,
+                mean_seconds,
+                cost,
+                entry.variant,
+            ]
 
 
 def _escape_markdown(text: str) -> str:
@@ -133,7 +144,7 @@ def _escape_markdown(text: str) -> str:
 def write_tables(results: ResultPaths, summary: Summary) -> None:
     write_csv(results.root / "summary.csv", COLUMNS, headline_rows(summary))
     write_csv(results.root / "subsets.csv", (*COLUMNS, "subset", "kind"), _subset_rows(summary))
-    usage_columns = ("model", "dataset", "judge", "replies", *_TOKEN_FIELDS, "mean_seconds", "cost")
+    usage_columns = ("model", "dataset", "judge", "replies", *_TOKEN_FIELDS, "mean_seconds", "cost", "variant")
     write_csv(results.root / "usage.csv", usage_columns, _usage_rows(summary))
 
     lines = [HEADINGS, ["---"] * len(HEADINGS), *(map(_escape_markdown, row) for row in in_words(summary))]

@@ -49,10 +49,11 @@ def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[list[Compar
         for a, b in combinations(tables, 2):
             from evalmake.report.pairing import Pairing  # It needs NumPy, which a run of one model need not import.
 
-            comparisons[a.entry.dataset] += Pairing(a, b).comparisons(a.entry.model, b.entry.model)
+            comparisons[a.entry.dataset] += Pairing(a, b).comparisons(a.entry.label, b.entry.label)
         if not entries[0].private:
             if entries[0].method == "loglikelihood":
-                prepare(plan, entries[0].dataset)  # The page reads the choices from the samples, which may be deleted.
+                for dataset in {entry.pair[1] for entry in entries}:
+                    prepare(plan, dataset)  # The page reads the choices from the samples, which may be deleted.
             excerpts.add(tables)
     all_comparisons = [comparison for each in comparisons.values() for comparison in each]
     adjust_p_values(all_comparisons)

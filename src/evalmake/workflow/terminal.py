@@ -201,6 +201,6 @@ def print_table(results: ResultPaths) -> None:
     lines += _costs(summary)
     if incomplete := [entry for entry in summary.entries if entry.error]:
         causes = {entry.error: entry for entry in reversed(incomplete)}
-        lines += [f"{entry.model}/{entry.dataset}: {error}" for error, entry in reversed(causes.items())][:20]
+        lines += [f"{'/'.join(entry.pair)}: {error}" for error, entry in reversed(causes.items())][:20]
         lines.append(f"{len(incomplete)} incomplete. Every reply so far is stored: fix the cause and run again.")
     print(printable("\n".join([*lines, f"Results are in {results.root}/. Open report.html there."])), flush=True)
