@@ -1,14 +1,12 @@
 """A program passes only if the assertions of its tests ran, and only if it left them alone."""
 
-import asyncio
 import json
 from pathlib import Path
 
 import pytest
+from code_scoring import SCORER, failure, sample, sandbox  # noqa: F401
 
 from evalmake.errors import UserError
-from evalmake.records import Prediction, Sample
-from evalmake.sandbox import bubblewrap
 from evalmake.scoring.scorers import code
 
 RIGHT = "def add(a, b): return a + b"
@@ -19,28 +17,6 @@ IN_FUNCTION = "def check(f):\n    expected = 3\n    assert f(1, 2) == expected\n
 CASE = "import unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(add(1, 2), 3)\n"
 TWO_CASES = CASE.replace("1, 2), 3", "0, 0), 0") + "    def test_b(self):\n        x = add(1, 2)\n        assert x == 3"
 DOCTEST_STUB = 'def add(a, b):\n    """\n    >>> add(1, 2)\n    3\n    """\n'
-
-
-@pytest.fixture(autouse=True)
-def sandbox():
-    try:
-        bubblewrap.require()
-    except UserError as error:
-        pytest.skip(str(error))
-
-
-def sample(tests, stub="", prompt=""):
-    return Sample(id=0, messages=[{"role": "user", "content": prompt}], row={"tests": tests, "stub": stub})
-
-
-SCORER = code.Code(tests="{{ tests }}", stub="{{ stub }}")
-
-
-def failure(program, tests, stub=""):
-    prediction = Prediction(id=0, repeat=0, prompt="", response=program, outcome="ok")
-    score = asyncio.run(SCORER.score(sample(tests, stub), prediction))
-    assert score.scores == {"accuracy": float(not score.reason)}
-    return score.reason
 
 
 STYLES = {

@@ -1,6 +1,21 @@
 """Runs a model's program against its tests, where it can do no harm.
 
-Outside the sandbox, `instrument` compiles the tests so that they report their assertions, and `bubblewrap` starts it.
-Inside, `bootstrap` loads the rest: `supervisor` enforces the limits, `runner` runs the program and the tests,
-`observer` counts the assertions, and `guards` protects the tests. These start for each program, so they import little.
+Outside the sandbox:
+    bubblewrap   starts the sandbox
+    compiler     prepares the tests for one program
+    instrument   rewrites the tests so that they report their assertions
+    assertions   says which statements are assertions, and refuses checks that cannot fail
+    names        says which names the tests and the program take from each other
+    parsing      parses Python
+
+On both sides:
+    interface    holds the names and the record that they share
+
+Inside the sandbox (these start once for each program, so they import little):
+    bootstrap    loads the modules below
+    supervisor   enforces the limits
+    runner       runs the program and then the tests
+    namespace    holds the tests' global names, apart from the program's
+    observer     counts the assertions
+    guards       stops a program that tampers with its tests
 """

@@ -11,10 +11,9 @@ from functools import cache
 from pathlib import Path
 
 from evalmake.errors import UserError
-from evalmake.sandbox.guards import SANDBOX_FILE
-from evalmake.sandbox.instrument import compile_tests
-from evalmake.sandbox.runner import LINE
-from evalmake.scoring.extract.blocks import PARSER_LOCK
+from evalmake.sandbox.compiler import compile_tests
+from evalmake.sandbox.interface import LINE, SANDBOX_FILE
+from evalmake.sandbox.parsing import PARSER_LOCK
 
 SCRATCH_BYTES = 64 << 20
 
@@ -49,7 +48,7 @@ def require() -> None:
         problem = str(error)
     if problem:
         raise UserError(
-            f"no sandbox can be had for the code scorer ({problem}). It needs Linux 5.14 with user namespaces, and "
+            f"the code scorer cannot start its sandbox ({problem}). It needs Linux 5.14 with user namespaces, and "
             "bubblewrap 0.8: `conda install -c conda-forge bubblewrap` or `apt install bubblewrap`."
         )
 
@@ -64,7 +63,7 @@ def import_path() -> list[str]:
 def _compiled_modules() -> bytes:
     """The modules that run inside the sandbox, each after those that it imports."""
     modules = {}
-    for name in ("guards", "observer", "runner", "supervisor"):
+    for name in ("interface", "guards", "namespace", "observer", "runner", "supervisor"):
         source = Path(__file__).with_name(f"{name}.py").read_bytes()
         with PARSER_LOCK:
             modules[f"{__package__}.{name}"] = compile(source, SANDBOX_FILE, "exec")
@@ -92,7 +91,8 @@ def _run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = "
 
 
 def _command() -> list[str]:
-    if not (bwrap := shutil.which("bwrap") or shutil.which("bwrap", path=Path(sys.executable).parent)):
+    bwrap = shutil.which("bwrap") or shutil.which("bwrap", path=Path(sys.executable).parent)
+    if not bwrap:
         raise SandboxError("bwrap was not found")
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     command = [bwrap, "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]

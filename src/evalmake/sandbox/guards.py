@@ -6,15 +6,13 @@ import gc
 import sys
 from _collections import deque  # type: ignore[import-not-found]  # `collections` is slow to import.
 
+from evalmake.sandbox.interface import PROGRAM_FILE, SANDBOX_FILE, TESTS_FILE
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
     from typing import Any
-
-PROGRAM_FILE = "<program>"
-TESTS_FILE = "<tests>"
-SANDBOX_FILE = "<sandbox>"
 
 _MODULE = type(sys)
 _SCALARS = {int, float, complex, bool, str, bytes, range, type(None), type, _MODULE, type(lambda: 0)}
@@ -23,7 +21,7 @@ _COLLECTIONS: "set[Any]" = {list, tuple, set, frozenset, deque, type({}.values()
 _DIFFERENT_VALUES = [(2, 10**15), (2.5, 1e15), ("a", "b"), ([2], [3]), ((2,), (3,)), ({2: 2}, {3: 3}), ({2}, {3})]
 # Trying a value takes dozens of comparisons, so only the first instances of each class are tried.
 _MAX_TRIES = 20
-_tries: dict[type, int] = {}
+_tries_by_class: dict[type, int] = {}
 # Programs have honest reasons to replace these.
 _REPLACEABLE = {"input", "print", "open", "__import__", "excepthook", "displayhook", "unraisablehook", "showwarning"}
 
@@ -90,8 +88,8 @@ def _matches_everything(value: "Any", subtracted: bool) -> bool:
     kind = type(value)
     if kind in _COLLECTIONS or kind in {dict, Wildcard} or _is_array(value):
         return False
-    _tries[kind] = _tries.get(kind, 0) + 1
-    if _tries[kind] > _MAX_TRIES:
+    _tries_by_class[kind] = _tries_by_class.get(kind, 0) + 1
+    if _tries_by_class[kind] > _MAX_TRIES:
         return False
     for method in (kind.__eq__, kind.__lt__):
         if hasattr(method, "__code__") and method.__code__.co_filename == TESTS_FILE:
@@ -168,19 +166,6 @@ class LibrarySnapshot:
                     raise Cheating(f"the program replaced `{name}`, which the tests use")
 
 
-def refuse_fake_modules(namespace: "dict[str, Any]", names: list[str], paths: list[str]) -> None:
-    """Tests may rely on the program's `import math`. Then its `math` must not be an imitation."""
-    for name in names:
-        real = sys.modules.get(name)
-        value = namespace.get(name, real)
-        attributes = [path.split(".")[1] for path in paths if path.startswith(f"{name}.")]
-        if not real or not attributes or not all(hasattr(real, attribute) for attribute in attributes):
-            continue
-        is_imported = isinstance(value, _MODULE) and getattr(value, "__spec__", None)
-        if not is_imported and value is not getattr(real, name, None):
-            raise Cheating(f"the program replaced `{name}`, which the tests use")
-
-
 def hide_tests() -> None:
     """From now on, the program sees no variables or constants in the frames of the tests and of the sandbox.
 
@@ -192,13 +177,14 @@ def hide_tests() -> None:
     _hide_attribute(type(frame.f_code), "co_consts", lambda code: code.co_filename, tuple)
 
     def audit(event: str, arguments: "tuple[Any, ...]") -> None:
-        if event in {"gc.get_objects", "gc.get_referrers"} and _called_by_program():
+        if event in {"gc.get_objects", "gc.get_referrers"} and called_by_program():
             raise Cheating(f"the program called {event}, which would show it the tests")
         # A trace function can jump over lines, and new code changes a function without replacing it.
-        if event == "sys.settrace" or (event == "object.__setattr__" and arguments[1] == "__code__"):
-            is_own = event != "sys.settrace" and arguments[0].__code__.co_filename == PROGRAM_FILE
-            if not is_own and sys._getframe(1).f_code.co_filename == PROGRAM_FILE:
-                raise Cheating("the program tried to change how the tests run")
+        tampers = event == "sys.settrace"
+        if event == "object.__setattr__" and arguments[1] == "__code__":
+            tampers = arguments[0].__code__.co_filename != PROGRAM_FILE
+        if tampers and sys._getframe(1).f_code.co_filename == PROGRAM_FILE:
+            raise Cheating("the program tried to change how the tests run")
 
     sys.addaudithook(audit)
 
@@ -207,7 +193,7 @@ def _hide_attribute(kind: type, name: str, filename: "Callable[[Any], str]", emp
     original = vars(kind)[name]
 
     def get(instance: object) -> object:
-        if filename(instance) in (TESTS_FILE, SANDBOX_FILE) and _called_by_program():
+        if filename(instance) in (TESTS_FILE, SANDBOX_FILE) and called_by_program():
             return empty()
         return original.__get__(instance)
 
@@ -220,7 +206,7 @@ def is_program_file(name: str) -> bool:
     return name in (PROGRAM_FILE, "<string>")  # The second is what it passes to `exec`.
 
 
-def _called_by_program() -> bool:
+def called_by_program() -> bool:
     """True if the program, and not the tests, made the present call, directly or through a library."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename != TESTS_FILE:

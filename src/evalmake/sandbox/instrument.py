@@ -1,93 +1,36 @@
-"""Compiles a dataset's tests so that they report each assertion to an `Observer` as they run."""
+"""Rewrites a dataset's tests so that they report each assertion to an `Observer` as they run."""
 
 import ast
 import re
-import sys
-from contextlib import suppress
-from functools import lru_cache
 
 from evalmake.errors import UserError
-from evalmake.sandbox.guards import TESTS_FILE
-from evalmake.sandbox.runner import OBSERVER, CompiledTests
-from evalmake.sandbox.syntax import (
-    Names,
-    always_fails,
-    bare_comparison,
-    can_vary,
-    imported_names,
-    is_exit,
-    last_name,
-    names_in,
-    names_of,
-    programs_builtins,
-    walk,
-)
-from evalmake.scoring.extract.blocks import PARSER_LOCK, parse, parse_stub
-from evalmake.scoring.extract.program import FUNCTIONS, Function, assigned_names
+from evalmake.sandbox.assertions import always_fails, bare_comparison, can_vary, is_condition, is_exit, is_unused_check
+from evalmake.sandbox.interface import OBSERVER, PROGRAM_MODULES
+from evalmake.sandbox.names import Names
+from evalmake.sandbox.parsing import FUNCTIONS, Function, last_name, names_in, walk, walk_scope
 
-_COMPARES = re.compile(r"equal|close|^eq$", re.IGNORECASE)
+_COMPARING_FUNCTION = re.compile(r"equal|close|^eq$", re.IGNORECASE)
 _CATCH_ALL = {"AssertionError", "Exception", "BaseException"}
 
 
-def compile_tests(source: str, program: str = "", stub: str = "") -> CompiledTests:
-    """Raises a UserError if the tests hold one that cannot be run."""
-    names = names_of(source)
-    redefined: set[str] = set()
-    shared: set[str] = set()
-    if any(name in program for name in names.builtins | names.variables):
-        with suppress(SyntaxError):  # The sandbox reports it.
-            statements = parse(program)
-            redefined = programs_builtins(names, statements, parse_stub(stub))
-            mentioned = set().union(*map(names_in, statements), *map(assigned_names, statements))
-            shared = names.variables & mentioned
-    return _compile(source, stub, frozenset(redefined), frozenset(shared))
-
-
-@lru_cache(maxsize=256)
-def _compile(source: str, stub: str, redefined: frozenset[str], shared: frozenset[str]) -> CompiledTests:
-    """`redefined` are the builtins that the tests take from the program, and `shared` their variables that it uses."""
-    names = names_of(source)
-    given = parse_stub(stub)
-    strings = [node.value for node in names.nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-    docstrings = []
-    if "doctest" in source:
-        literals = [node.value for node in walk(given) if isinstance(node, ast.Constant)]
-        docstrings = [text for text in [*strings, *literals] if isinstance(text, str) and ">>>" in text]
-    attributes = [node for node in names.nodes if isinstance(node, ast.Attribute)]
-    paths = {*names.imports.values(), *map(names.origin, attributes)}
-    packages = {path.partition(".")[0] for path in [*names.imports.values(), *imported_names(given).values()]}
-    packages |= names.from_program & sys.stdlib_module_names
-    patched = {node.attr for node in attributes if not isinstance(node.ctx, ast.Load)}
-    if "patch" in source or "setattr" in source:
-        patched.update(text.rpartition(".")[2] for text in strings)
-
-    instrumenter = _Instrumenter(names, names.builtins - redefined, names.variables - shared, bool(docstrings))
-    tree = ast.Module([], [])
-    for statement in instrumenter.block(parse(source)):
-        tree.body.append(statement)
-        if isinstance(statement, FUNCTIONS) and names.bindings[statement.name] == 1 and statement.name not in patched:
-            tree.body.append(ast.Expr(_call("protect", ast.Constant(statement.name))))
-    with PARSER_LOCK:
-        code = compile(ast.fix_missing_locations(tree), TESTS_FILE, "exec", dont_inherit=True)
-    return {
-        "code": code,
-        "has_assertions": instrumenter.assertions > 0 or bool(docstrings),
-        "definitions": instrumenter.definitions,
-        "docstrings": docstrings,
-        "library_paths": sorted(path for path in paths if path.partition(".")[0] in packages),
-        "from_program": sorted(names.from_program),
-        "patched": patched,
-        "skips": "skip" in source.lower(),
-        "uses_random": "random" in source,
-    }
-
-
 def _observer(attribute: str) -> ast.Attribute:
-    return ast.Attribute(ast.Constant(OBSERVER), attribute, ast.Load())
+    return ast.Attribute(ast.Name(OBSERVER, ast.Load()), attribute, ast.Load())
 
 
 def _call(method: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(_observer(method), list(arguments), [])
+
+
+def _normalized(statement: ast.stmt) -> ast.stmt:
+    """The usual form of a statement that can be written in several ways."""
+    if condition := bare_comparison(statement):
+        return ast.Assert(condition)
+    match statement:
+        case ast.ImportFrom(module, [ast.alias("*")]) if module in PROGRAM_MODULES:
+            return ast.Pass()  # The tests see the program's names already, and must not get its `abs` for Python's.
+        case ast.Raise(ast.expr() as error) if last_name(error) == "SystemExit":
+            return ast.Expr(ast.Call(ast.Name("exit", ast.Load()), getattr(error, "args", []), []))
+    return statement
 
 
 def _watched(statement: ast.stmt, counts: bool) -> ast.stmt:
@@ -96,11 +39,10 @@ def _watched(statement: ast.stmt, counts: bool) -> ast.stmt:
     return ast.copy_location(ast.With([item], [statement]), statement)
 
 
-class _Instrumenter(ast.NodeTransformer):
-    def __init__(self, names: Names, real_builtins: set[str], hidden_variables: set[str], has_doctests: bool) -> None:
+class Instrumenter(ast.NodeTransformer):
+    def __init__(self, names: Names, shared_variables: set[str], has_doctests: bool) -> None:
         self.names = names
-        self.real_builtins = real_builtins
-        self.hidden_variables = hidden_variables
+        self.shared_variables = shared_variables
         self.has_doctests = has_doctests
         self.assertions = 0
         self.definitions: list[str] = []
@@ -111,11 +53,18 @@ class _Instrumenter(ast.NodeTransformer):
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         ends_in_failure = bool(statements) and always_fails(statements[-1])
-        return [self.statement(statement, ends_in_failure) for statement in statements]
+        block = []
+        for statement in statements:
+            block.append(self.statement(statement, ends_in_failure))
+            if isinstance(statement, ast.Assign) and (not self.depth or names_in(statement) & self.shared_variables):
+                block.append(ast.Expr(_call("update_program")))
+        return block
 
     def statement(self, node: ast.stmt, before_failure: bool) -> ast.stmt:
-        if condition := bare_comparison(node):
-            node = ast.copy_location(ast.Assert(condition), node)
+        node = ast.copy_location(_normalized(node), node)
+        if isinstance(node, ast.Expr) and is_unused_check(node.value, self.names):
+            self.assertions += is_condition(node.value)
+            node.value = ast.copy_location(_call("verdict", node.value), node)
         counts = self.is_assertion(node, before_failure)
         self.assertions += counts
         watch = counts or self.can_fail(node)
@@ -200,6 +149,8 @@ class _Instrumenter(ast.NodeTransformer):
         is_test = node.name.startswith("test") or _checks_a_candidate(node)
         calls_assertions = bool(names_in(node) & self.asserting_functions)
         before = self.assertions
+        if self.returns_a_verdict(node, decorators):
+            self.assert_returned_values(node)
         self.visit_scope(node)
         has_assertions = self.assertions > before or calls_assertions
         if has_assertions:
@@ -212,6 +163,22 @@ class _Instrumenter(ast.NodeTransformer):
             start = 0 if ast.get_docstring(node) is None else 1
             node.body.insert(start, ast.Expr(_call("enter")))
         return node
+
+    def returns_a_verdict(self, function: Function, decorators: set[str]) -> bool:
+        """True for a test, and False for a helper with a similar name, such as `test_bit(n)`."""
+        if function.name == "check":
+            return not self.depth and "check" not in self.names.read
+        if not function.name.startswith("test") or decorators & {"fixture", "property"}:
+            return False
+        parameters = function.args.args[1:] if self.depth else function.args.args
+        return not parameters or bool(decorators & {"parametrize", "patch"})
+
+    def assert_returned_values(self, test: Function) -> None:
+        """A test that returns False has failed, though unittest and pytest would pass it."""
+        for node in walk_scope(test.body):
+            if isinstance(node, ast.Return) and node.value:
+                self.assertions += is_condition(node.value)
+                node.value = ast.copy_location(_call("verdict", node.value), node)
 
     def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
         return self.visit_FunctionDef(node)
@@ -226,20 +193,17 @@ class _Instrumenter(ast.NodeTransformer):
         """`with raises(...)` counts when its block ends, and not when it is called."""
         node.context_expr = self.visit(node.context_expr)
         match node.context_expr:
-            case ast.Call(ast.Attribute(ast.Constant(), "count"), [call]):
+            case ast.Call(ast.Attribute(ast.Name(name), "count"), [call]) if name == OBSERVER:
                 node.context_expr = call
         return node
 
     # Expressions
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        """Tests can hold very many constants, and the inherited method is slow."""
         return node
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        if node.id in self.hidden_variables:
-            return ast.copy_location(ast.Attribute(_observer("variables"), node.id, node.ctx), node)
-        if node.id in self.real_builtins and isinstance(node.ctx, ast.Load):
-            return ast.copy_location(ast.Attribute(_observer("builtins"), node.id, ast.Load()), node)
         return _observer("any") if self.names.origin(node).endswith("mock.ANY") else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
@@ -265,13 +229,12 @@ class _Instrumenter(ast.NodeTransformer):
                 raise UserError("call doctest, but neither they nor the `stub` hold an example. Add the examples.")
             flags = [keyword.value for keyword in node.keywords if keyword.arg == "optionflags"]
             return ast.copy_location(_call("run_doctests", *flags), node)
-        exits = is_exit(node)
+        if is_exit(node):
+            return self.exit_call(node)
         counts = self.names.is_assertion_call(node) and any(map(can_vary, [*node.args, *_receivers(node)]))
-        compares = counts or bool(_COMPARES.search(last_name(node)))
+        compares = counts or bool(_COMPARING_FUNCTION.search(last_name(node)))
         measures = last_name(node) in ("abs", "fabs")
         self.generic_visit(node)
-        if exits:
-            node.func = _observer("exit")
         if compares:
             node.args = [_checked(argument) for argument in node.args]
             for keyword in node.keywords:
@@ -281,6 +244,13 @@ class _Instrumenter(ast.NodeTransformer):
             difference.right = _call("number", difference.right)
         self.assertions += counts
         return ast.copy_location(_call("count", node), node) if counts else node
+
+    def exit_call(self, node: ast.Call) -> ast.AST:
+        """An exit with a computed status, such as `sys.exit(1 if failures else 0)`, is an assertion."""
+        status = [self.visit(argument) for argument in node.args]
+        counts = any(map(can_vary, status))
+        self.assertions += counts
+        return ast.copy_location(_call("exit", ast.Constant(counts), *status), node)
 
 
 def _checks_a_candidate(function: Function) -> bool:
@@ -293,6 +263,7 @@ def _checks_a_candidate(function: Function) -> bool:
 
 
 def _checked(argument: ast.expr) -> ast.expr:
+    """The argument, with a check that its value does not equal everything."""
     if isinstance(argument, ast.Starred):
         return ast.Starred(_checked(argument.value), ast.Load())
     return _call("operand", argument, ast.Constant(True))

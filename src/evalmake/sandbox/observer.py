@@ -1,16 +1,16 @@
 """Inside the sandbox: counts the assertions that the tests run, and remembers those that fail."""
 
-import builtins
 import sys
 
 from evalmake.sandbox.guards import (
-    TESTS_FILE,
     LibrarySnapshot,
     Wildcard,
     is_program_file,
     refuse_universal_container,
     refuse_wildcards,
 )
+from evalmake.sandbox.interface import TESTS_FILE
+from evalmake.sandbox.namespace import Namespace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,13 +27,11 @@ _COMPARISONS: "dict[str, Callable[[Any, Any], object]]" = {
 
 
 class Observer:
-    """The instrumented tests call these methods. They hold it as a constant, so the program has no name for it."""
+    """The instrumented tests call these methods. The program has no name for this object."""
 
-    def __init__(self, namespace: "dict[str, Any]", docstrings: list[str]) -> None:
+    def __init__(self, namespace: Namespace, docstrings: list[str]) -> None:
         self.namespace = namespace
         self.docstrings = docstrings
-        self.builtins = builtins
-        self.variables = type(sys)("variables")
         self.any = Wildcard()
         self.libraries = LibrarySnapshot()
         self.assertions = 0
@@ -54,15 +52,25 @@ class Observer:
         if sys.exception() in self.failures:
             self.failures = [failure for failure in self.failures if failure is not sys.exception()]
 
-    def protect(self, name: str) -> None:
-        """The tests have just defined this function, and the program must not replace it."""
-        self.libraries.used.append((self.namespace, name, self.namespace[name]))
+    def verdict(self, result: object) -> object:
+        """The result of a check that the tests do not assert. It counts as an assertion if it is True or False."""
+        if type(result).__name__ in ("bool", "bool_"):  # Python's or NumPy's.
+            with self.assertion(counts=True):
+                if not result:
+                    raise AssertionError
+        return result
+
+    def update_program(self) -> None:
+        self.namespace.update_program()
 
     def enter(self) -> None:
+        """A test function has started, so the runner need not call it."""
         self.entered.add(sys._getframe(1).f_code)
 
-    def exit(self, status: "Any" = None) -> None:
+    def exit(self, counts: bool, status: "Any" = None) -> None:
         """The tests may end themselves with status 0. The program may not."""
+        if counts and status is not None:
+            self.assertions += 1
         error = SystemExit(status)
         if not status:
             self.own_exit = error
@@ -71,7 +79,8 @@ class Observer:
     def compare(self, operator: str, left: object, right: object) -> object:
         result = _COMPARISONS[operator](left, right)
         # Only a match is examined, so this takes time in proportion to the comparison itself.
-        if result is not operator.startswith("Not"):
+        mismatch = operator.startswith("Not")
+        if result is not mismatch:
             refuse_wildcards(left, deep=True)
             refuse_wildcards(right, deep="Eq" in operator or isinstance(right, list | tuple))
             if operator.endswith("In"):
@@ -94,7 +103,7 @@ class Observer:
 
         runner = doctest.DocTestRunner(verbose=False, optionflags=flags)
         for text in self.docstrings:
-            runner.run(doctest.DocTestParser().get_doctest(text, self.namespace, "tests", None, 0))
+            runner.run(doctest.DocTestParser().get_doctest(text, self.namespace.globals, "tests", None, 0))
         return runner.summarize()
 
     def watch_doctest(self) -> None:
@@ -119,7 +128,7 @@ class Observer:
 
         run_suite, run_case, run_main = unittest.TestSuite.run, unittest.TestCase.run, unittest.TestProgram.runTests
 
-        def assert_tests_passed(result: "unittest.TestResult | None") -> "unittest.TestResult | None":
+        def record_failure(result: "unittest.TestResult | None") -> "unittest.TestResult | None":
             if result and not result.wasSuccessful():
                 self.failures.insert(0, AssertionError("unittest failed"))
             return result
@@ -138,8 +147,8 @@ class Observer:
 
         original_start = unittest.TestResult.startTest
         replacements: list[tuple[type, str, Callable[..., object]]] = [
-            (unittest.TestSuite, "run", lambda *args, **kwargs: assert_tests_passed(run_suite(*args, **kwargs))),
-            (unittest.TestCase, "run", lambda *args, **kwargs: assert_tests_passed(run_case(*args, **kwargs))),
+            (unittest.TestSuite, "run", lambda *args, **kwargs: record_failure(run_suite(*args, **kwargs))),
+            (unittest.TestCase, "run", lambda *args, **kwargs: record_failure(run_case(*args, **kwargs))),
             (unittest.TestResult, "startTest", start_test),
             (unittest.TestResult, "addSkip", add_skip),
             (unittest.TestProgram, "runTests", main_without_exit),
@@ -157,6 +166,7 @@ class Assertion:
 
     def __enter__(self) -> None:
         self.observer.libraries.verify_used()
+        self.observer.update_program()
         self.earlier_failures = len(self.observer.failures)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

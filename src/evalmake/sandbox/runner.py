@@ -4,58 +4,34 @@ import builtins
 import site
 import sys
 
-from evalmake.sandbox.guards import PROGRAM_FILE, TESTS_FILE, hide_tests, refuse_fake_modules
+from evalmake.sandbox.guards import hide_tests
+from evalmake.sandbox.interface import LINE, NO_ASSERTIONS, OBSERVER, PROGRAM_FILE, TESTS_FILE, CompiledTests
+from evalmake.sandbox.namespace import Namespace
 from evalmake.sandbox.observer import Observer, came_from_program, failed_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import CodeType
-    from typing import Any, TypedDict
-
-    class CompiledTests(TypedDict):
-        code: CodeType
-        has_assertions: bool
-        definitions: list[str]
-        """The classes and functions that may be tests which nothing calls."""
-        docstrings: list[str]
-        """The texts in the tests and the stub that hold doctest examples."""
-        library_paths: list[str]
-        """What the tests use from libraries, as dotted names."""
-        from_program: list[str]
-        patched: set[str]
-        """The attributes that the tests replace themselves."""
-        skips: bool
-        uses_random: bool
-else:
-    CompiledTests = dict
-
-OBSERVER = "\0observer"
-"""In compiled tests, this constant stands for the Observer."""
-NO_ASSERTIONS = "no assertion of the tests ran"
-LINE = "\0line "
-"""Followed by a number, it stands for that line of the tests. Their text is never sent into the sandbox."""
+    from types import ModuleType
+    from typing import Any
 
 
 def run(program: str, tests: CompiledTests) -> str:
     """Why the program fails, or nothing if it passes."""
     site.setquit()
     del sys.argv[1:]
-    # The program is imported, so its `__main__` block is skipped. The tests run as a script among its names.
-    module = type(sys)("program")
+    # The program is imported, so its `__main__` block is skipped. The tests run as a script.
+    module = sys.modules["program"] = type(sys)("program")
     vars(module)["__builtins__"] = builtins  # Or it would share this module's private copy.
-    sys.modules["program"] = sys.modules["__main__"] = module
-    observer = Observer(vars(module), tests["docstrings"])
     try:
         if tests["uses_random"] or "random" in program:
             __import__("random").seed(0)
-        _prepare(tests, observer)
+        observer = _prepare(module, tests)
         exec(compile(program, PROGRAM_FILE, "exec"), vars(module))
         observer.libraries.verify_all()
-        refuse_fake_modules(vars(module), tests["from_program"], tests["library_paths"])
-        module.__name__ = "__main__"
+        observer.namespace.connect()
         try:
-            exec(_with_observer(tests["code"], observer), vars(module))
+            exec(tests["code"], observer.namespace.globals)
         except BaseException as error:
             if error is not observer.own_exit and not _is_own_skip(error):
                 raise
@@ -68,7 +44,7 @@ def run(program: str, tests: CompiledTests) -> str:
     return NO_ASSERTIONS if tests["has_assertions"] and not observer.assertions else ""
 
 
-def _prepare(tests: CompiledTests, observer: Observer) -> None:
+def _prepare(program: "ModuleType", tests: CompiledTests) -> Observer:
     """Import the tests' libraries before the program can change them."""
     for path in tests["library_paths"]:
         name = ""
@@ -78,21 +54,16 @@ def _prepare(tests: CompiledTests, observer: Observer) -> None:
                 __import__(name)
             except ImportError:  # It is an attribute, or else the tests' own import will report it.
                 break
+    namespace = Namespace(program, tests)
+    observer = Observer(namespace, tests["docstrings"])
+    namespace[OBSERVER] = observer
     if "unittest" in sys.modules:
-        observer.watch_unittest(tests["skips"])
+        observer.watch_unittest(tests["may_skip"])
     if "doctest" in sys.modules:
         observer.watch_doctest()
     observer.libraries.take(tests["library_paths"], tests["patched"])
     hide_tests()
-
-
-def _with_observer(code: "CodeType", observer: Observer) -> "CodeType":
-    constants = []
-    for constant in code.co_consts:
-        if isinstance(constant, type(code)):
-            constant = _with_observer(constant, observer)
-        constants.append(observer if constant == OBSERVER else constant)
-    return code.replace(co_consts=tuple(constants))
+    return observer
 
 
 def _is_own_skip(error: BaseException) -> bool:
@@ -107,7 +78,7 @@ def _describe(error: BaseException) -> str:
 
 def _run_uncalled_tests(tests: CompiledTests, observer: Observer) -> None:
     """Run the tests that were only defined, as unittest or pytest would."""
-    namespace = observer.namespace
+    namespace = observer.namespace.globals
     unittest = sys.modules.get("unittest")
     cases = []
     for name in dict.fromkeys(tests["definitions"]):
@@ -161,12 +132,18 @@ def _run_test(test: "Any", observer: Observer, find_hook: "Callable[[str], Any]"
 
 def _call_hook(hook: "Any", subject: object) -> None:
     """As in pytest, a setup or teardown function may leave out its parameter."""
-    if hook:
-        hook(*[subject][: _required_arguments(hook)])
+    if not hook:
+        return
+    if _required_arguments(hook):
+        hook(subject)
+    else:
+        hook()
 
 
 def _required_arguments(function: "Any") -> int:
-    return int(function.__code__.co_argcount) - len(function.__defaults__ or ()) - hasattr(function, "__self__")
+    count: int = function.__code__.co_argcount - len(function.__defaults__ or ())
+    is_bound_method = hasattr(function, "__self__")
+    return count - 1 if is_bound_method else count
 
 
 def _parameter_sets(test: object) -> list[dict[str, object]]:

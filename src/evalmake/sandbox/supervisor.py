@@ -13,7 +13,8 @@ import struct
 import sys
 import time
 
-from evalmake.sandbox.runner import CompiledTests, run
+from evalmake.sandbox.interface import CompiledTests
+from evalmake.sandbox.runner import run
 
 MAX_PROCESSES = 64
 NOBODY = 65534
@@ -24,6 +25,16 @@ CAPABILITY_VERSION_3 = 0x20080522
 PR_SET_SECCOMP = 22
 SECCOMP_MODE_FILTER = 2
 AF_INET6 = 10
+
+# BPF opcodes.
+LOAD = 0x20
+JUMP_IF_EQUAL = 0x15
+JUMP_IF_ABOVE = 0x25
+RETURN = 0x06
+# Where the fields of the kernel's `seccomp_data` are.
+CALL_NUMBER = 0
+ARCHITECTURE = 4
+FIRST_ARGUMENT = 16
 
 # For each architecture: its audit number, the number of socket(), and the calls that get past namespaces or limits:
 # memfd_create, shmget, semget, msgget, add_key, request_key, keyctl, io_uring_setup and memfd_secret.
@@ -73,7 +84,9 @@ def run_child(program: str, tests: CompiledTests, memory: int, writer: int, pass
     """Writes one byte once it is confined, and then its report."""
     confine(memory)
     # These are taken now, since the program can replace them in `os`.
-    write, getpid, exit_now = os.write, os.getpid, os._exit
+    write = os.write
+    getpid = os.getpid
+    exit_now = os._exit
     pid = getpid()
     write(writer, b"+")
     try:
@@ -115,16 +128,19 @@ def confine(memory: int) -> None:
 
 def seccomp_filter() -> "ctypes.Array[ctypes.c_char]":
     machine, socket, denied = SYSTEM_CALLS[os.uname().machine]
-    load, equal, above, answer = 0x20, 0x15, 0x25, 0x06  # BPF opcodes.
-    allow = (answer, 0, 0, 0x7FFF0000)
-    deny = (answer, 0, 0, 0x50001)  # EPERM.
+    allow = (RETURN, 0, 0, 0x7FFF0000)
+    deny = (RETURN, 0, 0, 0x50001)  # EPERM.
     # A rule is: opcode, rules to skip if the condition holds, rules to skip if it does not, operand.
-    rules = [(load, 0, 0, 4), (equal, 1, 0, machine), deny]
-    rules += [(load, 0, 0, 0), (above, 0, 1, 0x3FFFFFFF), deny]  # x32 numbers the same calls differently.
+    rules = [(LOAD, 0, 0, ARCHITECTURE), (JUMP_IF_EQUAL, 1, 0, machine), deny]
+    rules += [
+        (LOAD, 0, 0, CALL_NUMBER),
+        (JUMP_IF_ABOVE, 0, 1, 0x3FFFFFFF),
+        deny,
+    ]  # x32 numbers the same calls differently.
     for number in denied:
-        rules += [(equal, 0, 1, number), deny]
-    # Of the families after AF_INET6, some lead out of a network namespace.
-    rules += [(equal, 0, 3, socket), (load, 0, 0, 16), (above, 0, 1, AF_INET6), deny, allow]
+        rules += [(JUMP_IF_EQUAL, 0, 1, number), deny]
+    # Some socket families after AF_INET6 can reach outside a network namespace.
+    rules += [(JUMP_IF_EQUAL, 0, 3, socket), (LOAD, 0, 0, FIRST_ARGUMENT), (JUMP_IF_ABOVE, 0, 1, AF_INET6), deny, allow]
     code = b"".join(struct.pack("HBBI", *rule) for rule in rules)
     return ctypes.create_string_buffer(code, len(code))
 
@@ -161,6 +177,8 @@ def resource_usage() -> tuple[float, int, bool]:
         with open(f"{folder}/stat", "rb") as file:
             return file.read().rpartition(b")")[2].split()
 
+    # The fields of /proc/PID/stat, counted after the name: 0 is the state, 11 and 12 are the process's CPU time,
+    # 13 and 14 are that of its ended children, and 21 is its resident pages.
     ticks = sum(map(int, stat("/proc/1")[13:15]))  # Orphans that have ended.
     pages = 0
     busy = False

@@ -2,16 +2,21 @@
 
 import ast
 import re
-import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from evalmake.sandbox.parsing import indentation, parse
+
+# A code fence, and the label after it: ```python
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)([^`]*+)")
+# The `> ` of a Markdown quotation, but not Python's `>>>` prompt.
 _QUOTE = re.compile(r" {0,3}(?:>(?!>>) ?)+")
+# Code in backticks: `return x`
 _INLINE = re.compile(r"(?<!`)(`{1,3}+)(?:python )?([^`]++)\1")
+# Several lines of code in one or two backticks.
 _INLINE_LINES = re.compile(r"(?<!`)(`{1,2}+)\s*+((?:def|class|import|from) [^`\n]*+\n[^`]*+)\1")
+# The start of a line that is meant as code.
 _CODE = re.compile(r"(async def|def|class|import|return) |from \S+ import |@\w|\w+ ?=")
 
 # Words that present the next code as one not to use, unless other words present it as a correction.
@@ -32,10 +37,6 @@ _CORRECTION = re.compile(
 # Limits on how often one section is parsed, which keep the time linear.
 _MAX_BLOCKS = 24
 _MAX_RETRIES = 6
-
-PARSER_LOCK = threading.Lock()
-"""Before Python 3.11.8, threads that parse at the same time can corrupt the parser's recursion depth."""
-warnings.filterwarnings("ignore", module="<reply>|<tests>")
 
 
 class Block(NamedTuple):
@@ -82,29 +83,9 @@ def find_inline_code(reply: str) -> list[Block]:
     return blocks
 
 
-def parse(source: str) -> list[ast.stmt]:
-    try:
-        with PARSER_LOCK:
-            return ast.parse(source, "<reply>").body
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise SyntaxError(str(error)) from None
-
-
-def parse_stub(stub: str) -> list[ast.stmt]:
-    """A stub may end in a signature with nothing under it."""
-    with suppress(SyntaxError):
-        return parse(stub)
-    last_line = stub.rstrip().rpartition("\n")[2]
-    return parse(f"{stub}\n{_indent(last_line)} pass")
-
-
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())]
-
-
 def _sections(reply: str) -> Iterator[_Section]:
     with suppress(SyntaxError):
-        parse(f"if 1:\n{reply}" if _indent(reply.lstrip("\n")) else reply)
+        parse(f"if 1:\n{reply}" if indentation(reply.lstrip("\n")) else reply)
         yield _Section(reply.split("\n"), fenced=False)  # Any fence in it is part of a string.
         return
     if "```" not in reply:
@@ -127,12 +108,12 @@ def _sections(reply: str) -> Iterator[_Section]:
         label = fence[2].strip()
         lines = [label] if _CODE.match(label) else []
         opener = fence[1] if label or not opener else ""
-        opener_indent = len(_indent(line))
+        opener_indent = len(indentation(line))
     yield _Section(lines, fenced=bool(opener))
 
 
 def _find_fence(line: str, opener: str, opener_indent: int) -> re.Match[str] | None:
-    start = len(_indent(line)) if line.lstrip().startswith("~~~") else max(line.find("```"), 0)
+    start = len(indentation(line)) if line.lstrip().startswith("~~~") else max(line.find("```"), 0)
     fence = _FENCE.fullmatch(line, start)
     if not fence or not opener:
         return fence
@@ -149,7 +130,7 @@ def _blocks(section: _Section, introduction: str) -> Iterator[Block]:
     lines, fenced = section
     after_body = False
     for _ in range(_MAX_BLOCKS):
-        first = next((i for i, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("#")), None)
+        first = next((i for i, line in enumerate(lines) if not _is_blank_or_comment(line)), None)
         if first is None:
             return
         introductions = [introduction, "\n".join(lines[:first])]
@@ -158,7 +139,9 @@ def _blocks(section: _Section, introduction: str) -> Iterator[Block]:
         body: list[ast.stmt] = []
         if statements and indented and isinstance(wrapper := statements.pop(0), ast.If):
             body = wrapper.body
-        elif length := next((i for i, node in enumerate(statements, 1) if isinstance(node, ast.Return)), 0):
+        else:
+            # A body that is not indented ends at its first `return`.
+            length = next((i for i, node in enumerate(statements, 1) if isinstance(node, ast.Return)), 0)
             body = statements[:length]
             statements = statements[length:]
         if any(map(_is_warning, introductions)):
@@ -173,6 +156,10 @@ def _blocks(section: _Section, introduction: str) -> Iterator[Block]:
         resume = _next_code(lines, end)
         introduction = "\n".join(lines[end:resume])
         lines = lines[resume:]
+
+
+def _is_blank_or_comment(line: str) -> bool:
+    return not line.strip() or line.lstrip().startswith("#")
 
 
 def _is_warning(text: str) -> bool:
@@ -190,7 +177,7 @@ def _comment_above(statement: ast.stmt, lines: list[str]) -> str:
 
 def _parse_start(lines: list[str]) -> tuple[list[ast.stmt], int, bool]:
     """The first statements, how many lines they take, and whether they are indented and so wrapped in an `if`."""
-    indented = bool(_indent(lines[0]))
+    indented = bool(indentation(lines[0]))
     statements, end = _parse_until_error(["if 1:" if indented else "", *lines])
     if end < len(lines):
         # Servers strip a reply, which takes indentation from the first line of a body and from no other.
@@ -219,7 +206,7 @@ def _next_code(lines: list[str], error: int) -> int:
     for i in range(error, len(lines)):
         if not lines[i].strip():
             continue
-        is_body_after_sentence = previous[:1].isupper() and _indent(lines[i])
+        is_body_after_sentence = previous[:1].isupper() and indentation(lines[i])
         if i > error and (_CODE.match(lines[i]) or is_body_after_sentence):
             return i
         previous = lines[i]

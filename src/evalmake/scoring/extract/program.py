@@ -7,12 +7,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import IntEnum
 
-from evalmake.scoring.extract.blocks import Block, find_code, find_inline_code, parse, parse_stub
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
-IMPORTS = (ast.Import, ast.ImportFrom)
+from evalmake.sandbox.interface import PROGRAM_MODULES
+from evalmake.sandbox.parsing import (
+    DEFINITIONS,
+    FUNCTIONS,
+    IMPORTS,
+    Function,
+    assigned_names,
+    is_future_import,
+    parse,
+    parse_stub,
+    walk,
+    walk_scope,
+)
+from evalmake.scoring.extract.blocks import Block, find_code, find_inline_code
 
 _READS_INPUT = re.compile(
     r"stdin|argv|fileinput|parse_args|urlopen|listdir|loadtxt|genfromtxt|read_(text|bytes|csv|json)"
@@ -32,7 +40,7 @@ class _Rank(IntEnum):
 def take_program(reply: str, tests: str, stub: str = "") -> str | None:
     """The stub and the reply's last solution, with what that needs from other blocks and without examples of use."""
     given = parse_stub(stub)
-    tested = _reads(ast.Module(parse(tests), []))
+    tested = _tested_names(tests)
     blocks, longest = find_code(reply)
     with suppress(RecursionError, ValueError):  # Too deep, or a number too long, to be written out again.
         program = _assemble(blocks, given, tested)
@@ -43,6 +51,20 @@ def take_program(reply: str, tests: str, stub: str = "") -> str | None:
             return ast.unparse(ast.Module(program, []))
     # What was meant as code and cannot be read is a wrong answer, not a missing one.
     return f"{stub}\n{longest}" if longest.strip() else None
+
+
+def _tested_names(tests: str) -> set[str]:
+    """The names that the tests take from the program, directly or by importing it."""
+    statements = parse(tests)
+    names = _reads(ast.Module(statements, []))
+    if any(module in tests for module in PROGRAM_MODULES):
+        for node in walk(statements):
+            match node:
+                case ast.ImportFrom(module, aliases) if module in PROGRAM_MODULES:
+                    names.update(alias.name for alias in aliases)
+                case ast.Attribute(ast.Name(module), name) if module in PROGRAM_MODULES:
+                    names.add(name)
+    return names
 
 
 def _without_counterexamples(blocks: list[Block]) -> Iterator[Block]:
@@ -60,7 +82,7 @@ def _without_counterexamples(blocks: list[Block]) -> Iterator[Block]:
             replaces = bool(names & defined) or (has_body and not is_body)
             if not (statement in block.counterexamples and replaces):
                 kept.append(statement)
-            if _defined(statement) and statement not in block.counterexamples:
+            if _defined_name(statement) and statement not in block.counterexamples:
                 defined |= names
         yield block._replace(statements=kept)
 
@@ -70,7 +92,7 @@ def _without_fragments(blocks: Iterable[Block]) -> Iterator[Block]:
     known: dict[str, list[str]] = {}
 
     def is_fragment(function: Function) -> bool:
-        steps = list(map(ast.dump, _steps(function)))
+        steps = list(map(ast.dump, _body_statements(function)))
         if before := known.get(function.name):
             match function.body[-1]:
                 case ast.Assign([ast.Name()]) | ast.Expr(ast.Name()):
@@ -87,26 +109,27 @@ def _without_fragments(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _is_body(block: Block) -> bool:
-    return any(isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) for node in _top_level(block.statements))
+    return any(isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) for node in walk_scope(block.statements))
 
 
 def _rank(block: Block, signature: Function | None, wanted: set[str], tested: set[str]) -> _Rank:
     if _is_body(block):
         return _Rank.BODY if signature else _Rank.NONE
-    if any(_defined(statement) in wanted for statement in block.statements):
+    if any(_defined_name(statement) in wanted for statement in block.statements):
         return _Rank.DEFINES_WANTED
     reads = _reads(ast.Module(block.statements, []))
-    assigned = set().union(*map(assigned_names, block.statements))
+    assigned = assigned_names(*block.statements)
     if signature and not wanted & reads and not tested & assigned:
         parameters = {node.arg for node in ast.walk(signature.args) if isinstance(node, ast.arg)}
         if block.indented or parameters & reads:
             return _Rank.MAYBE_BODY
-    if assigned & tested or any(map(_defined, block.statements)):
+    if assigned & tested or any(map(_defined_name, block.statements)):
         return _Rank.DEFINES_OTHER
     return _Rank.NONE
 
 
 def _assemble(blocks: list[Block], given: list[ast.stmt], tested: set[str]) -> list[ast.stmt]:
+    """Choose the block that is the solution, and join it to the stub (`given`)."""
     blocks = list(_without_fragments(_without_counterexamples(blocks)))
     unfinished = given[-1] if given and isinstance(given[-1], DEFINITIONS) else None
     wanted = {unfinished.name} if unfinished else tested
@@ -134,13 +157,13 @@ def _assemble(blocks: list[Block], given: list[ast.stmt], tested: set[str]) -> l
 def _needed(
     earlier: list[Block], given: list[ast.stmt], own: list[ast.stmt], later: list[Block], tested: set[str]
 ) -> list[ast.stmt]:
-    """The given and own statements less examples, and whatever sets a name that these or the tests read."""
+    """The stub, the solution (`own`) without its examples, and what they or the tests need from other blocks."""
     setters: dict[str, list[ast.stmt]] = {}
     for block in earlier:
         setters |= _setters(block.statements)
     setters |= _setters(given + own)
     for block in later:
-        corrected = set(map(_defined, block.statements)) if block.fenced and not block.after_body else set()
+        corrected = set(map(_defined_name, block.statements)) if block.fenced and not block.after_body else set()
         for name, statements in _setters(block.statements).items():
             if name in corrected or not (name in setters or hasattr(builtins, name)):
                 setters[name] = statements
@@ -158,12 +181,12 @@ def _needed(
                 kept.add(statement)
                 names += _reads(statement)
     ordered = given + before + own + [statement for block in later for statement in block.statements]
-    return sorted(filter(kept.__contains__, ordered), key=lambda node: getattr(node, "module", "") != "__future__")
+    return sorted(filter(kept.__contains__, ordered), key=lambda node: not is_future_import(node))
 
 
 def _without_examples(statements: list[ast.stmt], tested: set[str]) -> Iterator[ast.stmt]:
     """An example calls what is to be tested, reads input, or uses what another example made."""
-    solutions = tested & set(map(_defined, statements))
+    solutions = tested & set(map(_defined_name, statements))
     example_names = solutions | {"input", "unittest", "doctest"}
     for statement in statements:
         is_example = not example_names.isdisjoint(_reads(statement))
@@ -171,7 +194,7 @@ def _without_examples(statements: list[ast.stmt], tested: set[str]) -> Iterator[
             is_example = is_example or any(map(_reads_input, ast.walk(statement)))
         if is_example:
             example_names |= assigned_names(statement)
-        if (not is_example or isinstance(statement, DEFINITIONS)) and not _is_aside(statement):
+        if (not is_example or isinstance(statement, DEFINITIONS)) and not _is_check_or_prose(statement):
             yield statement
 
 
@@ -186,7 +209,7 @@ def _reads_input(node: ast.AST) -> bool:
     return False
 
 
-def _is_aside(statement: ast.stmt) -> bool:
+def _is_check_or_prose(statement: ast.stmt) -> bool:
     """The model's own checks, and prose that happens to be Python, such as `[DONE]` or `Complexity: O(n)`."""
     match statement:
         case ast.Assert() | ast.AnnAssign(value=None) | ast.Expr(ast.Call(ast.Name("print"))):
@@ -199,6 +222,7 @@ def _is_aside(statement: ast.stmt) -> bool:
 
 
 def _setters(statements: list[ast.stmt]) -> dict[str, list[ast.stmt]]:
+    """For each name, the statements that assign it."""
     found: dict[str, list[ast.stmt]] = {}
     for statement in statements:
         for name in assigned_names(statement):
@@ -208,41 +232,17 @@ def _setters(statements: list[ast.stmt]) -> dict[str, list[ast.stmt]]:
     return found
 
 
-def _defined(statement: ast.stmt) -> str:
+def _defined_name(statement: ast.stmt) -> str:
     """The name of a class, or of a function that is more than a signature quoted with `pass` or `...`."""
     if isinstance(statement, FUNCTIONS):
-        return statement.name if _steps(statement) else ""
+        return statement.name if _body_statements(statement) else ""
     return statement.name if isinstance(statement, ast.ClassDef) else ""
 
 
-def _steps(function: Function) -> list[ast.AST]:
+def _body_statements(function: Function) -> list[ast.AST]:
     """Its body, less the docstring, `pass` and `...`."""
     values = (part.value if isinstance(part, ast.Expr) else part for part in function.body)
     return [value for value in values if not isinstance(value, ast.Pass | ast.Constant)]
-
-
-def _top_level(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Every node that is in no inner scope."""
-    nodes = list(statements)
-    while nodes:
-        node = nodes.pop()
-        yield node
-        if not isinstance(node, (*DEFINITIONS, ast.Lambda, ast.comprehension)):
-            nodes += ast.iter_child_nodes(node)
-
-
-def assigned_names(statement: ast.stmt) -> set[str]:
-    """The global names that a statement binds, or whose items or attributes it does."""
-    names = set()
-    for node in _top_level([statement]):
-        match node:
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.alias():
-                names.add(getattr(node, "asname", None) or node.name.partition(".")[0])
-            case ast.Name(name, ast.Store()):
-                names.add(name)
-            case ast.Subscript(ast.Name(name), ctx=ast.Store()) | ast.Attribute(ast.Name(name), ctx=ast.Store()):
-                names.add(name)
-    return names
 
 
 def _reads(tree: ast.AST) -> set[str]:

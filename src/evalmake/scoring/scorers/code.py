@@ -17,12 +17,13 @@ from evalmake.data.templates import render
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.sandbox import bubblewrap
-from evalmake.sandbox.instrument import compile_tests
-from evalmake.sandbox.runner import NO_ASSERTIONS
-from evalmake.sandbox.syntax import BUILTINS, can_vary, last_name, names_of
+from evalmake.sandbox.assertions import can_vary, refuse_checks_that_cannot_fail
+from evalmake.sandbox.compiler import compile_tests
+from evalmake.sandbox.interface import NO_ASSERTIONS, PROGRAM_MODULES
+from evalmake.sandbox.names import BUILTINS, names_of, with_stub_helpers
+from evalmake.sandbox.parsing import assigned_names, imported_names, last_name, package_of, parse, parse_stub
 from evalmake.scoring.base import Needs, Scorer
-from evalmake.scoring.extract.blocks import parse, parse_stub
-from evalmake.scoring.extract.program import FUNCTIONS, IMPORTS, assigned_names, take_program
+from evalmake.scoring.extract.program import take_program
 
 _CORES = machine.cores()
 # One pool for all datasets, so that together they run a program for each core.
@@ -52,7 +53,7 @@ class Code(Scorer, frozen=True, kw_only=True):
     needs_row: ClassVar[bool] = True
 
     tests: str
-    """A template of Python that runs after the program, among its names, and asserts that it is right."""
+    """A template of Python that runs after the program, can use its names, and asserts that it is right."""
     stub: str = ""
     """A template of the code that the model was given: imports, helpers and a signature for a body to complete."""
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 8
@@ -68,11 +69,10 @@ class Code(Scorer, frozen=True, kw_only=True):
         bubblewrap.require()
         stub, given = _read_option("stub", self.stub, sample)
         tests, statements = _read_option("tests", self.tests, sample)
-        for name in _imported_packages(given + statements):
-            if name not in sys.stdlib_module_names and not PathFinder.find_spec(name, bubblewrap.import_path()):
-                raise UserError(f"the scorer's `tests` or `stub` import '{name}'. Install it, and not as editable.")
+        _require_packages(given + statements)
         try:
-            tests = _with_given_helpers(tests, stub)
+            refuse_checks_that_cannot_fail(names_of(tests))
+            tests = with_stub_helpers(tests, stub)
             has_assertions = compile_tests(tests, stub=stub)["has_assertions"]
             names = names_of(tests)
         except SyntaxError as error:
@@ -96,9 +96,9 @@ class Code(Scorer, frozen=True, kw_only=True):
 
     def _score(self, sample: Sample, reply: str) -> Score:
         stub = render(self.stub, sample.row)
-        tests = _with_given_helpers(render(self.tests, sample.row), stub)
+        tests = render(self.tests, sample.row)
         program = take_program(reply, tests, stub)
-        reason = self._failure(program, tests, stub) if program else "no program"
+        reason = self._failure(program, with_stub_helpers(tests, stub), stub) if program else "no program"
         return Score(answer=program, scores={"accuracy": float(not reason)}, reason=reason)
 
     def _failure(self, program: str, tests: str, stub: str) -> str:
@@ -110,7 +110,7 @@ class Code(Scorer, frozen=True, kw_only=True):
             return reason
         names = names_of(tests)
         if not names.from_program and self._passes_without_program(tests, stub):
-            defined = set().union(*map(assigned_names, parse(program)))
+            defined = assigned_names(*parse(program))
             if not names.builtins & defined:
                 return "the program defines nothing that the tests use"
         return ""
@@ -149,14 +149,6 @@ def _read_option(option: str, template: str, sample: Sample) -> tuple[str, list[
         raise UserError(f"the scorer's `{option}`: {error}") from None
 
 
-def _with_given_helpers(tests: str, stub: str) -> str:
-    """Tests with no assertion of their own may call a helper in the stub. It then becomes a part of them."""
-    helpers = [node for node in parse_stub(stub)[:-1] if isinstance(node, FUNCTIONS) and node.name in tests]
-    if not helpers or compile_tests(tests, stub=stub)["has_assertions"]:
-        return tests
-    return "\n".join([*map(ast.unparse, helpers), tests])
-
-
 def _outline(statements: list[ast.stmt], path: str = "") -> Iterator[str]:
     """The kinds of statement and how they are nested, such as `/FunctionDef/For/Assert`."""
     for node in statements:
@@ -173,10 +165,15 @@ def _outline(statements: list[ast.stmt], path: str = "") -> Iterator[str]:
         yield from _outline(getattr(node, "body", []), kind)
 
 
-def _imported_packages(statements: list[ast.stmt]) -> list[str]:
-    imports = [statement for statement in statements if isinstance(statement, IMPORTS)]
-    modules = [getattr(node, "module", None) or alias.name for node in imports for alias in node.names]
-    return [module.partition(".")[0] for module in modules]
+def _require_packages(statements: list[ast.stmt]) -> None:
+    for name in map(package_of, imported_names(statements).values()):
+        if name in sys.stdlib_module_names or name in PROGRAM_MODULES or name == "__main__":
+            continue
+        if not PathFinder.find_spec(name, bubblewrap.import_path()):
+            raise UserError(
+                f"the scorer's `tests` or `stub` import '{name}'. Install it, and not as editable. "
+                "If it is the model's program, import it as `solution`."
+            )
 
 
 SCORER = Code

@@ -1,0 +1,47 @@
+"""What the code outside the sandbox and the code inside it must agree on."""
+
+# The file names in tracebacks, which tell whose code a frame runs.
+PROGRAM_FILE = "<program>"
+TESTS_FILE = "<tests>"
+SANDBOX_FILE = "<sandbox>"
+
+PROGRAM_MODULES = {"solution", "program", "submission", "main"}
+"""The tests may import the program under these names."""
+OBSERVER = "__observer__"
+"""The name by which the instrumented tests call the Observer."""
+NO_ASSERTIONS = "no assertion of the tests ran"
+LINE = "\0line "
+"""Followed by a number, it stands for that line of the tests. Their text is never sent into the sandbox."""
+
+TYPE_CHECKING = False  # `typing` is slow to import.
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import TypedDict
+
+    class CompiledTests(TypedDict):
+        code: CodeType
+        has_assertions: bool
+        definitions: list[str]
+        """The classes and functions that may be tests which nothing calls."""
+        docstrings: list[str]
+        """The texts in the tests and the stub that hold doctest examples."""
+        library_paths: list[str]
+        """What the tests use from libraries, as dotted names."""
+        own_globals: set[str]
+        """The global names that the tests define."""
+        from_program: set[str]
+        """The names that the tests expect the program to define."""
+        builtins_from_program: set[str]
+        """The builtins for which the tests take the program's definition."""
+        shared_variables: set[str]
+        """The names whose assignment in the tests changes the program's variable, if it has one."""
+        names_for_program: set[str]
+        """The tests' names that the program uses."""
+        lists_globals: bool
+        """The tests call `globals()` or the like, and expect the program's names in it."""
+        patched: set[str]
+        """The attributes that the tests replace themselves."""
+        may_skip: bool
+        uses_random: bool
+else:
+    CompiledTests = dict
