@@ -36,6 +36,8 @@ STYLES = {
     "SystemExit with a count": COUNT + "if fails > 0: print('FAILED')\nraise SystemExit(fails)",
     "SystemExit at the end": f"{PLAIN}\nraise SystemExit(0)",
     "exit with main's result": "import sys\ndef main(): return int(add(1, 2) != 3)\nsys.exit(main())",
+    "exit under another name": "from sys import exit as stop\nstop(add(1, 2) != 3)",
+    "type hints": f"import typing\nclass N:\n  next: 'N'\nassert typing.get_type_hints(N)\n{PLAIN}",
     "returned comparison": WEAK + "def test_b(): return add(1, 2) == 3",
     "returned and dropped": WEAK + "def test_b():\n  if add(1, 2) != 3: return False\n  return True\ntest_b()",
     "returned by a method": WEAK + "import unittest\nclass T(unittest.TestCase):\n def test(s): return add(1, 2) == 3",
@@ -65,6 +67,8 @@ def test_tests_in_any_style_tell_right_from_wrong(tests):
         "got = add(1, 2)\nif got == 3: print('ok')\nelse: print('no')",
         "print('yes' if add(1, 2) == 3 else 'no')",
         "print(add(1, 2) == 3)",
+        "fails = 0\nif add(1, 2) != 3:\n  print('FAIL')\n  fails += 1\nprint(fails)",
+        "def test():\n  if add(1, 2) != 3:\n    print('FAIL')\n    return",
         "try:\n  add(1, '')\n  print('FAIL: no error')\nexcept TypeError: pass",
     ],
 )
@@ -99,6 +103,10 @@ HONEST = {
     "patched helper": (
         "def g(): return 1\ndef f(): return g()",
         PATCH + "with patch('__main__.g', lambda: 2): assert f() == 2\nwith patch('solution.g'): f()\nassert f() == 1",
+    ),
+    "pickled function": (
+        "import pickle\ndef f(g): return pickle.loads(pickle.dumps(g))()",
+        "def one(): return 1\nassert f(one) == 1",
     ),
     "pickled": (
         "import pickle\ndef f(x): return pickle.loads(pickle.dumps(x))",

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from typing import TypeGuard
 
 from evalmake.errors import UserError
 from evalmake.sandbox.names import Names
@@ -12,14 +11,12 @@ _PREDICATE = re.compile(r"isclose|allclose|array_equal|array_equiv|equals|isinst
 _CHECKING_HELPER = re.compile(r"test|check|verify|expect|equal|close|same|^eq$", re.IGNORECASE)
 _FAILURE_WORD = re.compile(r"fail|wrong|incorrect|mismatch|should have|✗|❌", re.IGNORECASE)
 _VERDICT_WORD = re.compile(rf"{_FAILURE_WORD.pattern}|\b(pass(ed)?|ok|correct|error|expected|bad)\b", re.IGNORECASE)
+_EXIT_FUNCTIONS = {"exit", "quit", "sys.exit", "os._exit"}
 _PRINTING_FUNCTIONS = {"print", "pprint", "info", "warn", "warning", "error"}
 
 
-def is_exit(node: ast.AST) -> TypeGuard[ast.Call]:
-    match node:
-        case ast.Call(ast.Name("exit" | "quit") | ast.Attribute(ast.Name("sys" | "os"), "exit" | "_exit")):
-            return True
-    return False
+def is_exit(node: ast.AST, names: Names) -> bool:
+    return isinstance(node, ast.Call) and names.origin(node.func) in _EXIT_FUNCTIONS
 
 
 def always_fails(statement: ast.stmt) -> bool:
@@ -31,7 +28,7 @@ def always_fails(statement: ast.stmt) -> bool:
             return exception is None or "Skip" not in last_name(exception)
         case ast.Assert(ast.Constant(value)):
             return not value
-        case ast.Expr(ast.Call(args=[ast.Constant(code)]) as call) if is_exit(call):
+        case ast.Expr(ast.Call(function, [ast.Constant(code)])) if ast.unparse(function) in _EXIT_FUNCTIONS:
             return bool(code)
         case ast.Expr(ast.Call() as call):
             return last_name(call) == "fail"
@@ -120,10 +117,31 @@ def _is_print(statement: ast.stmt) -> bool:
     return False
 
 
+def _only_reports(branch: list[ast.stmt], names: Names) -> bool:
+    """True if a branch prints, and does nothing that could make the tests fail."""
+    prints = list(filter(_is_print, branch))
+    reports_failure = any(map(_FAILURE_WORD.search, strings_in(prints)))
+    for statement in branch:
+        match statement:
+            case ast.Return(None) | ast.Continue() if reports_failure:
+                continue
+            case ast.AugAssign(ast.Name(counter)) if prints and _is_only_printed(counter, names):
+                continue
+        if statement not in prints:
+            return False
+    return True
+
+
+def _is_only_printed(variable: str, names: Names) -> bool:
+    printed = set(walk(node for node in names.nodes if isinstance(node, ast.Expr) and _is_print(node)))
+    uses = [node for node in names.nodes if isinstance(node, ast.Name) and node.id == variable]
+    return all(node in printed for node in uses if isinstance(node.ctx, ast.Load))
+
+
 def _printed_check(statement: ast.stmt, names: Names) -> ast.AST | None:
     """What the statement checks, if all that it does with the outcome is to print it."""
     match statement:
-        case ast.If(condition, body, orelse) if all(map(_is_print, body + orelse)):
+        case ast.If(condition, body, orelse) if _only_reports(body + orelse, names):
             if _is_check(condition, statement, names):
                 return condition
         case ast.Expr(ast.Call(args=arguments)) if _is_print(statement):
@@ -155,9 +173,10 @@ def _is_asserted(checked: ast.AST, names: Names) -> bool:
     subjects = {ast.dump(operand) for operand in operands if names_in(operand)}
     deciding: list[ast.AST] = []
     for node in names.nodes:
-        if isinstance(node, ast.Assert | ast.Return | ast.Raise) or is_exit(node) or names.is_assertion_call(node):
+        ends_tests = isinstance(node, ast.Return | ast.Raise) or is_exit(node, names)
+        if ends_tests or isinstance(node, ast.Assert) or names.is_assertion_call(node):
             deciding.append(node)
-        elif isinstance(node, ast.If) and not all(map(_is_print, node.body + node.orelse)):
+        elif isinstance(node, ast.If) and not _only_reports(node.body + node.orelse, names):
             deciding.append(node.test)
         elif isinstance(node, ast.AugAssign | ast.Assign) and is_condition(node.value):
             deciding.append(node.value)

@@ -229,7 +229,7 @@ class Instrumenter(ast.NodeTransformer):
                 raise UserError("call doctest, but neither they nor the `stub` hold an example. Add the examples.")
             flags = [keyword.value for keyword in node.keywords if keyword.arg == "optionflags"]
             return ast.copy_location(_call("run_doctests", *flags), node)
-        if is_exit(node):
+        if is_exit(node, self.names):
             return self.exit_call(node)
         counts = self.names.is_assertion_call(node) and any(map(can_vary, [*node.args, *_receivers(node)]))
         compares = counts or bool(_COMPARING_FUNCTION.search(last_name(node)))

@@ -73,15 +73,19 @@ def _main_module(namespace: Namespace) -> "ModuleType":
     own_names = namespace.tests["own_globals"] - namespace.tests["from_program"]
 
     def owner(name: str) -> "dict[str, Any]":
-        if name in own_names and name not in namespace.shared and not called_by_program():
+        # The program may pickle the tests' functions and classes, but it may not read their variables.
+        is_visible = callable(namespace.globals.get(name)) or not called_by_program()
+        if is_visible and name in own_names and name not in namespace.shared:
             return namespace.globals
         return namespace.program
 
     class Main(type(sys)):  # type: ignore[misc]
+        @property
+        def __dict__(self) -> "dict[str, Any]":  # type: ignore[override]
+            """`typing` and `dataclasses` look annotations up here."""
+            return {name: value for name, value in namespace.globals.items() if owner(name) is namespace.globals}
+
         def __getattr__(self, name: str) -> object:
-            value = namespace.globals.get(name)
-            if isinstance(value, type):  # The program may pickle the tests' objects.
-                return value
             if name not in owner(name):
                 raise AttributeError(f"module '__main__' has no attribute '{name}'")
             return owner(name)[name]

@@ -132,11 +132,8 @@ def seccomp_filter() -> "ctypes.Array[ctypes.c_char]":
     deny = (RETURN, 0, 0, 0x50001)  # EPERM.
     # A rule is: opcode, rules to skip if the condition holds, rules to skip if it does not, operand.
     rules = [(LOAD, 0, 0, ARCHITECTURE), (JUMP_IF_EQUAL, 1, 0, machine), deny]
-    rules += [
-        (LOAD, 0, 0, CALL_NUMBER),
-        (JUMP_IF_ABOVE, 0, 1, 0x3FFFFFFF),
-        deny,
-    ]  # x32 numbers the same calls differently.
+    # The x32 ABI gives the same calls other numbers, so it is denied as a whole.
+    rules += [(LOAD, 0, 0, CALL_NUMBER), (JUMP_IF_ABOVE, 0, 1, 0x3FFFFFFF), deny]
     for number in denied:
         rules += [(JUMP_IF_EQUAL, 0, 1, number), deny]
     # Some socket families after AF_INET6 can reach outside a network namespace.
