@@ -163,5 +163,5 @@ def test_gpt4s_mbpp_programs_get_their_published_verdicts(project, sandbox, data
     programs(project, [{**row, "question": row["prompt"]} for row in rows], [row["solution"] or "" for row in rows])
     found = verdicts(project)
     differ = {row["name"].split("_")[1] for row, right in zip(rows, found, strict=True) if right != row["is_solved"]}
-    # These six are right and were published as wrong: see docs/code.md.
+    # These six are right and were published as wrong: see docs/validation.md.
     assert (sum(found), differ) == (318 + 6, {"67", "170", "419", "598", "724", "798"})

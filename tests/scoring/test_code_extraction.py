@@ -51,6 +51,7 @@ FUNCTIONS = {
     "main block": fenced(RIGHT + "if __name__ == '__main__':\n    raise SystemExit"),
     "interactive usage": fenced(RIGHT + "\n>>> double(2)\n4"),
     "correction": fenced(WRONG) + "Wait, that's wrong.\n" + fenced(RIGHT),
+    "variant with other arguments": fenced(RIGHT) + "For two:\n" + fenced("def double(x, y): return 2 * x, 2 * y"),
     "correction without fences": f"{WRONG}\nWait, that's wrong.\n\n{RIGHT}",
     "corrected helper": fenced("def k(): return 3\ndef double(x): return k() * x") + fenced("def k(): return 2"),
     "signature quoted after": fenced(RIGHT) + fenced("def double(x): ..."),

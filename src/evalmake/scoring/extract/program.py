@@ -42,6 +42,7 @@ def take_program(reply: str, tests: str, stub: str = "") -> str | None:
     given = parse_stub(stub)
     tested = _tested_names(tests)
     blocks, longest = find_code(reply)
+    blocks = _without_variants(blocks, tests)
     with suppress(RecursionError, ValueError):  # Too deep, or a number too long, to be written out again.
         program = _assemble(blocks, given, tested)
         # Beside code that does not parse, inline code is only a quotation of it.
@@ -65,6 +66,33 @@ def _tested_names(tests: str) -> set[str]:
                 case ast.Attribute(ast.Name(module), name) if module in PROGRAM_MODULES:
                     names.add(name)
     return names
+
+
+def _without_variants(blocks: list[Block], tests: str) -> list[Block]:
+    """A function that the tests can call is not replaced by a later one that takes other arguments."""
+    functions = [node for block in blocks for node in block.statements if isinstance(node, FUNCTIONS)]
+    if len({function.name for function in functions}) == len(functions):
+        return blocks
+    calls = [node for node in walk(parse(tests)) if isinstance(node, ast.Call)]
+    callable_names = set()
+    variants = set()
+    for function in filter(_defined_name, functions):
+        own_calls = [call for call in calls if isinstance(call.func, ast.Name) and call.func.id == function.name]
+        if any(_accepts(function, call) for call in own_calls):
+            callable_names.add(function.name)
+        elif function.name in callable_names:
+            variants.add(function)
+    return [block._replace(statements=[node for node in block.statements if node not in variants]) for block in blocks]
+
+
+def _accepts(function: Function, call: ast.Call) -> bool:
+    """False only if the number of arguments is plainly wrong."""
+    if function.decorator_list or call.keywords or any(isinstance(node, ast.Starred) for node in call.args):
+        return True
+    parameters = function.args.posonlyargs + function.args.args
+    if len(call.args) < len(parameters) - len(function.args.defaults):
+        return False
+    return len(call.args) <= len(parameters) or function.args.vararg is not None
 
 
 def _without_counterexamples(blocks: list[Block]) -> Iterator[Block]:
