@@ -74,8 +74,8 @@ class Origin(Struct, frozen=True):
     """For a tool call, the seconds that it may take."""
     repeat: int = 0
     rotation: int = 0
-    cut_at_new_question: bool = False
-    """For a base model with no stop string: its reply is read only up to where it invents another question."""
+    cut_at_new_question: Literal["never", "always", "if_base_model"] = "never"
+    """With no stop string, a base model's reply is read only up to where it invents another question."""
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -140,6 +140,8 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reasoning: str = ""
     special_tokens: list[str] = []
     """A local model's special tokens that occur in `text`. They may mark reasoning, and are no part of the answer."""
+    from_base_model: bool = False
+    """A local model wrote it without a chat template."""
     outcome: Outcome = "ok"
     usage: Usage = Usage()
     tool_calls: list[ToolCall] = []

@@ -47,11 +47,12 @@ def test_a_score_does_not_change_when_another_row_is_added(project, provider):
     assert scores == [[{"accuracy": 1}] * 4] * 2
 
 
-def test_a_filtered_turn_is_wrong_and_the_next_turn_keeps_its_score(project, provider):
+@pytest.mark.parametrize("let_through", ["a", None])
+def test_a_filtered_turn_is_wrong_and_the_next_turn_keeps_its_score(project, provider, let_through):
     rows = [{"question": "First", "next": ["Second"], "answer": ["a", "b"]}]
     project.dataset("d", rows, turns="next", scorer={"name": "exact", "each_turn": True})
     project.api(provider)
-    provider.script = lambda call: completion("a", "content_filter") if call.prompt == "First" else "b"
+    provider.script = lambda call: completion(let_through, "content_filter") if call.prompt == "First" else "b"
     assert project.evaluate()
     assert project.scores("d")[0]["scores"] == {"accuracy": 0.5, "accuracy_turn1": 0, "accuracy_turn2": 1}
 

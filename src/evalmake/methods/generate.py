@@ -9,6 +9,9 @@ from evalmake.models import tools
 from evalmake.models.base import Model
 from evalmake.records import Prediction, Reply, Request, Sample
 
+_BLOCKED = "..."
+"""Stands in the conversation for a reply that a content filter blocked, since servers refuse an empty message."""
+
 
 def check(task: Task, where: str) -> None:
     if task.ending:
@@ -21,11 +24,11 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
     request, reply = await _take_turn(task, request, model)
     replies = [reply]
     for turn, user_text in enumerate(sample.turns, 1):
-        if not reply.text:
+        if not reply.text and reply.outcome != "refused":
             # There is no reply to send back, so the remaining turns go unanswered.
             replies.append(Reply(outcome=reply.outcome))
             continue
-        exchange = [{"role": "assistant", "content": reply.text}, {"role": "user", "content": user_text}]
+        exchange = [{"role": "assistant", "content": reply.text or _BLOCKED}, {"role": "user", "content": user_text}]
         request = replace(request, messages=request.messages + exchange, origin=replace(request.origin, turn=turn))
         request, reply = await _take_turn(task, request, model)
         replies.append(reply)
@@ -52,7 +55,8 @@ async def _take_turn(task: Task, request: Request, model: Model) -> tuple[Reques
     Returns the last request, and its reply with the tool calls and the usage of all steps.
     """
     reply = await model(request)
-    if request.origin.cut_at_new_question:
+    cut = request.origin.cut_at_new_question
+    if cut == "always" or (cut == "if_base_model" and reply.from_base_model):
         reply = _cut_at_new_question(request, reply)
     if not task.functions:
         return request, reply

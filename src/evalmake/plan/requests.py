@@ -73,8 +73,9 @@ def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample,
         defaults = blank.defaults
         if needs_default_stop and sample.stop:
             defaults = defaults | {"stop": sample.stop}
-        elif needs_default_stop and model.remote:  # A local model may turn out to have a chat template.
-            origin = replace(origin, cut_at_new_question=True)
+        elif needs_default_stop:
+            # A local model may turn out to have a chat template.
+            origin = replace(origin, cut_at_new_question="always" if model.remote else "if_base_model")
         if is_sampling:
             prompt = hash(msgspec.json.encode((messages, sample.tools, repeat)))
             repeat += times_seen[prompt] * max(_REPEATS_PER_DUPLICATE, task.repeats)

@@ -52,6 +52,7 @@ class Sequence:
             self.reply = Reply(
                 text=text,
                 special_tokens=self._encoder.special_tokens_in(text),
+                from_base_model=not self._encoder.chat_for_generation,
                 outcome="ok" if stopped else "truncated",
                 usage=Usage(input_tokens=len(self.prompt_ids), output_tokens=len(self.output_ids) + int(is_eos)),
             )
