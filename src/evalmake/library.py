@@ -121,7 +121,7 @@ def _sample_row(entry: "SummaryEntry", prediction: "Prediction", scored: "ScoreR
     row: dict[str, Any] = {"model": entry.model, "dataset": entry.dataset, "variant": entry.variant}
     row |= {"subset": scored.subset, "rotation": scored.rotation}
     row |= msgspec.to_builtins(prediction) | msgspec.to_builtins(scored)
-    for internal in ("index", "scores", "usage", "hashes", "prompt_hash"):
+    for internal in ("index", "scores", "usage", "hashes", "prompt_hash", "row_digest"):
         row.pop(internal, None)
     row["input_tokens"] = prediction.usage.input_tokens
     row["output_tokens"] = prediction.usage.output_tokens

@@ -97,6 +97,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     call_version: str = ""
     row: dict[str, Any] = {}
     """What an application under test takes from the sample's row."""
+    target_columns: dict[str, Any] = {}
+    """The rest of a whole row: the columns that only the target is made from."""
     origin: Origin = Origin()
 
     @property
@@ -193,6 +195,8 @@ class Prediction(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """That of the last reply."""
     earlier_metadata: list[dict[str, Any]] = []
     """In a conversation, that of each reply before the last. Empty if no reply has any."""
+    row_digest: str = ""
+    """Of what an application took from the row. Rows share a reply only if this is equal too."""
 
 
 class Score(Struct, frozen=True, kw_only=True):

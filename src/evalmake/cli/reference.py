@@ -10,6 +10,7 @@ import msgspec
 
 from evalmake.config.settings import Settings
 from evalmake.config.task import Shots, Task
+from evalmake.models.application import Application
 from evalmake.models.backends.api.backend import Api
 from evalmake.models.backends.api.settings import ApiSettings
 from evalmake.models.base import Backend, Override
@@ -37,6 +38,8 @@ def _section(title: str, kind: type[Settings]) -> str:
     texts = descriptions(kind)
     if kind is Api:
         texts |= descriptions(ApiSettings)
+    if issubclass(kind, Application):
+        texts |= descriptions(Application)
     fields = [field for field in msgspec.structs.fields(kind) if field.name in texts]
     if fields:
         lines += ["", "| Key | Default | Meaning |", "|---|---|---|"]

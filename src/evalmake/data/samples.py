@@ -38,14 +38,15 @@ def fingerprint(task: Task) -> str:
 
 
 def render_samples(
-    task: Task, with_rows: bool = False, check: Callable[[Sample], None] | None = None
+    task: Task, with_rows: bool = False, check: Callable[[Sample], None] | None = None, models_read_rows: bool = False
 ) -> Generator[Sample, None, int]:
     """The samples in the dataset's order. Returns how many rows there were before `limit`.
 
-    `check` may refuse a sample with a UserError, which is then listed with the other bad rows.
+    `check` may refuse a sample with a UserError, which is then listed with the other bad rows. If
+    `models_read_rows`, the prompt needs no column.
     """
     files = sources.files(task)
-    if not fields.request_columns(task):
+    if not (models_read_rows or fields.request_columns(task)):
         _check_single_row(task, files)
     if task.choices and task.target and not task.target_is:
         task = replace(task, target_is=_detect_target_form(task))

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from evalmake.config.task import Task
 from evalmake.data.new_question import new_question_position
 from evalmake.errors import UserError
+from evalmake.files import digest
 from evalmake.models import tools
 from evalmake.models.base import Model
 from evalmake.records import Prediction, Reply, Request, Sample
@@ -46,6 +47,7 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
         usage=sum((reply.usage for reply in replies[1:]), replies[0].usage),
         metadata=replies[-1].metadata,
         earlier_metadata=earlier_metadata if any(earlier_metadata) else [],
+        row_digest=digest(request.row, request.target_columns) if request.row or request.target_columns else "",
     )
 
 

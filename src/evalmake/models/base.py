@@ -193,6 +193,10 @@ class Backend(Settings, frozen=True, kw_only=True):
         """What it cannot do, in a dataset's words such as `images` or `method: perplexity`, each with the reason."""
         return {}
 
+    def columns(self) -> list[str]:
+        """The columns that it reads from `request.row`, which is part of a reply's key. `row` stands for all."""
+        return []
+
     def may_be_base_model(self) -> bool:
         """True for base models, which need a stop string because they emit no end-of-turn token."""
         return False

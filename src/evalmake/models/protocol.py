@@ -36,7 +36,11 @@ class InternalError(Passing):
     """A 500 or 501: the server is there, and could not handle the request."""
 
 
-class GatewayTimeout(Passing):
+class CostlyFailure(Passing):
+    """Each try may be paid for, and another is not likely to succeed. So it is retried only twice."""
+
+
+class GatewayTimeout(CostlyFailure):
     """The request failed after a long wait, so it has most likely been billed."""
 
 

@@ -15,8 +15,8 @@ from typing import TypeVar
 
 from evalmake.models.protocol import (
     Activity,
+    CostlyFailure,
     Failed,
-    GatewayTimeout,
     InternalError,
     Model,
     Passing,
@@ -34,7 +34,7 @@ MAX_OUTAGE_SECONDS = 35 * 60
 _FAULTS_BEFORE_HEALTH_CHECK = 5
 _MAX_OUTAGES = 5
 """For one request. One that is caught in more is likely to be what crashes the server."""
-_MAX_TIMEOUT_RETRIES = 2
+_MAX_COSTLY_RETRIES = 2
 """Each of these is paid for."""
 
 
@@ -49,7 +49,7 @@ class _Attempts:
     faults: int = 0
     first_fault: float = 0
     replies_before_fault: int = 0
-    timeouts: int = 0
+    costly_faults: int = 0
     throttles: int = 0
     first_throttle: float = 0
     outages: int = 0
@@ -137,12 +137,12 @@ class RetryLoop:
         self._activity.note = f"last retry: {error}"
         delay = max(backoff(attempts.faults), min(error.wait or 0, 60))
         attempts.faults += 1
-        if isinstance(error, GatewayTimeout):
-            attempts.timeouts += 1
+        if isinstance(error, CostlyFailure):
+            attempts.costly_faults += 1
         return delay
 
     def _is_last_try(self, error: Passing, attempts: _Attempts) -> bool:
-        if isinstance(error, GatewayTimeout) and attempts.timeouts >= _MAX_TIMEOUT_RETRIES:
+        if isinstance(error, CostlyFailure) and attempts.costly_faults >= _MAX_COSTLY_RETRIES:
             return True
         return attempts.faults >= self._retries
 
@@ -189,7 +189,7 @@ class RetryLoop:
             attempts.outages += 1
         if attempts.outages > _MAX_OUTAGES:
             raise Failed(f"the server went down {attempts.outages} times without answering this request: {error}")
-        attempts.faults = attempts.timeouts = 0
+        attempts.faults = attempts.costly_faults = 0
         attempts.first_fault = attempts.first_throttle = 0
         async with outage.turn:
             if outage.ended.is_set() or self._activity.stopped:

@@ -11,6 +11,7 @@ from evalmake.config.task import Task
 from evalmake.files import digest
 from evalmake.models.base import LOGPROB_METHODS, Backend, Override
 from evalmake.models.money import LENGTH_LIMITS
+from evalmake.plan.columns import column_taker
 from evalmake.records import Message, Origin, Request, Sample
 from evalmake.store.journals import key_of
 
@@ -65,6 +66,7 @@ def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample,
     is_sampling = not is_greedy(model, dataset, task)
     has_own_stop = "stop" in task.params | model_settings(model, dataset).params
     needs_default_stop = model.may_be_base_model() and not has_own_stop
+    take_columns = column_taker(model, task)
     times_seen = Counter[int]()
 
     def make_request(sample: Sample, repeat: int) -> Request:
@@ -76,11 +78,12 @@ def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample,
         elif needs_default_stop:
             # A local model may turn out to have a chat template.
             origin = replace(origin, cut_at_new_question="always" if model.remote else "if_base_model")
+        request = take_columns(blank, sample.row) if take_columns else blank
         if is_sampling:
-            prompt = hash(msgspec.json.encode((messages, sample.tools, repeat)))
+            prompt = hash(msgspec.json.encode((messages, sample.tools, repeat, request.row, request.target_columns)))
             repeat += times_seen[prompt] * max(_REPEATS_PER_DUPLICATE, task.repeats)
             times_seen[prompt] += 1
-        return replace(blank, messages=messages, defaults=defaults, repeat=repeat, origin=origin)
+        return replace(request, messages=messages, defaults=defaults, repeat=repeat, origin=origin)
 
     return make_request
 

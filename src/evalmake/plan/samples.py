@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -11,6 +10,8 @@ from msgspec import Struct
 from evalmake.errors import UserError
 from evalmake.files import digest, is_intact, read_json, read_lines, sha256_of, write_json, writing_lines
 from evalmake.models import tools
+from evalmake.models.base import Backend
+from evalmake.plan.columns import check_columns
 from evalmake.plan.plan import Plan
 from evalmake.records import Sample
 from evalmake.scoring.base import Scorer
@@ -43,7 +44,8 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
     path, info_path = plan.results.samples(dataset), plan.results.prepared(dataset)
     checked = plan.checks_digests[dataset]
     task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
-    wanted = digest(plan.code, plan.data[dataset], task.asked(), any(scorer.needs_row for scorer in scorers))
+    columns = sorted({tuple(model.columns()) for model in _models_of(plan, dataset).values()})
+    wanted = digest(plan.code, plan.data[dataset], task.asked(), _needs_rows(plan, dataset), columns)
     prepared = read_json(info_path, SamplesInfo)
     if prepared and prepared.digest == wanted and is_intact(path, prepared.sha256):
         if prepared.checked == checked:
@@ -57,17 +59,29 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
             return prepared
     info_path.unlink(missing_ok=True)
     prepared = SamplesInfo(digest=wanted, checked=checked)
+    all_take_whole_row = all("row" in names for names in columns)
     with writing_lines(path) as writer:
         for sample in checked_samples(plan, dataset, prepared):
             writer.write(sample)
-            prepared.shard_keys.append(_shard_key(sample))
+            prepared.shard_keys.append(_shard_key(sample, with_row=all_take_whole_row))
     prepared.sha256 = sha256_of(path)
     write_json(info_path, prepared)
     return prepared
 
 
-def _shard_key(sample: Sample) -> int:
-    return int.from_bytes(hashlib.sha256(msgspec.json.encode(sample.messages[-1:])).digest()[:8]) % _SHARD_KEYS
+def _models_of(plan: Plan, dataset: str) -> dict[str, Backend]:
+    return {model: plan.config.models[model] for model, its_dataset in plan.config.pairs() if its_dataset == dataset}
+
+
+def _needs_rows(plan: Plan, dataset: str) -> bool:
+    if any(scorer.needs_row for scorer in plan.config.scorers[dataset]):
+        return True
+    return any(model.columns() for model in _models_of(plan, dataset).values())
+
+
+def _shard_key(sample: Sample, with_row: bool) -> int:
+    asked = [*sample.messages[-1:], sample.row] if with_row else sample.messages[-1:]
+    return int.from_bytes(hashlib.sha256(msgspec.json.encode(asked)).digest()[:8]) % _SHARD_KEYS
 
 
 def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[Sample]:
@@ -76,9 +90,16 @@ def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[S
 
     task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
 
+    models = _models_of(plan, dataset)
+    columns = {name: model.columns() for name, model in models.items()}
+
+    def check(sample: Sample) -> None:
+        check_sample(scorers, sample)
+        check_columns(columns, sample.row)
+
     def samples() -> Iterator[Sample]:
-        with_rows = any(scorer.needs_row for scorer in scorers)
-        counts.rows = yield from render_samples(task, with_rows, check=partial(check_sample, scorers))
+        with_rows = _needs_rows(plan, dataset)
+        counts.rows = yield from render_samples(task, with_rows, check, models_read_rows=all(columns.values()))
 
     with _errors_naming(dataset):
         tools.schemas(task)

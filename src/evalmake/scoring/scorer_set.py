@@ -161,5 +161,5 @@ class ScorerSet:
         continuations = None
         if self.task.method == "loglikelihood":
             continuations = (sample.choices or sample.target, sample.ending)
-        sent = msgspec.json.encode((prediction.prompt, sample.tools, continuations))
+        sent = msgspec.json.encode((prediction.prompt, sample.tools, continuations)) + prediction.row_digest.encode()
         return 1 + int.from_bytes(hashlib.blake2b(sent, digest_size=6).digest())

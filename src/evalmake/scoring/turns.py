@@ -30,7 +30,9 @@ def at_turn(prediction: Prediction, sample: Sample, turn: int) -> Prediction:
     user_places = [place for place, message in enumerate(prediction.prompt) if message["role"] == "user"]
     end = user_places[min(first_question + turn, len(user_places) - 1)] + 1
     *earlier, response = prediction.earlier[: turn + 1]
-    return replace(prediction, prompt=prediction.prompt[:end], response=response, earlier=earlier, tool_calls=[])
+    metadata = prediction.earlier_metadata[turn] if prediction.earlier_metadata else {}
+    prompt = prediction.prompt[:end]
+    return replace(prediction, prompt=prompt, response=response, earlier=earlier, tool_calls=[], metadata=metadata)
 
 
 def combine_turns(turns: list[Score]) -> Score:

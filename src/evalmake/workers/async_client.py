@@ -7,7 +7,7 @@ from itertools import count, islice
 from typing import Any, TypeVar
 
 from evalmake.workers.loading import import_file
-from evalmake.workers.messages import Call, CallError, Decoder, call_error, encode
+from evalmake.workers.messages import Call, CallError, CallTimeout, Decoder, call_error, encode
 from evalmake.workers.process import WorkerProcess, timed_out
 
 T = TypeVar("T")
@@ -29,10 +29,12 @@ class AsyncWorker(asyncio.Protocol):
     event loop.
     """
 
-    def __init__(self, file: str, timeout: float, option: str, threads: int = 1) -> None:
+    def __init__(self, file: str, timeout: float, option: str, threads: int = 1, import_timeout: float = 0) -> None:
         self.error = ""
         """Why the worker takes no more calls. Empty while it does."""
+        self.closed = False
         self._timeout = timeout
+        self._import_timeout = import_timeout or timeout
         self._option = option
         self._threads = threads
         self._loop = asyncio.get_running_loop()
@@ -42,7 +44,6 @@ class AsyncWorker(asyncio.Protocol):
         self._unsent: list[Call] = []
         self._transport: asyncio.WriteTransport | None = None
         self._imported = False
-        self._closed = False
         self._process = WorkerProcess(threads)
         # Nobody awaits the import. If it fails, the calls that follow it get its error.
         self.call(f"{file} cannot be imported", import_file, file).cancel()
@@ -61,7 +62,7 @@ class AsyncWorker(asyncio.Protocol):
         return future
 
     def _send(self) -> None:
-        if self._transport and self._unsent and not self._closed:
+        if self._transport and self._unsent and not self.closed:
             self._transport.write(encode(self._unsent))
             self._unsent = []
 
@@ -74,21 +75,22 @@ class AsyncWorker(asyncio.Protocol):
             await asyncio.sleep(tick)
             for number, call in self._running():
                 call.seconds += tick
-                if call.seconds > self._timeout:
-                    self._time_out(number)
+                limit = self._timeout if self._imported else self._import_timeout
+                if call.seconds > limit:
+                    self._time_out(number, limit)
 
     def _running(self) -> list[tuple[int, _PendingCall]]:
         """The oldest calls, one for each thread. The import runs alone."""
         return list(islice(self._pending.items(), self._threads if self._imported else 1))
 
-    def _time_out(self, number: int) -> None:
-        self.error = f"{self._pending[number].label}: {timed_out(self._timeout, self._option)}"
+    def _time_out(self, number: int, limit: float) -> None:
+        self.error = f"{self._pending[number].label}: {timed_out(limit, self._option)}"
         if self._threads == 1 or not self._imported:
-            self._fail(self.error)
+            self._fail(self.error, CallTimeout)
             return
         future = self._pending.pop(number).future
         if not future.cancelled():
-            future.set_exception(CallError(self.error))
+            future.set_exception(CallTimeout(self.error))
 
     def data_received(self, data: bytes) -> None:
         for number, value, failure in self._decoder.feed(data):
@@ -106,17 +108,17 @@ class AsyncWorker(asyncio.Protocol):
                 call.future.set_result(value)
 
     def connection_lost(self, error: Exception | None) -> None:
-        if not self._closed:
+        if not self.closed:
             suspects = dict.fromkeys(call.label for _, call in self._running())
             self._fail(f"{' or '.join(suspects) or 'between two calls'}: {self._process.cause_of_death()}")
 
     def close(self) -> None:
         self._fail("the worker has been closed.")
 
-    def _fail(self, error: str) -> None:
-        if self._closed:
+    def _fail(self, error: str, kind: type[CallError] = CallError) -> None:
+        if self.closed:
             return
-        self._closed = True
+        self.closed = True
         self.error = error
         self._process.kill()
         self._supervisor.cancel()
@@ -124,5 +126,5 @@ class AsyncWorker(asyncio.Protocol):
             self._transport.abort()
         for call in self._pending.values():
             if not call.future.done():
-                call.future.set_exception(CallError(error))
+                call.future.set_exception(kind(error))
         self._pending.clear()

@@ -20,6 +20,10 @@ class CallError(UserError):
     """The user's code raised an exception, crashed or hung."""
 
 
+class CallTimeout(CallError):
+    """The user's code hung."""
+
+
 def call_error(label: str, failure: Failure) -> CallError:
     message, traceback = failure
     error = CallError(f"{label}: {message}" if label else message)

@@ -12,7 +12,7 @@ from evalmake.config.settings import existing_file
 from evalmake.data.bad_rows import gathering
 from evalmake.data.readers.rows import numbered_rows
 from evalmake.data.readers.tables import TableOptions
-from evalmake.data.values import Row, column, column_name, text
+from evalmake.data.values import Row, column, column_name, nested, normalize_column, text, to_json_types
 from evalmake.errors import UserError
 from evalmake.files import sha256_of
 from evalmake.models.base import LIKELIHOODS, Backend, Failed, Model, Seat
@@ -43,7 +43,7 @@ class Replay(Backend, frozen=True, kw_only=True):
 
     replay: str
     """A file with the columns `dataset`, `id` and `response`, and `repeat`, `turn` or `rotation` (from 0) if a sample
-    has several."""
+    has several. Any other column is metadata."""
     encoding: str | None = None
     """The encoding of that file if it is not Unicode, such as `cp1252`."""
 
@@ -68,12 +68,12 @@ class Replay(Backend, frozen=True, kw_only=True):
             key = _Key(origin.dataset, str(origin.id), origin.repeat, origin.turn, origin.rotation)
             if key not in responses:
                 raise Failed(f"{self.replay} has no row for {key}")
-            return Reply(text=responses[key])
+            return responses[key]
 
         yield ask
 
-    def _read(self) -> dict[_Key, str]:
-        responses: dict[_Key, str] = {}
+    def _read(self) -> dict[_Key, Reply]:
+        responses: dict[_Key, Reply] = {}
         options = TableOptions(
             wanted=frozenset(_COLUMNS), encoding=self.encoding, checked=frozenset(_COLUMNS + _NUMBERS)
         )
@@ -88,15 +88,22 @@ class Replay(Backend, frozen=True, kw_only=True):
         return responses
 
 
-def _add_response(responses: dict[_Key, str], row: Row) -> None:
+def _add_response(responses: dict[_Key, Reply], row: Row) -> None:
     dataset, sample_id, response = (column(name, row) for name in _COLUMNS)
     if isinstance(response, list | dict):
         raise UserError("`response` must be the reply's text alone. Give each of several its own row.")
     if response is None:
         return  # No reply was had, which is not the same as an empty one.
     key = _Key(text(dataset).strip(), text(sample_id).strip(), *(_whole_number(name, row) for name in _NUMBERS))
-    if responses.setdefault(key, text(response)) != text(response):
+    reply = Reply(text=text(response), metadata=_metadata(row))
+    if responses.setdefault(key, reply).text != reply.text:
         raise UserError(f"a second response for id '{key.id}'. Number them in a `repeat` column.")
+
+
+def _metadata(row: Row) -> dict[str, Any]:
+    """The other columns. In a table, a list or an object is written as JSON."""
+    others = {name: value for name, value in row.items() if normalize_column(name) not in _COLUMNS + _NUMBERS}
+    return {text(name): to_json_types(nested(value)) for name, value in others.items()}
 
 
 def _whole_number(name: str, row: Row) -> int:

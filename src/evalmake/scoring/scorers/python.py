@@ -22,9 +22,9 @@ _ROWS_QUEUED = 256
 
 class Python(ContextScorer, frozen=True, kw_only=True):
     """Your own function; `scorer: file.py:function` is short for it. It takes any of `response`, `target`, `row`,
-    `choices`, `reasoning`, `sample` and `prediction` by name. It returns true or false (the metric `accuracy`), a
-    number (a metric of its own name), or a dict of metrics, with `answer` and `reason` if it likes. `None` leaves the
-    row out, of all metrics or of one."""
+    `choices`, `reasoning`, `metadata`, `sample` and `prediction` by name. It returns true or false (the metric
+    `accuracy`), a number (a metric of its own name), or a dict of metrics, with `answer` and `reason` if it likes.
+    `None` leaves the row out, of all metrics or of one."""
 
     needs_target: ClassVar[bool] = False
     needs_row: ClassVar[bool] = True
@@ -64,6 +64,7 @@ class Python(ContextScorer, frozen=True, kw_only=True):
             "row": sample.row,
             "choices": sample.choices,
             "reasoning": prediction.reasoning,
+            "metadata": prediction.metadata,
             "sample": sample,
             "prediction": prediction,
         }

@@ -1,0 +1,34 @@
+"""What the back ends for a user's own application have in common."""
+
+from collections.abc import Collection
+from typing import Any
+
+from evalmake.config.settings import NonNegativeInt, PositiveFloat
+from evalmake.errors import UserError
+from evalmake.models.base import BEYOND_TEXT, LIKELIHOODS, Backend
+
+
+class Application(Backend, frozen=True, kw_only=True):
+    revision: str | int | None = None
+    """Your name for what evalmake cannot see, such as an index or a deployment. Change it to ask everything again."""
+    timeout: PositiveFloat = 600
+    """Seconds that one call may take."""
+    retries: NonNegativeInt = 10
+    """Further tries after a network fault. An error of the application itself gets two at most."""
+
+    def unsupported_features(self) -> dict[str, str]:
+        features = [*LIKELIHOODS, *BEYOND_TEXT, "scorer: tool_calls"]
+        return dict.fromkeys(features, "an application takes text and gives text")
+
+    def own_params(self) -> dict[str, Any]:
+        """The parameters that this model sets, for any dataset."""
+        params = dict(self.params)
+        for override in self.overrides.values():
+            params |= override.params
+        return {name: value for name, value in params.items() if value is not None}
+
+    def check_params_taken(self, taken: Collection[str], where: str, advice: str) -> None:
+        """A parameter that does not reach the application would seem to have no effect. We apply `stop` ourselves."""
+        ignored = sorted(self.own_params().keys() - {*taken, "stop"})
+        if ignored and "params" not in taken:
+            raise UserError(f"{where}: the parameter `{ignored[0]}` would not reach the application. {advice}")

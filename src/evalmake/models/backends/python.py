@@ -1,0 +1,127 @@
+"""A user's own function as a model. It runs in a worker process."""
+
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalmake import usercode
+from evalmake.config.functions import existing_function
+from evalmake.errors import UserError, suggest
+from evalmake.files import cache_folder, digest, read_json, write_json
+from evalmake.models.application import Application
+from evalmake.models.application_calls import ANY_KEYWORD, INPUTS, Parameters, arguments_for, load_parameters
+from evalmake.models.application_workers import TIMEOUT_OPTION, ApplicationWorkers, import_timeout
+from evalmake.models.base import Model, Seat
+from evalmake.models.retry import Retrying
+from evalmake.records import Reply, Request
+from evalmake.workers.audit import files_read
+from evalmake.workers.client import Worker
+from evalmake.workers.messages import CallError
+
+_WRITTEN_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".log")
+"""An application writes to such files as it runs, so they would make every run ask again."""
+
+Call = Callable[[dict[str, Any]], Awaitable[Reply | Exception]]
+
+
+class Inspection(Struct, frozen=True):
+    """What importing a function's file showed."""
+
+    parameters: Parameters = {}
+    version: str = ""
+    """Of the file, and of those beside it that it imports."""
+    files: dict[str, str] = {}
+    """A hash of each of the user's files that the import read."""
+
+
+class Python(Application, frozen=True, kw_only=True):
+    """Your own function, plain or async. It takes any of `prompt`, `messages`, `row` and `params` by name. It returns
+    text, or a dict with `response`, whose other keys are stored as metadata."""
+
+    python: str
+    """As `file.py:function`, relative to the config file. Editing that file, or one that it imports, asks again."""
+    _inspection: Inspection = Inspection()
+
+    def resolve(self, folder: Path, where: str) -> Self:
+        reference = existing_function(self.python, folder, f"{where}.python")
+        try:
+            inspection = _inspect(reference, folder, self.timeout)
+        except CallError as error:
+            raise UserError(f"{where}.python: {error}") from None
+        self.check_parameters(inspection.parameters, f"{where}.python")
+        return replace(self, python=reference, _inspection=inspection)
+
+    def check_parameters(self, parameters: Parameters, where: str) -> None:
+        given = [*INPUTS, *self.own_params()]
+        for name, is_required in parameters.items():
+            if is_required and name not in given:
+                raise UserError(f"{where}: the function takes '{name}', which it is not given. {suggest(name, given)}")
+        if ANY_KEYWORD not in parameters:
+            self.check_params_taken(parameters, where, "Have the function take it by name, or take `params`.")
+
+    def columns(self) -> list[str]:
+        return ["row"] if "row" in self._inspection.parameters else []
+
+    def identity(self) -> dict[str, Any]:
+        code = digest(self._inspection.version, sorted(self._inspection.files.values()))
+        return {"python": Path(self.python).name, "code": code, "revision": self.revision}
+
+    @asynccontextmanager
+    async def open(self, seat: Seat) -> AsyncIterator[Model]:
+        workers = ApplicationWorkers(self.python, self._inspection.version, self.timeout, self.workers(seat))
+        with closing(workers):
+            yield self.with_retries(workers.call, seat)
+
+    def with_retries(self, call: Call, seat: Seat) -> Model:
+        name = usercode.name_of(self.python)
+        kinds_logged: set[str] = set()
+
+        async def ask(request: Request) -> Reply:
+            result = await call(arguments_for(self._inspection.parameters, request))
+            if isinstance(result, Reply):
+                return result
+            kind = str(result).partition(":")[0]
+            if kind not in kinds_logged and len(kinds_logged) < 10:
+                kinds_logged.add(kind)
+                print(f"{name}() on id {request.origin.id}:", *result.__notes__, sep="\n", file=sys.stderr)
+            result.args = (f"{name}(): {result}",)
+            raise result
+
+        return Retrying(ask, self.workers(seat), self.retries, seat.activity)
+
+
+def _inspect(reference: str, config_folder: Path, timeout: float) -> Inspection:
+    """Importing an application can be slow, so the result is kept until one of its files changes."""
+    version = usercode.version(reference)
+    cache_file = cache_folder() / "applications" / digest(reference, version, config_folder, sys.executable)
+    known = read_json(cache_file, Inspection)
+    if known and usercode.unchanged(known.files):
+        return known
+    file = usercode.file_of(reference)
+    with Worker(file, import_timeout(timeout), TIMEOUT_OPTION) as worker:
+        parameters = worker.call("", load_parameters, reference)
+        read = worker.call("", files_read)
+    folders = [Path(file).parent, config_folder.resolve()]
+    own = {path: state for path, state in read.items() if _is_part_of_application(Path(path), folders)}
+    inspection = Inspection(parameters, version, usercode.hash_files(own))
+    with suppress(OSError):
+        write_json(cache_file, inspection)
+    return inspection
+
+
+def _is_part_of_application(path: Path, folders: list[Path]) -> bool:
+    """The user's code wherever it is, and data such as prompts near it. Hidden files hold keys and caches."""
+    if path.suffix == ".py":
+        return True
+    if path.suffix in _WRITTEN_SUFFIXES or path in folders:
+        return False
+    places = [path.relative_to(folder) for folder in folders if path.is_relative_to(folder)]
+    return bool(places) and not any(part.startswith(".") for part in places[0].parts)
+
+
+BACKEND = Python
