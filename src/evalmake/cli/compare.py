@@ -4,66 +4,90 @@
   evalmake compare old_results results            the models that two folders share
   evalmake compare old_results:small results:large
   evalmake compare baseline results --fail-on-drop
+  evalmake compare baseline results --tolerate-drop 0.02 --floor 0.8 --markdown gate.md
 
-Exit status: 0 if all is well; 1 if --fail-on-drop found B significantly worse; 2 if nothing could be compared or,
-with --fail-on-drop, if anything was not compared in full: missing results, other scorers, too few shared questions,
-or so many scores lost in B that they could hide a drop.
+Any option of the gate turns it on. It looks at each dataset's primary metric.
+
+Exit status: 0 if all is well; 1 if the gate found B significantly worse, or short of a floor; 2 if nothing could be
+compared or, with the gate, if anything was not compared in full: missing results, other scorers, too few shared
+questions, or so many scores lost in B that they could hide a drop.
 """
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from evalmake.errors import UserError
-from evalmake.report.comparisons import Comparison, adjust_p_values
-from evalmake.report.gate import Side, compare
+from evalmake.errors import UserError, describe
+from evalmake.report import thresholds
+from evalmake.report.comparisons import Comparison
+from evalmake.report.gate import Rules, Side
 from evalmake.report.summary import read_summary
-from evalmake.report.tables import format_interval, format_number
-from evalmake.terminal_text import aligned, printable
-
-_HEADINGS = ("dataset", "metric", "A", "B", "A's", "B's", "B - A", "95% interval", "n", "p", "adjusted p", "")
+from evalmake.report.verdict import EXIT_STATUS, GateVerdict, decide
+from evalmake.report.verdict_formats import as_json, as_junit, as_markdown, as_text
+from evalmake.secrets import redacted
+from evalmake.terminal_text import printable
 
 
 def main(parser: ArgumentParser, words: list[str]) -> int:
+    _add_arguments(parser)
+    options = parser.parse_args(words)
+    try:
+        verdict = _decide(options)
+    except (UserError, OSError) as error:
+        # The files of an earlier call must not stay behind and say "passed".
+        verdict = GateVerdict()
+        verdict.add_gap("", "", describe(error))
+        _write_files(verdict, options)
+        raise
+    _write_files(verdict, options)
+
+    gating = bool(options.fail_on_drop or options.tolerate_drop or options.floor or options.all_metrics)
+    print(as_text(verdict, gating))
+    if options.items:
+        print(printable("\n".join(_item_lines(verdict.comparisons))))
+    if gating:
+        return EXIT_STATUS[verdict.status]
+    return 0 if verdict.comparisons else 2
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="a model, a results folder, or FOLDER:MODEL")
     parser.add_argument("b", metavar="B", help="likewise")
     parser.add_argument("--results", type=Path, default=Path("results"), help="where to look for a model given by name")
-    parser.add_argument("--fail-on-drop", action="store_true", help="exit with 1 if B is significantly worse anywhere")
     parser.add_argument("--items", action="store_true", help="list the questions on which each did better")
-    options = parser.parse_args(words)
+
+    gate = parser.add_argument_group("the gate")
+    gate.add_argument("--fail-on-drop", action="store_true", help="exit with 1 if B is significantly worse")
+    for flag, meaning in (
+        ("--tolerate-drop", "let a significant drop pass if it measures no more than X, in the metric's units"),
+        ("--floor", "also exit with 1 if B's score is below X, or above X where lower is better"),
+    ):
+        gate.add_argument(flag, action="append", default=[], metavar="[DATASET=]X", help=meaning)
+    gate.add_argument("--all-metrics", action="store_true", help="fail on a drop in a secondary metric too")
+
+    files = parser.add_argument_group("files for CI")
+    files.add_argument("--markdown", type=Path, metavar="FILE", help="write Markdown, for a pull request")
+    files.add_argument("--json", type=Path, metavar="FILE", help="write JSON")
+    files.add_argument("--junit", type=Path, metavar="FILE", help="write JUnit XML")
+
+
+def _decide(options: Namespace) -> GateVerdict:
     sides_a = _sides(options.a, options.results)
     sides_b = _sides(options.b, options.results)
     pairs = _pair_models(sides_a, sides_b)
+    entries_b = [entry for side in sides_b for entry in side.entries().values()]
+    rules = Rules(
+        tolerated_drops=thresholds.tolerated_drops(options.tolerate_drop, entries_b),
+        floors=thresholds.floors(options.floor, entries_b),
+        all_metrics=options.all_metrics,
+    )
+    return decide(sides_a, sides_b, pairs, rules)
 
-    comparisons: list[Comparison] = []
-    remarks: list[str] = []
-    # Gaps are the places where a drop could go unseen. They keep the gate from passing.
-    paired = {a for a, _ in pairs}
-    gaps = [f"{a.model} is missing from B." for a in sides_a if a not in paired]
-    for a, b in pairs:
-        found, skipped = compare(a, b)
-        comparisons += found
-        for dataset, skip in skipped.items():
-            in_part = any(comparison.dataset == dataset for comparison in found)
-            extent = "compared only in part" if in_part else "not compared"
-            message = f"{dataset} was {extent}: {skip.reason}."
-            if skip.new:
-                remarks.append(message)
-            else:
-                gaps.append(message)
-    adjust_p_values(comparisons)
 
-    lines = aligned([_HEADINGS, *map(_table_row, comparisons)])
-    lines += [f"{each.dataset}, {each.metric}: {each.note}" for each in comparisons if each.note]
-    lines += remarks + gaps
-    if options.items:
-        lines += _item_lines(comparisons)
-    print(printable("\n".join(lines)))
-
-    if options.fail_on_drop and any(comparison.better == "a" for comparison in comparisons):
-        return 1
-    if not comparisons or (options.fail_on_drop and gaps):
-        return 2
-    return 0
+def _write_files(verdict: GateVerdict, options: Namespace) -> None:
+    for path, render in ((options.markdown, as_markdown), (options.json, as_json), (options.junit, as_junit)):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(render(redacted(verdict)), encoding="utf-8")
 
 
 def _sides(name: str, results: Path) -> list[Side]:
@@ -83,23 +107,6 @@ def _pair_models(sides_a: list[Side], sides_b: list[Side]) -> list[tuple[Side, S
     if not pairs:
         raise UserError("The two folders share no model's name. Choose the models, as in FOLDER:MODEL.")
     return pairs
-
-
-def _table_row(comparison: Comparison) -> list[str]:
-    return [
-        comparison.dataset,
-        comparison.metric,
-        comparison.model_a,
-        comparison.model_b,
-        format_number(comparison.value_a),
-        format_number(comparison.value_b),
-        format_number(comparison.difference),
-        format_interval(comparison.ci_low, comparison.ci_high),
-        str(comparison.n),
-        f"{comparison.p_value:.3g}",
-        f"{comparison.p_adjusted:.3g}",
-        {"a": "B is worse", "b": "B is better"}.get(comparison.better, "no clear difference"),
-    ]
 
 
 def _item_lines(comparisons: list[Comparison]) -> list[str]:

@@ -1,6 +1,6 @@
 """Compare two models' results, from one folder or two, and say where a drop could have gone unseen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +40,22 @@ class Side:
         return ScoreTable(ResultPaths(self.folder.resolve()), entry)
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What the gate asks of B. The numbers are by dataset, in the units of its primary metric."""
+
+    tolerated_drops: dict[str, float] = field(default_factory=dict)
+    floors: dict[str, float] = field(default_factory=dict)
+    all_metrics: bool = False
+    """Secondary metrics decide the gate too."""
+
+    def tolerated_drop(self, dataset: str, primary: bool) -> float:
+        return self.tolerated_drops.get(dataset, 0) if primary else 0
+
+
+_DEFAULT_RULES = Rules()
+
+
 class Skipped(NamedTuple):
     """Why a dataset was not compared, or not in full."""
 
@@ -48,7 +64,7 @@ class Skipped(NamedTuple):
     """Only B has the dataset, so it cannot have got worse there."""
 
 
-def compare(a: Side, b: Side) -> tuple[list[Comparison], dict[str, Skipped]]:
+def compare(a: Side, b: Side, rules: Rules = _DEFAULT_RULES) -> tuple[list[Comparison], dict[str, Skipped]]:
     """Returns the comparisons, with p-values adjusted among themselves, and the datasets not compared in full."""
     entries_a = a.entries()
     entries_b = b.entries()
@@ -59,7 +75,9 @@ def compare(a: Side, b: Side) -> tuple[list[Comparison], dict[str, Skipped]]:
             skipped[dataset] = Skipped(reason, new=dataset not in entries_a)
             continue
         try:
-            found, reason = _compare_dataset(a.scores(entries_a[dataset]), b.scores(entries_b[dataset]), a.name, b.name)
+            scores_a = a.scores(entries_a[dataset])
+            scores_b = b.scores(entries_b[dataset])
+            found, reason = _compare_dataset(scores_a, scores_b, a.name, b.name, rules)
         except FileNotFoundError as error:
             raise UserError(f"{error.filename} is needed to compare {dataset}. Keep results folders whole.") from None
         comparisons += found
@@ -75,7 +93,9 @@ def _why_missing(side: Side, entry: SummaryEntry | None) -> str:
     return f"incomplete for {side.name}" if entry.error else ""
 
 
-def _compare_dataset(a: ScoreTable, b: ScoreTable, name_a: str, name_b: str) -> tuple[list[Comparison], str]:
+def _compare_dataset(
+    a: ScoreTable, b: ScoreTable, name_a: str, name_b: str, rules: Rules
+) -> tuple[list[Comparison], str]:
     """Returns the comparisons, and why a drop could hide outside them, if it could."""
     if difference := scorer_difference(a, b):
         return [], f"the scorers differ ({difference}). Score both sides with the same ones"
@@ -86,22 +106,36 @@ def _compare_dataset(a: ScoreTable, b: ScoreTable, name_a: str, name_b: str) -> 
         return [], "they share no question" if shared_metrics else "they share no metric"
 
     paired = {comparison.metric: comparison.n for comparison in comparisons}
-    scored_in_b = {metric.metric: metric.n for metric in b.entry.metrics}
-    for metric in a.entry.metrics:
-        name = metric.metric
-        if is_derived(name) or name == "bt_rating" or not metric.n:
-            continue
+    return comparisons, _why_drop_could_hide(a.entry, b.entry, pairing, paired, rules)
+
+
+def _why_drop_could_hide(
+    a: SummaryEntry, b: SummaryEntry, pairing: Pairing, paired: dict[str, int], rules: Rules
+) -> str:
+    """Looks at the metrics that decide the gate. `paired` has the number of questions compared for each metric."""
+    scored_in_a = {metric.metric: metric.n for metric in a.metrics if metric.n}
+    scored_in_b = {metric.metric: metric.n for metric in b.metrics}
+    primary = b.metrics[0].metric
+    if primary not in scored_in_a:
+        return f"A has no score for {primary}, B's primary metric. Score both sides with the same scorers"
+    deciding = [primary]
+    if rules.all_metrics:
+        deciding += [name for name in scored_in_a if not is_derived(name) and name not in (primary, "bt_rating")]
+    for name in deciding:
         if name not in scored_in_b:
-            return comparisons, f"B lacks the metric {name}"
-        if pairing.lost_scores_could_hide_drop(name):
-            return comparisons, (
-                f"B lacks {name} scores that A has, on {pairing.questions_with_lost_scores(name)} questions, which "
+            return f"B lacks the metric {name}"
+        # pass@k and maj@k are made from `accuracy`, and only that shows which repeats were lost.
+        source = "accuracy" if is_derived(name) else name
+        tolerated = rules.tolerated_drop(b.dataset, primary=source == primary)
+        if pairing.lost_scores_could_hide_drop(source, tolerated):
+            return (
+                f"B lacks {source} scores that A has, on {pairing.questions_with_lost_scores(source)} questions, which "
                 "could hide a drop. They failed, were rejected or unjudged, or the scorer gave None: see B's summary"
             )
         n = paired.get(name, 0)
-        if n < _MIN_PAIRED_OF_A * metric.n or n < _MIN_PAIRED_OF_B * scored_in_b[name]:
-            return comparisons, (
-                f"only {n} questions could be paired for {name}, of {metric.n} and {scored_in_b[name]}. "
+        if n < _MIN_PAIRED_OF_A * scored_in_a[name] or n < _MIN_PAIRED_OF_B * scored_in_b[name]:
+            return (
+                f"only {n} questions could be paired for {name}, of {scored_in_a[name]} and {scored_in_b[name]}. "
                 "Run both sides on the same rows, with the same `limit`"
             )
-    return comparisons, ""
+    return ""

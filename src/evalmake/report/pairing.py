@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from evalmake.report.comparisons import SIGNIFICANT, Comparison
 from evalmake.report.matching import shared_questions
 from evalmake.report.score_table import ScoreTable
+from evalmake.report.thresholds import exceeds, worst_of_scale
 from evalmake.scoring.aggregate import design_of, question_counts
 from evalmake.scoring.formulas import corpus_formula
 from evalmake.stats import intervals, paired
@@ -45,23 +46,27 @@ class Pairing:
     def questions_with_lost_scores(self, metric: str) -> int:
         return int(np.count_nonzero(self._lost_shares(metric)))
 
-    def lost_scores_could_hide_drop(self, metric: str) -> bool:
-        """Whether B would be significantly worse if each score that it has lost had the worst value.
+    def lost_scores_could_hide_drop(self, metric: str, tolerated: float) -> bool:
+        """Whether B would be significantly worse, beyond `tolerated`, if each lost score had the worst value.
 
-        A corpus metric is tested on its values for single questions here, because lost scores have no counts.
+        A corpus metric is tested on its values for single questions here, because lost scores have no counts. Those
+        do not give the size of its drop, so none is tolerated.
         """
         lost = self._lost_shares(metric)
         if not lost.any():
             return False
         values_a, values_b = self._values(metric)
         lower_is_better = self._lower_is_better(metric)
-        worst = _worst_value(np.concatenate([values_a, values_b]), lower_is_better)
+        worst = next((worst_of_scale(each) for each in self._b.entry.metrics if each.metric == metric), None)
+        if worst is None:
+            worst = _worst_value(np.concatenate([values_a, values_b]), lower_is_better)
         worst_case_b = np.nan_to_num(values_b) * (1 - lost) + worst * lost
         scored = ~np.isnan(values_a)
         clusters, subsets, weights = self._design(metric, scored)
         differences = (worst_case_b - values_a)[scored] * intervals.shares_of_mean(len(clusters), subsets, weights)
-        is_worse = differences.sum() > 0 if lower_is_better else differences.sum() < 0
-        return bool(is_worse) and paired.permutation(differences, clusters) < SIGNIFICANT
+        drop = float(differences.sum() if lower_is_better else -differences.sum())
+        is_worse = exceeds(drop, 0 if metric in self._a.counts else tolerated)
+        return is_worse and paired.permutation(differences, clusters) < SIGNIFICANT
 
     def _compare(self, metric: str, name_a: str, name_b: str) -> Comparison | None:
         values_a, values_b = self._values(metric)
