@@ -46,6 +46,9 @@ def _check_block(block: dict[str, Any], where: str) -> None:
             f'{where}.headers: expected keys and values, each value in quotes, as in `headers: {{X-Key: "${{KEY}}"}}`.'
         )
     _check_params(block.get("params"), f"{where}.params")
+    for name, values in _items(block.get("sweep")):
+        for value in values if isinstance(values, list) else [values]:
+            _check_params({name: value}, f"{where}.sweep")
     for dataset, override in _items(block.get("overrides")):
         if isinstance(override, dict):
             _check_params(override.get("params"), f"{where}.overrides.{dataset}.params")

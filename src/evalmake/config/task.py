@@ -103,6 +103,10 @@ class Task(Settings, frozen=True, kw_only=True):
     """A template of the row's id. By default the `id` column, or else the row's number from 0."""
     prompt: str | None = None
     """A Jinja template over a row."""
+    prompts: dict[str, str] = {}
+    """In place of `prompt`, several by name. Each is a variant, and all are compared on the same rows."""
+    _shots_prompt: str | None = None
+    """For one of several `prompts`, the first of them. Its columns decide the shots of all."""
     system: str | None = None
     """A system prompt, also a template."""
     intro: str | None = None
@@ -232,6 +236,10 @@ def is_glob(path: str) -> bool:
 
 
 def parse_task(raw: object, folder: Path, where: str) -> Task:
+    if isinstance(raw, dict) and raw.get("prompt"):
+        if raw.get("prompts"):
+            raise UserError(f"{where}: give `prompt` or `prompts`, not both.")
+        raw = raw | {"prompts": {}}  # It replaces the `prompts` of a task file.
     if isinstance(raw, dict) and raw.get("task") is not None:
         raw = with_task_file(raw, folder, where)
     task = parse(Task, raw, where)
@@ -310,7 +318,10 @@ def _check_prompt(task: Task, where: str) -> None:
             raise UserError(
                 f'{where}.{key}: this is the same for every row. For a column, write "{{{{ {template} }}}}".'
             )
-    if not task.prompt and not task.messages:
+    for name, prompt in task.prompts.items():
+        if not prompt.strip():
+            raise UserError(f"{where}.prompts.{name} is empty. Give it a template.")
+    if not (task.prompt or task.prompts or task.messages):
         raise UserError(f"{where}.prompt is missing.")
     if not task.choices and (task.target_is or task.choice_order != "given" or task.weigh != "text" or task.ending):
         raise UserError(f"{where}.choices is missing, and `target_is`, `choice_order`, `weigh` and `ending` need it.")

@@ -98,7 +98,8 @@ def check_node(node: yaml.Node, source: str, is_config: bool, key: str = "") -> 
                 raise _mistake(name, f"'{name.value}' is given twice.")
             seen.add(name.value)
             _check_pair(name, value, source, in_braces=bool(getattr(node, "flow_style", False)))
-            check_node(value, source, is_config, name.value)
+            is_named_prompt = is_config and key == "prompts"
+            check_node(value, source, is_config, "prompt" if is_named_prompt else name.value)
 
 
 def _check_thousands(node: yaml.SequenceNode, source: str) -> None:

@@ -8,6 +8,8 @@ from collections import defaultdict
 from itertools import count, islice
 from operator import itemgetter
 
+from msgspec.structs import replace
+
 from evalmake.config.task import Task
 from evalmake.data import fields, prompts, sources
 from evalmake.data.draws import stable_hash
@@ -26,7 +28,7 @@ _SPARE_SHOTS = 8
 
 def draw_shots(task: Task) -> ShotPools:
     settings = task.examples
-    columns = fields.question_columns(task)
+    columns = fields.question_columns(replace(task, prompt=task._shots_prompt or task.prompt))
     pool_size = settings.count + _SPARE_SHOTS
     positions = count()
     pools: dict[str, list[tuple[int, Shot]]] = defaultdict(list)

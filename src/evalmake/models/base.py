@@ -116,6 +116,8 @@ class Backend(Settings, frozen=True, kw_only=True):
     """Inference jobs that split this model's work."""
     params: dict[str, Any] = {}
     """Request parameters, sent as given. `null` removes a dataset's parameter."""
+    sweep: dict[str, list[Any]] = {}
+    """Request parameters, each with a list of values. Each combination is a variant. They win over `params`."""
     system: str | None = None
     """Replaces every dataset's system prompt. An empty one removes it."""
     overrides: dict[str, Override] = {}

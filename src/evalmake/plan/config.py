@@ -19,12 +19,15 @@ from evalmake.config.settings import (
     parse,
 )
 from evalmake.config.task import Task, parse_task
+from evalmake.config.variants import split_dataset
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, suggest
 from evalmake.models.backends.api.backend import Api
 from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Backend, Override, Seat
 from evalmake.models.lookup import BACKENDS, parse_backend
 from evalmake.plan.requests import is_greedy
+from evalmake.plan.series import Series, Step, expand_series
+from evalmake.plan.variants import check_sweep, combinations, expand_datasets, with_variant_overrides
 from evalmake.plugins import Plugin
 from evalmake.scoring.base import ContextScorer, Scorer
 from evalmake.scoring.groups import check_group
@@ -87,6 +90,7 @@ class Config(Struct, frozen=True, kw_only=True):
     judges: dict[str, Backend]
     """The models that some scorer consults."""
     datasets: dict[str, Task]
+    """Each variant is a dataset here, such as `tickets+terse`."""
     scorers: dict[str, list[Scorer]]
     """By dataset."""
     groups: dict[str, list[str]]
@@ -98,6 +102,10 @@ class Config(Struct, frozen=True, kw_only=True):
     """The config file's."""
     budget: float | None
     plugins: list[Plugin]
+    steps: dict[str, Step]
+    """The models that are checkpoints of a series."""
+    notices: list[str]
+    """What was left out of a series, and why."""
 
     def store_settings(self) -> StoreSettings:
         backends = list((self.models | self.judges).values())
@@ -130,10 +138,18 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     _check_names([*top.models, *top.judges] if top.models else [], "models")
     _check_names([*top.datasets, *top.groups] if top.datasets else [], "datasets")
     use_plugins(top.plugins, folder)
-    everyone = {name: _parse_model(block, folder, f"models.{name}") for name, block in top.models.items()}
+    store = output_folder(top.store_dir, "store_dir")
+    series = expand_series(top.models, folder, store)
+    top = replace(top, models=series.blocks)
+    _check_names([*top.models, *top.judges], "models")
+    everyone = {
+        name: _parse_model(block, folder, f"models.{name}", series.steps.get(name))
+        for name, block in top.models.items()
+    }
     everyone |= {name: _parse_model(block, folder, f"judges.{name}") for name, block in top.judges.items()}
     everyone = _share_limits(everyone)
     datasets = {name: parse_task(block, folder, f"datasets.{name}") for name, block in top.datasets.items()}
+    datasets = {name: series.with_runners(name, task) for name, task in datasets.items()}
     scorers = {name: _parse_scorers(task, top, folder, f"datasets.{name}") for name, task in datasets.items()}
     config = Config(
         models={name: everyone[name] for name in top.models},
@@ -144,17 +160,35 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
         watching=top.watch is not False,
         watch=top.watch if isinstance(top.watch, Watch) else Watch(),
         results=output_folder(top.results_dir, "results_dir"),
-        store=output_folder(top.store_dir, "store_dir"),
+        store=store,
         folder=folder,
         budget=top.budget,
         plugins=plugins.in_use(),
+        steps=series.steps,
+        notices=series.notices,
     )
-    _check_primary_metrics(config)
     _check_references(config)
     _check_prices(config)
     _check_abilities(config)
     _check_dataset_params(config)
+    _check_variants(config)
+    config = _expand_variants(config, series)
+    _check_primary_metrics(config)
     return config
+
+
+def _expand_variants(config: Config, series: Series) -> Config:
+    expanded = expand_datasets(config.datasets, config.models)
+    datasets = {name: series.with_runners(name, task) for name, task in expanded.items()}
+    # A model under test that also judges must grade every variant alike.
+    judges = {name: replace(judge, sweep={}) for name, judge in config.judges.items()}
+    return replace(
+        config,
+        models={name: with_variant_overrides(model, list(datasets)) for name, model in config.models.items()},
+        judges={name: with_variant_overrides(judge, list(datasets)) for name, judge in judges.items()},
+        datasets=datasets,
+        scorers={name: config.scorers[split_dataset(name)[0]] for name in datasets},
+    )
 
 
 def use_plugins(names: list[str], folder: Path) -> None:
@@ -181,12 +215,14 @@ def _parse_scorers(task: Task, top: ConfigFile, folder: Path, where: str) -> lis
     return scorers
 
 
-def _parse_model(block: object, folder: Path, where: str) -> Backend:
+def _parse_model(block: object, folder: Path, where: str, step: Step | None = None) -> Backend:
     if not isinstance(block, dict):
         raise UserError(f"{where}: expected keys such as `base_url` and `model`, or `local`, or `replay`.")
     for key in block.keys() & _Params.__struct_fields__:
         raise UserError(f"{where}.{key}: put it under `params`, as in `params: {{{key}: {block[key]}}}`.")
     model = parse_backend(block, where)
+    if step and step.deleted:
+        model = step.with_stand_in(model)
     model = replace(model, needs=[str(expand_path(need, f"{where}.needs")) for need in model.needs])
     model = model.resolve(folder, where)
     if not model.workers(Seat(where, folder, model.shards - 1, model.shards)):
@@ -194,6 +230,10 @@ def _parse_model(block: object, folder: Path, where: str) -> Backend:
     _check_params(model.params, f"{where}.params")
     for dataset, override in model.overrides.items():
         _check_params(override.params, f"{where}.overrides.{dataset}.params")
+    check_sweep(model, where)
+    for params in combinations(model).values():
+        _check_params(params, f"{where}.sweep")
+        model.check_params(model.params | params, f"{where}.sweep")
     if model.budget and not model.price:
         raise UserError(f"{where}: `budget` needs `price`, as in `price: {{input: 0.4, output: 1.6}}`.")
     return model
@@ -234,7 +274,7 @@ def _check_primary_metrics(config: Config) -> None:
         task = config.datasets[dataset]
         if task.primary is not None:
             scorers = ScorerSet(task, config.scorers[dataset], is_greedy(config.models[model], dataset, task))
-            check_primary(scorers, f"datasets.{dataset}.primary")
+            check_primary(scorers, f"datasets.{split_dataset(dataset)[0]}.primary")
 
 
 def _check_references(config: Config) -> None:
@@ -273,13 +313,29 @@ def _check_dataset_params(config: Config) -> None:
         if task.method != "generate":
             continue
         replaced = model.params | model.overrides.get(dataset, Override()).params
-        params = {key: value for key, value in task.params.items() if key not in replaced}
+        params = {key: value for key, value in task.params.items() if key not in replaced and key not in model.sweep}
         try:
             model.check_params(params, f"datasets.{dataset}.params")
         except UserError as error:
             raise UserError(
                 f"{error} models.{name} cannot take it. To remove it for that model, set it to null in its `params`."
             ) from None
+
+
+def _check_variants(config: Config) -> None:
+    for name, judge in config.judges.items():
+        if judge.sweep and name not in config.models:
+            raise UserError(f"judges.{name}.sweep: a judge has no variants. Set its parameters under `params`.")
+    for dataset, task in config.datasets.items():
+        if task.prompts:
+            _check_names(list(task.prompts), f"datasets.{dataset}.prompts")
+    for name, dataset in config.pairs():
+        has_variants = config.datasets[dataset].prompts or config.models[name].sweep
+        if has_variants and any(scorer.needs().rivals for scorer in config.scorers[dataset]):
+            raise UserError(
+                f"datasets.{dataset}: a pairwise judge compares models, and cannot take `prompts` or `sweep`. "
+                "Use `mode: rating`, or list each variant as a model with its own `system` or `params`."
+            )
 
 
 def _check_prices(config: Config) -> None:

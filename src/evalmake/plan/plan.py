@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from evalmake import plugins
 from evalmake.errors import UserError
 from evalmake.files import atomic_write, digest, sha256_of
@@ -79,10 +81,12 @@ class Plan:
     @cached_property
     def checks_digests(self) -> dict[str, str]:
         """For each dataset, a digest of its samples and its scorers."""
-        return {
-            name: digest(self.code, self.data[name], task, [(s, scorer_version(s)) for s in self.config.scorers[name]])
-            for name, task in self.config.datasets.items()
-        }
+        digests = {}
+        for name, task in self.config.datasets.items():
+            scorers = [(scorer, scorer_version(scorer)) for scorer in self.config.scorers[name]]
+            # One more model or checkpoint is no reason to score the others again.
+            digests[name] = digest(self.code, self.data[name], replace(task, models=None), scorers)
+        return digests
 
     @cached_property
     def scores_digests(self) -> dict[str, str]:

@@ -96,6 +96,8 @@ class Inference:
         if plan.may_ask and self.job.model in plan.changed_models:
             self._fail_unfinished(plan.changed_models[self.job.model])
             return
+        if step := plan.config.steps.get(self.job.model):
+            step.remember(self.backend)
         async with (
             open_model(self.backend, self.seat, plan.config.store_settings(), plan.may_ask) as model,
             asyncio.TaskGroup() as group,
@@ -224,6 +226,8 @@ class _DatasetShard:
         status.ended = time.time()
         writer.write_status(self.dataset)
         if status.status == "done":
+            if step := plan.config.steps.get(job.model):
+                step.remember_answered(self.dataset)
             write_json(plan.folder.done_marker(job.name, self.dataset), status.digest)
 
 

@@ -224,7 +224,9 @@ async def _score_rows(scorer_set: ScorerSet, contexts: Iterable[_RowContext]) ->
 def _provenance(plan: Plan, model: str, dataset: str) -> dict[str, Any]:
     config, prepared = plan.config, prepare(plan, dataset)
     task, scorers = config.datasets[dataset], config.scorers[dataset]
-    settings = {key: getattr(task, key) for key in task.__struct_fields__ if key not in ("url", "path")}
+    settings = {
+        key: getattr(task, key) for key in task.__struct_fields__ if key not in ("url", "path", "_shots_prompt")
+    }
     return {
         "evalmake": __version__,
         "code_hash": plan.code,

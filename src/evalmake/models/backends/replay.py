@@ -1,6 +1,7 @@
 """Replies that were made elsewhere."""
 
 import re
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from msgspec.structs import replace
 
 from evalmake.config.settings import existing_file
+from evalmake.config.variants import split_dataset
 from evalmake.data.bad_rows import gathering
 from evalmake.data.readers.rows import numbered_rows
 from evalmake.data.readers.tables import TableOptions
@@ -43,7 +45,7 @@ class Replay(Backend, frozen=True, kw_only=True):
 
     replay: str
     """A file with the columns `dataset`, `id` and `response`, and `repeat`, `turn` or `rotation` (from 0) if a sample
-    has several. Any other column is metadata."""
+    has several. With `prompts` or `sweep`, also `variant`. Any other column is metadata."""
     encoding: str | None = None
     """The encoding of that file if it is not Unicode, such as `cp1252`."""
 
@@ -65,15 +67,22 @@ class Replay(Backend, frozen=True, kw_only=True):
 
         async def ask(request: Request) -> Reply:
             origin = request.origin
-            key = _Key(origin.dataset, str(origin.id), origin.repeat, origin.turn, origin.rotation)
+            dataset, variant = split_dataset(origin.dataset)
+            key = _Key(dataset, str(origin.id), origin.repeat, origin.turn, origin.rotation)
             if key not in responses:
                 raise Failed(f"{self.replay} has no row for {key}")
-            return responses[key]
+            by_variant = responses[key]
+            if variant in by_variant:
+                return by_variant[variant]
+            if len(by_variant) == 1 and not variant:
+                return next(iter(by_variant.values()))  # In this config, the column is only metadata.
+            raise Failed(f"{self.replay} has no row with '{variant}' in a column `variant` for {key}")
 
         yield ask
 
-    def _read(self) -> dict[_Key, Reply]:
-        responses: dict[_Key, Reply] = {}
+    def _read(self) -> dict[_Key, dict[str, Reply]]:
+        """Each sample's replies, by variant."""
+        responses: dict[_Key, dict[str, Reply]] = defaultdict(dict)
         options = TableOptions(
             wanted=frozenset(_COLUMNS), encoding=self.encoding, checked=frozenset(_COLUMNS + _NUMBERS)
         )
@@ -88,7 +97,7 @@ class Replay(Backend, frozen=True, kw_only=True):
         return responses
 
 
-def _add_response(responses: dict[_Key, Reply], row: Row) -> None:
+def _add_response(responses: dict[_Key, dict[str, Reply]], row: Row) -> None:
     dataset, sample_id, response = (column(name, row) for name in _COLUMNS)
     if isinstance(response, list | dict):
         raise UserError("`response` must be the reply's text alone. Give each of several its own row.")
@@ -96,7 +105,8 @@ def _add_response(responses: dict[_Key, Reply], row: Row) -> None:
         return  # No reply was had, which is not the same as an empty one.
     key = _Key(text(dataset).strip(), text(sample_id).strip(), *(_whole_number(name, row) for name in _NUMBERS))
     reply = Reply(text=text(response), metadata=_metadata(row))
-    if responses.setdefault(key, reply).text != reply.text:
+    variant = text(row.get(column_name("variant", row) or "")).strip()
+    if responses[key].setdefault(variant, reply).text != reply.text:
         raise UserError(f"a second response for id '{key.id}'. Number them in a `repeat` column.")
 
 

@@ -50,7 +50,7 @@ class Api(ApiSettings, frozen=True, kw_only=True):
         self._check_addresses(where)
         if self.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise UserError(f"{where}.api_key_env: give the name of an environment variable, never the key itself.")
-        for params in (self.params, *(override.params for override in self.overrides.values())):
+        for params in (self.params, self.sweep, *(override.params for override in self.overrides.values())):
             _check_reserved_params(params, where)
         self._check_cloud(where)
         if self.batch:

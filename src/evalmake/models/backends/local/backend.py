@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from evalmake import machine
 from evalmake.config.settings import NonNegativeInt, PositiveInt, existing_file, expand_path
 from evalmake.errors import UserError
-from evalmake.models.backends.local.checkpoint import Checkpoint, hub_commit
+from evalmake.models.backends.local.checkpoint import Checkpoint, DeletedCheckpoint, hub_commit
 from evalmake.models.backends.local.params import parse_params
 from evalmake.models.base import BEYOND_TEXT, Backend, Model, Seat, Stop
 
@@ -29,11 +29,11 @@ class Local(Backend, frozen=True, kw_only=True):
     """A model run in the job. Needs the `local` extra."""
 
     local: str
-    """A name on the Hugging Face hub, or a folder."""
+    """A name on the Hugging Face hub, or a folder. With `{step}` in it, each folder that matches is a model."""
     revision: str | None = None
     """A branch, tag or commit on the hub."""
     adapter: str | None = None
-    """A LoRA adapter: a folder, or a name on the hub with an optional `@revision`."""
+    """A LoRA adapter: a folder, or a name on the hub with an optional `@revision`. A folder may hold `{step}`."""
     dtype: Literal["float32", "float16", "bfloat16"] = "float32"
     """The precision of the weights."""
     chat_template: bool | None = None
@@ -48,6 +48,7 @@ class Local(Backend, frozen=True, kw_only=True):
     """Cores for each job. By default, this machine's divided among the shards, and at most four beside a GPU."""
     max_workers: PositiveInt = 64
     """The most replies that each job writes at once."""
+    _deleted: DeletedCheckpoint | None = None
 
     def resolve(self, folder: Path, where: str) -> Self:
         """A hub name becomes `name@commit`, so that all jobs of a run use the same weights."""
@@ -65,6 +66,8 @@ class Local(Backend, frozen=True, kw_only=True):
 
     def _locate(self, name: str, revision: str | None, config: str, folder: Path, where: str) -> str:
         """An absolute path, or `name@commit` on the hub. `config` is a file that such a checkpoint must have."""
+        if self._deleted and name == self._deleted.name:
+            return name
         path = (folder / expand_path(name, where)).resolve()
         to_be_made = self._is_made_by_a_rule(name, path)
         if not to_be_made and not path.exists() and _HUB_NAME.fullmatch(name):
@@ -91,8 +94,11 @@ class Local(Backend, frozen=True, kw_only=True):
 
     def _checkpoints(self) -> list[Checkpoint]:
         """The model, and its adapter if it has one."""
-        checkpoints = []
+        checkpoints: list[Checkpoint] = []
         for location in filter(None, [self.local, self.adapter]):
+            if self._deleted and location == self._deleted.name:
+                checkpoints.append(self._deleted)
+                continue
             name, commit = (location, "") if Path(location).is_absolute() else location.split("@")
             checkpoints.append(Checkpoint(name, commit, self.trust_remote_code))
         return checkpoints

@@ -1,5 +1,6 @@
 """A model's or an adapter's files: in a folder, or at one commit on the Hugging Face hub."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ _CONFIG_FILES = [
 _SAFETENSORS = ["model*.safetensors", "adapter_model.safetensors"]
 _PICKLES = ["pytorch_model*.bin", "adapter_model.bin"]
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+_MAX_HEADER_BYTES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,51 @@ class Checkpoint:
         """The files that affect replies. A trainer's script, logs and optimizer state are left out."""
         found = {file for pattern in (*_CONFIG_FILES, "*.safetensors", *_PICKLES) for file in folder.glob(pattern)}
         return [file for file in sorted(found) if file.is_file() and (self.trust_remote_code or file.suffix != ".py")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeletedCheckpoint(Checkpoint):
+    """A checkpoint of a series whose folder is gone. Its stored replies are still found, by its files' hashes."""
+
+    files: dict[str, str]
+    record_folder: Path
+
+    def identity(self) -> dict[str, object]:
+        return {"files": self.files}
+
+    def fingerprint(self) -> object:
+        return self.files
+
+    def fetch(self) -> Path:
+        raise UserError(
+            f"{self.name} is deleted, and no reply to this request is stored. Restore the checkpoint or the "
+            f"dataset's earlier settings. To drop the step from its series, delete {self.record_folder}."
+        )
+
+
+def why_incomplete(folder: Path, is_adapter: bool, needs_tokenizer: bool) -> str:
+    """What a folder lacks, as it does while a trainer is writing it. Empty if it can be loaded."""
+    config = "adapter_config.json" if is_adapter else "config.json"
+    if not read_json(folder / config, dict):
+        return f"it has no readable {config}"
+    if not _has_weights(folder) or not all(map(_is_whole, folder.glob("*.safetensors"))):
+        return "its weights are not all written"
+    if needs_tokenizer and not has_tokenizer(folder):
+        return "it has no tokenizer"
+    return ""
+
+
+def _is_whole(file: Path) -> bool:
+    """A safetensors file holds 8 bytes for the header's length, a JSON header, and then the tensors' bytes."""
+    try:
+        size = file.stat().st_size
+        with file.open("rb") as stream:
+            header_size = int.from_bytes(stream.read(8), "little")
+            header = json.loads(stream.read(min(header_size, size, _MAX_HEADER_BYTES)))
+    except (OSError, ValueError):
+        return False
+    ends = [tensor["data_offsets"][1] for name, tensor in header.items() if name != "__metadata__"]
+    return size >= 8 + header_size + max(ends, default=0)
 
 
 def hub_commit(name: str, revision: str, file: str) -> str:
