@@ -11,7 +11,7 @@ from evalmake.version import __version__
 
 if TYPE_CHECKING:
     from evalmake.library import evaluate, load_samples, load_summary, snakefile
-    from evalmake.models.base import Backend, Failed, Passing, Stop
+    from evalmake.models.base import Backend, Failed, Model, Passing, Seat, Stop
     from evalmake.records import Prediction, Reply, Request, Sample, Score, Usage
     from evalmake.scoring.base import MetricSpec, Needs, Scorer, targets, verdict
 
@@ -19,6 +19,7 @@ __all__ = [
     "Backend",
     "Failed",
     "MetricSpec",
+    "Model",
     "Needs",
     "Passing",
     "Prediction",
@@ -27,6 +28,7 @@ __all__ = [
     "Sample",
     "Score",
     "Scorer",
+    "Seat",
     "Stop",
     "Usage",
     "UserError",
@@ -41,7 +43,7 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "library": ("evaluate", "load_samples", "load_summary", "snakefile"),
-    "models.base": ("Backend", "Failed", "Passing", "Stop"),
+    "models.base": ("Backend", "Failed", "Model", "Passing", "Seat", "Stop"),
     "records": ("Prediction", "Reply", "Request", "Sample", "Score", "Usage"),
     "scoring.base": ("MetricSpec", "Needs", "Scorer", "targets", "verdict"),
 }

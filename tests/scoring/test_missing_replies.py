@@ -99,3 +99,13 @@ def test_a_samples_file_that_was_cut_is_made_again(project, provider):
     dataset["scorer"] = "math"
     assert project.evaluate()
     assert (project.row()["n"], project.value(), provider.paid) == ("8", 0.75, 8)
+
+
+def test_a_question_scores_as_its_worst_rotation_when_lower_is_better_too(project):
+    (project.folder / "mine.py").write_text("def error(response, target):\n    return float(response != target)")
+    scorers = ["choice", {"name": "mine.py:error", "lower_is_better": ["error"]}]
+    rows = [{"question": "Which?", "options": ["yes", "no"], "answer": "yes"}]
+    project.dataset("d", rows, choices="options", choice_order="rotate", scorer=scorers)
+    project.replay("d", ["A", {"id": 0, "rotation": 1, "response": "A"}])
+    assert project.evaluate()
+    assert (project.value("d"), project.value("d", metric="error")) == (0, 1)

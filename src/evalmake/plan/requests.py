@@ -14,6 +14,7 @@ from evalmake.models.money import LENGTH_LIMITS
 from evalmake.plan.columns import column_taker
 from evalmake.records import Message, Origin, Request, Sample
 from evalmake.store.journals import key_of
+from evalmake.store.lookup import asks_for_greedy
 
 _REPEATS_PER_DUPLICATE = 2048
 """This is a constant, so that raising `repeats` keeps the stored replies of duplicate rows."""
@@ -54,7 +55,7 @@ def is_greedy(model: Backend, dataset: str, task: Task) -> bool:
         return True
     blank = blank_request(model, dataset, task.params, task.repeats)
     params = blank.defaults | blank.params if model.stored else blank.params
-    return params.get("temperature") == 0 or params.get("top_k") == 1
+    return asks_for_greedy(params)
 
 
 def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample, int], Request]:
@@ -91,7 +92,7 @@ def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample,
 def with_system(messages: list[Message], model: Backend, dataset: str) -> list[Message]:
     """A sample's messages with the model's own system prompt, if it sets one. An empty one removes the dataset's."""
     if model.system is None and dataset not in model.overrides:
-        return messages
+        return messages  # A shortcut, since this runs for every request.
     system = model_settings(model, dataset).system
     if system is None:
         return messages

@@ -15,7 +15,8 @@ class ScoreTable(QuestionScores):
         names = [metric.metric for metric in entry.metrics]
         ks = [int(k) for name in names if (k := name.removeprefix("pass@")).isdecimal()]
         vote = next((name for name in names if name.startswith("maj@")), "")
-        super().__init__(ks, vote)
+        lower_is_better = {metric.metric for metric in entry.metrics if metric.lower_is_better}
+        super().__init__(ks, vote, lower_is_better.__contains__)
         self.results = results
         self.entry = entry
         self.ids: list[str | int] = []
@@ -45,6 +46,6 @@ class ScoreTable(QuestionScores):
         if all(row.scores.keys() == names and None not in row.scores.values() for row in rows):
             return
         repeats = len({row.repeat for row in rows})
-        for name, scores in scores_of_repeats(rows).items():
+        for name, scores in scores_of_repeats(rows, self.is_lower_better).items():
             if len(scores) < repeats:
                 self.partly_scored[name][len(self.ids)] = len(scores) / repeats

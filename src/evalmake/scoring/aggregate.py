@@ -32,7 +32,7 @@ class MetricAggregator:
         """`dataset_rows` is the size of the whole dataset, before any `limit`."""
         self._scorers = scorers
         self._dataset_rows = dataset_rows
-        self._questions = QuestionScores(scorers.ks, scorers.vote)
+        self._questions = QuestionScores(scorers.ks, scorers.vote, scorers.is_lower_better)
         self._current_rows: list[ScoreRow] = []
         self._outcomes: dict[str, Counter[str]] = defaultdict(Counter)
         """By subset."""
@@ -81,7 +81,7 @@ class MetricAggregator:
         return headlines, details
 
     def _scale(self, name: str, lower_is_better: bool) -> tuple[float | None, float | None]:
-        """Without a stated range, values in 0 to 1 are a proportion. Not so errors, which may just have been few."""
+        """Without a stated range, values in 0 to 1 are a proportion. Lower-is-better ones may be small counts."""
         if bounds := self._scorers.bounds(name):
             low, high = (float(end) if math.isfinite(end) else None for end in bounds)
             return low, high

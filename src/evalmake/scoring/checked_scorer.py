@@ -68,7 +68,7 @@ class CheckedScorer:
         score = await run_scorer(self.scorer, sample, prediction, context)
         self._check_score(score, sample)
         if self._uses_judge or prediction.outcome == "ok":
-            # A judge gives a missing reply the lowest grade itself. An empty reply that ended by itself is a reply.
+            # A judge gives a missing reply the lowest grade itself. An empty reply with outcome `ok` keeps its score.
             return score
         if prediction.outcome == "truncated" and score.inferred:
             return self._without_credit(score, "The reply was cut off before it stated an answer.")
@@ -102,7 +102,7 @@ class CheckedScorer:
         if not spec or not spec.range:
             return
         low, high = spec.range
-        if math.isfinite(high) and not low - _ROUNDING <= value <= high + _ROUNDING:
+        if not low - _ROUNDING <= value <= high + _ROUNDING:
             raise UserError(
                 f"`{self.name}` gave {value:g} as '{metric}' for id {sample.id}, outside its range of {low:g} to "
                 f"{high:g}. State the right range with a MetricSpec in its `metrics()`."

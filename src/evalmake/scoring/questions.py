@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, repeat
 from operator import attrgetter
 from statistics import fmean
@@ -11,14 +11,19 @@ from statistics import fmean
 from evalmake.records import ScoreRow
 from evalmake.stats.pass_at import pass_at
 
+IsLowerBetter = Callable[[str], bool]
+
 
 class QuestionScores:
     """A dataset's scores as compact arrays with one entry for each question, so that a million fit in memory."""
 
-    def __init__(self, ks: Sequence[int] = (), vote: str = "") -> None:
+    def __init__(
+        self, ks: Sequence[int] = (), vote: str = "", is_lower_better: IsLowerBetter = lambda name: False
+    ) -> None:
         """`ks` are the k of each pass@k. `vote` is the name of the majority vote's metric, if there is one."""
         self._ks = ks
         self._vote = vote
+        self.is_lower_better = is_lower_better
         self.values: dict[str, array[float]] = defaultdict(lambda: array("d"))
         """By metric. After `pad`, NaN where a question has no score."""
         self.counts: dict[str, array[float]] = defaultdict(lambda: array("d"))
@@ -36,7 +41,7 @@ class QuestionScores:
         """Add the next question, given all its rows."""
         index = len(self.subsets)
         first = rows[0]
-        reduced = reduce_question(rows, self._ks, self._vote)
+        reduced = reduce_question(rows, self._ks, self._vote, self.is_lower_better)
         for name, value in reduced.items():
             if len(self.values[name]) < index:
                 self.pad([name])
@@ -76,11 +81,13 @@ def is_derived(metric: str) -> bool:
     return metric.startswith(("pass@", "maj@"))
 
 
-def reduce_question(rows: Sequence[ScoreRow], ks: Sequence[int] = (), vote: str = "") -> dict[str, float]:
+def reduce_question(
+    rows: Sequence[ScoreRow], ks: Sequence[int], vote: str, is_lower_better: IsLowerBetter
+) -> dict[str, float]:
     """One question's value for each metric. Metrics that have no value, as after a failure, are left out."""
     if len(rows) == 1 and not ks and not vote:
         return {name: value for name, value in rows[0].scores.items() if value is not None}
-    attempts = scores_of_repeats(rows)
+    attempts = scores_of_repeats(rows, is_lower_better)
     reduced = {name: fmean(values) for name, values in attempts.items()}
     if accuracies := attempts.get("accuracy"):
         for k in ks:
@@ -92,7 +99,7 @@ def reduce_question(rows: Sequence[ScoreRow], ks: Sequence[int] = (), vote: str 
     return reduced
 
 
-def scores_of_repeats(rows: Sequence[ScoreRow]) -> dict[str, list[float]]:
+def scores_of_repeats(rows: Sequence[ScoreRow], is_lower_better: IsLowerBetter) -> dict[str, list[float]]:
     """By metric, the score of each repeat that has one. With rotated choices, a repeat scores as its worst rotation."""
     repeats: dict[int, list[ScoreRow]] = defaultdict(list)
     for row in rows:
@@ -102,7 +109,8 @@ def scores_of_repeats(rows: Sequence[ScoreRow]) -> dict[str, list[float]]:
         for name in rotations[0].scores:
             values = [value for row in rotations if (value := row.scores.get(name)) is not None]
             if len(values) == len(rotations):
-                scores[name].append(min(values))
+                worst = max if len(values) > 1 and is_lower_better(name) else min
+                scores[name].append(worst(values))
     return scores
 
 

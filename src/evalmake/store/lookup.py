@@ -7,6 +7,7 @@ reply, or says that it is longer than some number of tokens. Under sampling, a n
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -70,7 +71,11 @@ def _under_other_limits(journals: Journals, request: Request) -> Iterator[tuple[
 
 def is_sampled(request: Request, reply: Reply) -> bool:
     """Where no temperature reached the server, it used its own, which is seldom 0."""
-    return (request.defaults | request.params).get("temperature") != 0 or "temperature" in reply.dropped
+    return not asks_for_greedy(request.defaults | request.params) or "temperature" in reply.dropped
+
+
+def asks_for_greedy(params: dict[str, Any]) -> bool:
+    return params.get("temperature") == 0 or params.get("top_k") == 1
 
 
 def is_too_short(reply: Reply, longer_than: int) -> bool:

@@ -70,7 +70,7 @@ class Progress:
         self._bars = Bars() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else None
         if models := list(dict.fromkeys(job.model for job in plan.jobs.values())):
             datasets = {dataset for job in plan.jobs.values() for dataset in job.datasets}
-            self.say(f"Asking {_count(len(models), 'model')} {_count(len(datasets), 'dataset')}.")
+            self.say(f"Running {_count(len(models), 'model')} on {_count(len(datasets), 'dataset')}.")
 
     def say(self, text: str) -> None:
         if self._bars:

@@ -8,6 +8,14 @@ _MIN_RATE = 0.1
 _BURST_THRESHOLD = 4
 """This many rejections in a row are a burst."""
 _SEARCH_GROWTH_FACTOR = 1.25
+_EARLY_SLOWDOWN_REJECTIONS = 12
+"""With this many rejections, a round is cut short."""
+_FIRST_GROWTH_STEP = 0.004
+_GROWTH_ACCELERATION = 1.4
+_SCATTERED_RATIO = 1.5
+"""Up to this many rejections for each admitted request count as scattered."""
+_WELL_BELOW_BEST = 0.85
+_SHORT_PAUSE_SECONDS = 1.01
 
 
 @dataclass
@@ -95,19 +103,19 @@ class AdaptiveRate:
             self._round = _Window(sent_at, number)
         self._round.rejected += 1
         admitted = self._round.admitted(number)
-        if self._round.rejected >= max(12, admitted / 2) and sent_at > self._round.start:
+        if self._round.rejected >= max(_EARLY_SLOWDOWN_REJECTIONS, admitted / 2) and sent_at > self._round.start:
             self._slow_down(now, max(1, admitted), sent_at - self._round.start)
 
     def _speed_up(self) -> None:
         self._success_streak += 1
         # Near the limit, grow slowly at first. Grow faster the longer that works, as the limit may have been raised.
-        gentle_factor = 1 + min(0.5, 0.004 * 1.4 ** min(self._success_streak, 20))
+        gentle_factor = 1 + min(0.5, _FIRST_GROWTH_STEP * _GROWTH_ACCELERATION ** min(self._success_streak, 20))
         self.rate *= self._growth_factor or gentle_factor
 
     def _slow_down(self, now: float, admitted: int, seconds: float) -> None:
         admitted_rate = admitted / seconds
-        scattered = self._round.rejected <= 1.5 * admitted
-        if scattered and self.rate < 0.85 * self._best_rate:
+        scattered = self._round.rejected <= _SCATTERED_RATIO * admitted
+        if scattered and self.rate < _WELL_BELOW_BEST * self._best_rate:
             # A higher rate was admitted before, so our rate is not the cause of these rejections.
             self.rate = 2 * self._best_rate
             self._best_rate = 0
@@ -145,7 +153,7 @@ class AdaptiveRate:
             # No request has ever been admitted, so nothing is known about the limit.
             self.rate = max(2, 1 / pause_left)
             self._growth_factor = 4
-        elif window is self._before_pause and pause_left <= 1.01 < now - window.start:
+        elif window is self._before_pause and pause_left <= _SHORT_PAUSE_SECONDS < now - window.start:
             # A short pause after a long time without one means that we were close to the limit.
             self.rate = max(_MIN_RATE, _SAFETY_MARGIN * admitted / (now - window.start))
             self._growth_factor = None

@@ -215,7 +215,8 @@ class Client:
     def _params(self, request: Request, defaults: Json, fixes: dict[str, str | None]) -> Json:
         params: dict[str, Any] = {}
         for name, value in (defaults | request.params).items():
-            if name in request.params or fixes.get(name, name):
+            is_dropped = name in fixes and fixes[name] is None
+            if name in request.params or not is_dropped:
                 params[fixes.get(name) or name] = value
         if not self._sends_stop:
             params.pop("stop", None)
