@@ -199,6 +199,18 @@ class Prediction(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Of what an application took from the row. Rows share a reply only if this is equal too."""
 
 
+class HumanLabel(Struct, frozen=True, omit_defaults=True):
+    """The user's own verdict on a reply, beside the judge's."""
+
+    label: str
+    verdict: str
+    """The judge's. It is spelt like `label` if they agree."""
+    score: float
+    """What the reply scores by the label."""
+    response: str
+    is_rating: bool = False
+
+
 class Score(Struct, frozen=True, kw_only=True):
     """A scorer's verdict on one prediction."""
 
@@ -214,6 +226,8 @@ class Score(Struct, frozen=True, kw_only=True):
     """One for each pair of different responses that a judge saw in both orders."""
     inferred: bool = False
     """The reply did not state its answer, so the scorer inferred it, as from the last number that it mentions."""
+    human_labels: dict[str, HumanLabel] = {}
+    """By the metric that the label checks."""
 
 
 class ScoreRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -237,6 +251,7 @@ class ScoreRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """For each metric of the whole corpus, this row's part of its sums."""
     reason: str = ""
     swaps: list[Swap] = []
+    human_labels: dict[str, HumanLabel] = {}
     subset_size: int = 0
     prompt_hash: int = 0
     """Under greedy decoding, equal for rows that share one reply."""
@@ -264,6 +279,8 @@ class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lower_is_better: bool = False
     scale: tuple[float | None, float | None] = (None, None)
     """The lowest and highest value that the metric can take, where they are known."""
+    from_labels: bool = False
+    """It compares a judge with the user's labels. Single questions have no value for it, so it has no paired test."""
 
 
 def words_of(message: Message) -> str:

@@ -105,14 +105,14 @@ def _target_text(value: object) -> str:
     return json_text(value) if isinstance(value, dict | list | bool) else text(value).strip()
 
 
-def _value_of(key: str, row: Row) -> Any:
+def value_of(key: str, row: Row) -> Any:
     """The value of a key that is either a column's name or a template."""
     return nested(render_value(key, row) if "{{" in key else column(key, row))
 
 
 def _list_of(key: str, row: Row) -> list[Any]:
     """An object whose keys are A, B, C and so on counts as a list."""
-    value = _value_of(key, row)
+    value = value_of(key, row)
     if isinstance(value, dict) and [str(label).upper() for label in value] == list(map(letter, range(len(value)))):
         return list(value.values())
     if not isinstance(value, list):
@@ -169,7 +169,7 @@ def _check_message(message: Any) -> None:
 
 
 def tools(key: str | list[dict[str, Any]], row: Row) -> list[dict[str, Any]]:
-    value = _value_of(key, row) if isinstance(key, str) else key
+    value = value_of(key, row) if isinstance(key, str) else key
     if value in (None, ""):
         return []
     found = []
@@ -186,6 +186,6 @@ def images(key: str | list[str], row: Row, folder: Path | None) -> list[Part]:
     if isinstance(key, list):
         values = [render_value(source, row) for source in key]
     else:
-        found = _value_of(key, row)
+        found = value_of(key, row)
         values = found if isinstance(found, list) else [found]
     return [image_part(value, folder) for value in values if value]

@@ -1,6 +1,7 @@
 """The whole config, with each block checked by the back end, method or scorer that it names."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from evalmake.config.settings import (
     parse,
 )
 from evalmake.config.task import Task, parse_task
-from evalmake.config.variants import split_dataset
+from evalmake.config.variants import model_label, split_dataset
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, suggest
 from evalmake.models.backends.api.backend import Api
@@ -174,6 +175,7 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     _check_variants(config)
     config = _expand_variants(config, series)
     _check_primary_metrics(config)
+    _check_scorers_of_variants(config)
     return config
 
 
@@ -275,6 +277,19 @@ def _check_primary_metrics(config: Config) -> None:
         if task.primary is not None:
             scorers = ScorerSet(task, config.scorers[dataset], is_greedy(config.models[model], dataset, task))
             check_primary(scorers, f"datasets.{split_dataset(dataset)[0]}.primary")
+
+
+def _check_scorers_of_variants(config: Config) -> None:
+    runners = defaultdict(list)
+    scorers = {}
+    for model, name in config.pairs():
+        dataset, variant = split_dataset(name)
+        runners[dataset].append(model_label(model, variant))
+        scorers[dataset] = config.scorers[name]
+    for dataset, names in runners.items():
+        for scorer in scorers[dataset]:
+            if isinstance(scorer, ContextScorer):
+                scorer.check_variants(names, f"datasets.{dataset}.scorer")
 
 
 def _check_references(config: Config) -> None:

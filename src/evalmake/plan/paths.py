@@ -33,6 +33,10 @@ class ResultPaths:
         return self.root / "summary.json"
 
     @property
+    def disagreements(self) -> Path:
+        return self.root / "disagreements.csv"
+
+    @property
     def work(self) -> Path:
         """The files that the stages pass to each other."""
         return self.root / ".work"
@@ -42,6 +46,10 @@ class ResultPaths:
 
     def prepared(self, dataset: str) -> Path:
         return self.work / f"samples/{dataset}.json"
+
+    def labelled_replies(self, key: str) -> Path:
+        """Hashes of the replies that a column of labels was first used with."""
+        return self.work / f"labelled/{key}.json"
 
     @property
     def watched(self) -> Path:

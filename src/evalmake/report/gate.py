@@ -113,7 +113,7 @@ def _why_drop_could_hide(
     a: SummaryEntry, b: SummaryEntry, pairing: Pairing, paired: dict[str, int], rules: Rules
 ) -> str:
     """Looks at the metrics that decide the gate. `paired` has the number of questions compared for each metric."""
-    scored_in_a = {metric.metric: metric.n for metric in a.metrics if metric.n}
+    scored_in_a = {metric.metric: metric.n for metric in a.metrics if metric.n and not metric.from_labels}
     scored_in_b = {metric.metric: metric.n for metric in b.metrics}
     primary = b.metrics[0].metric
     if primary not in scored_in_a:

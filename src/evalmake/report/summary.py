@@ -193,6 +193,10 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
     error = result.error if result else _why_unscored(plan, model, dataset, statuses)
     if result and not error:
         metrics = result.metrics
+        if plan.scorer_set(model, dataset).human_label_sources(model, dataset):
+            from evalmake.report.judge_labels import with_label_metrics  # It needs NumPy.
+
+            metrics = with_label_metrics(plan, model, dataset, metrics, result.provenance["of"])
     else:
         outcomes = result.outcomes if result and result.outcomes else _outcomes_so_far(statuses)
         metrics = _metrics_without_values(plan, model, dataset, outcomes)

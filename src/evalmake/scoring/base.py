@@ -111,6 +111,13 @@ class ContextScorer(Scorer, frozen=True, kw_only=True):
         """These settings with the names of models checked and filled in. `runners` are those that run the dataset."""
         return self
 
+    def check_variants(self, runners: list[str], where: str) -> None:
+        """Raise a UserError if it cannot score these. A model with variants is listed as each `MODEL/VARIANT`."""
+
+    def label_source(self, model: str, dataset: str) -> str:
+        """Where the user's own labels of this model's replies are, if its first metric is checked against any."""
+        return ""
+
 
 async def run_scorer(scorer: Scorer, sample: Sample, prediction: Prediction, context: ScoringContext) -> Score:
     if isinstance(scorer, ContextScorer):

@@ -9,7 +9,7 @@ import msgspec
 from evalmake.config.task import Task
 from evalmake.models.base import Failed, Rejected
 from evalmake.records import UNSCORED, Outcome, Prediction, Sample, Score, ScoreRow
-from evalmake.scoring.base import PROPORTION, Scorer, ScoringContext, without_turn
+from evalmake.scoring.base import PROPORTION, ContextScorer, Scorer, ScoringContext, without_turn
 from evalmake.scoring.checked_scorer import CheckedScorer
 
 
@@ -74,6 +74,14 @@ class ScorerSet:
             return member.spec(metric).lower_is_better
         return any(member.spec(label).lower_is_better for member in self.members)
 
+    def human_label_sources(self, model: str, dataset: str) -> dict[str, str]:
+        """For each metric that is checked against the user's own labels, where those are."""
+        sources = {}
+        for number, member in enumerate(self.members):
+            if isinstance(member.scorer, ContextScorer) and (source := member.scorer.label_source(model, dataset)):
+                sources[self._label(number, member.metric_names[0])] = source
+        return sources
+
     def bounds(self, label: str) -> tuple[float, float] | None:
         """The metric's lowest and highest value, if they are known."""
         owner = self._owners.get(label) or self._owners.get(without_turn(label))
@@ -118,6 +126,11 @@ class ScorerSet:
             counts=counts,
             reason=error or "\n\n".join(result.reason for result in results if result.reason),
             swaps=[swap for result in results for swap in result.swaps],
+            human_labels={
+                self._label(number, metric): human_label
+                for number, result in enumerate(results)
+                for metric, human_label in result.human_labels.items()
+            },
             subset_size=sample.subset_size,
             prompt_hash=self._prompt_hash(sample, prediction) if self.greedy else 0,
             hashes=None if prediction.repeat else sample.hashes,

@@ -9,6 +9,7 @@ from evalmake.plan.samples import prepare
 from evalmake.progress.metrics import current_result
 from evalmake.progress.selection import summary_digest
 from evalmake.report.comparisons import Comparison, adjust_p_values, write_comparisons
+from evalmake.report.disagreements import write_disagreements
 from evalmake.report.excerpt import Excerpt, Excerpts
 from evalmake.report.page import write_page
 from evalmake.report.score_table import ScoreTable
@@ -28,6 +29,7 @@ def publish(plan: Plan) -> Summary:
     summary = make_summary(plan, results)
     write_json(plan.results.summary, summary)
     write_tables(plan.results, summary)
+    write_disagreements(plan.results, summary)
     comparisons, excerpts = _comparisons_and_excerpts(plan, summary)
     write_comparisons(plan.results.root / "comparisons.csv", comparisons)
     write_page(plan.results.root / "report.html", summary, comparisons, excerpts)

@@ -1,1 +1,1 @@
-"""What the `judge` scorer needs: reading verdicts."""
+"""The parts of the `judge` scorer: asking, reading verdicts, its larger modes, and the user's labels."""

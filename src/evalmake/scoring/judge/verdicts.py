@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any
+
+from evalmake.data.values import normalize_column
 
 _CUE = r"(?i:\b(?:verdict|rating|score|grade|winner|judge?ment|decision|overall)\b)"
 _MARKUP = r"[\s*_\"'`]{0,6}"
@@ -187,4 +189,21 @@ PREFERENCE = Verdicts(
     r"(?: is better| wins)?",
     lambda text: {"a": 1.0, "b": 0.0}.get(text.lower(), 0.5),
     "A, B or tie",
+)
+
+
+@cache
+def named(words: tuple[str, ...]) -> Verdicts:
+    """Verdicts in the user's own words. The value of each is its place among them."""
+    places = {normalize_column(word): place for place, word in enumerate(words)}
+    longest_first = sorted(places, key=len, reverse=True)
+    pattern = "|".join(re.escape(word).replace("_", "[ _-]") for word in longest_first)
+    example = f"{', '.join(words[:-1])} or {words[-1]}"
+    return Verdicts(rf"((?i:{pattern}))\b", lambda text: places.get(normalize_column(text)), example)
+
+
+MET = Verdicts(r"((?i:not[ _]met|unmet|met))\b", lambda text: float(text == "met"), "met or not met")
+
+SUPPORTED = Verdicts(
+    r"((?i:not supported|unsupported|supported))\b", lambda text: float(text == "supported"), "supported or unsupported"
 )
