@@ -1,9 +1,15 @@
 """`prompts` and `sweep`."""
 
+import json
+import re
+from argparse import ArgumentParser
+from contextlib import chdir
+
 import pytest
 from project import read_lines
 
 import evalmake
+from evalmake.cli import check, compare, forget
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError
 
@@ -162,3 +168,65 @@ def test_a_named_prompt_that_a_comment_would_cut_is_refused(tmp_path):
     (tmp_path / "eval.yaml").write_text("datasets:\n  d:\n    prompts:\n      title: Color #fff of {{ x }}\n")
     with pytest.raises(UserError, match="start of a comment"):
         read_yaml(tmp_path / "eval.yaml")
+
+
+def command(project, capsys, module, *words):
+    """The exit status of a command, and what it printed."""
+    project.save()
+    capsys.readouterr()
+    with chdir(project.folder):
+        status = module.main(ArgumentParser(), list(words))
+    return status, capsys.readouterr().out
+
+
+def test_compare_names_a_variant_within_a_folder_and_across_two(project, provider, capsys):
+    def compared(a, b):
+        status, _ = command(project, capsys, compare, a, b, "--fail-on-drop", "--json", "gate.json")
+        comparisons = json.loads((project.folder / "gate.json").read_text())["comparisons"]
+        return status, [(each["model_a"], each["model_b"]) for each in comparisons]
+
+    provider.script = dislikes_hurry_and_heat
+    project.sums(count=16, start=0)
+    project.api(provider)
+    project.config["results_dir"] = "old"
+    assert project.evaluate()
+    del project.config["results_dir"]
+    with_prompts(project, count=16, start=0)
+    project.api(provider, "n")
+    assert project.evaluate()
+
+    assert compared("m/plain", "m/rude") == (1, [("m/plain", "m/rude")])
+    assert compared("m/rude", "n/plain") == (0, [("m/rude", "n/plain")])
+    assert compared("m", "n") == (0, [("m/plain", "n/plain"), ("m/rude", "n/rude")])
+    assert compared("old:m", "results:m/plain") == (0, [("old:m", "results:m/plain")])
+    assert compared("old", "results") == (1, [("old:m", "results:m/plain"), ("old:m", "results:m/rude")])
+    assert compared("results", "results")[1] == [(f"results:{m}/{p}",) * 2 for m in "mn" for p in PROMPTS]
+    with pytest.raises(UserError, match="Did you mean 'm/rude'"):
+        compared("m/plain", "m/rud")
+    first = project.table("comparisons.csv")[0]
+    columns = ("model_a", "variant_a", "model_b", "variant_b", "better")
+    assert [first[column] for column in columns] == ["m", "plain", "m", "rude", "m/plain"]
+
+
+def test_check_counts_and_forget_forgets_one_variant(project, provider, capsys):
+    with_prompts(project)
+    project.api(provider)
+    assert project.evaluate()
+    assert "Would forget 16" in command(project, capsys, forget, "eval.yaml", "--model", "m", "--dataset", "sums")[1]
+    assert "Forgot 8" in command(project, capsys, forget, "eval.yaml", "--model", "m/rude", "--yes")[1]
+    _, shown = command(project, capsys, check, "eval.yaml")
+    assert "Hurry! What is" in shown
+    assert re.search(r"m/plain +sums +8 +0 .*\nm/rude +sums +0 +8 ", shown)
+    assert project.evaluate()
+    assert provider.paid == 24
+
+
+def test_a_sweep_reaches_a_function(project):
+    (project.folder / "app.py").write_text("def answer(prompt, top_k):\n    return str(top_k)\n")
+    project.sums(count=1, start=5)
+    project.models["m"] = {"python": "app.py:answer", "sweep": {"top_k": [3, 5]}}
+    assert project.evaluate()
+    assert values(project) == {("m", "sums", "top_k=3"): 0, ("m", "sums", "top_k=5"): 1}
+    project.models["m"]["sweep"]["depth"] = [1, 2]
+    with pytest.raises(UserError, match="`depth` would not reach"):
+        project.evaluate()

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
+from evalmake.config.variants import model_label, split_dataset
 from evalmake.files import read_lines
 from evalmake.models.money import planned_usage
 from evalmake.plan.config import load_config
@@ -34,6 +35,8 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     parser.add_argument("--full", action="store_true", help="show long prompts whole")
     options = parser.parse_args(words)
     config = load_config(options.config)
+    for notice in config.notices:
+        print(printable(notice))
     backends = config.models | config.judges
     check_format(config.store)
     for backend in backends.values():
@@ -103,16 +106,16 @@ async def _show_costs(plan: Plan) -> None:
             reply_lengths = mean_reply_lengths(journals)
             for dataset in (dataset for name, dataset in config.pairs() if name == model):
                 samples = read_lines(plan.results.samples(dataset), Sample)
-                estimate = await estimate_cost(
-                    plan, model, dataset, samples, journals, counted_keys[folder], reply_lengths.get(dataset)
-                )
+                name, variant = split_dataset(dataset)
+                length = reply_lengths.get(dataset) or reply_lengths.get(name)
+                estimate = await estimate_cost(plan, model, dataset, samples, journals, counted_keys[folder], length)
                 usage = planned_usage(estimate.input_tokens, round(estimate.output_tokens), backend.in_batches())
                 counts = (len(estimate.stored), len(estimate.new), usage.input_tokens, usage.output_tokens)
                 cost = ""
                 if backend.price:
                     costs.append(backend.price.of(usage))
                     cost = f"{costs[-1]:.4f}"
-                rows.append([model, dataset, *map("{:,}".format, counts), cost])
+                rows.append([model_label(model, variant), name, *map("{:,}".format, counts), cost])
     print("\n".join(aligned(rows)), end="\n\n")
     print(f"Estimated cost: {sum(costs):.4f}." if costs else "Give a model's `price` to see costs.")
     print(f"Replies are taken to be as long as stored ones, else max_tokens, else {USUAL_REPLY_TOKENS} tokens.")

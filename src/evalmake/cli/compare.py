@@ -1,6 +1,7 @@
 """Test, question by question, whether B differs from A.
 
   evalmake compare small large                    two models in ./results
+  evalmake compare small/terse small/polite       two variants, from `prompts` or `sweep`
   evalmake compare old_results results            the models that two folders share
   evalmake compare old_results:small results:large
   evalmake compare baseline results --fail-on-drop
@@ -14,8 +15,10 @@ questions, or so many scores lost in B that they could hide a drop.
 """
 
 from argparse import ArgumentParser, Namespace
+from itertools import product
 from pathlib import Path
 
+from evalmake.config.variants import Variant, split_label
 from evalmake.errors import UserError, describe
 from evalmake.report import thresholds
 from evalmake.report.comparisons import Comparison
@@ -50,7 +53,7 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", help="a model, a results folder, or FOLDER:MODEL")
+    parser.add_argument("a", metavar="A", help="MODEL, MODEL/VARIANT, a results folder, or FOLDER:MODEL")
     parser.add_argument("b", metavar="B", help="likewise")
     parser.add_argument("--results", type=Path, default=Path("results"), help="where to look for a model given by name")
     parser.add_argument("--items", action="store_true", help="list the questions on which each did better")
@@ -91,22 +94,45 @@ def _write_files(verdict: GateVerdict, options: Namespace) -> None:
 
 
 def _sides(name: str, results: Path) -> list[Side]:
-    """The models that one argument names: FOLDER:MODEL, every model of a folder, or a model in `results`."""
+    """What one argument names: FOLDER:MODEL, every model of a folder, or a model in `results`."""
     folder, _, model = name.rpartition(":")
     if folder and Path(folder).is_dir():
-        return [Side(Path(folder), model, name)]
-    if (Path(name) / "summary.json").exists() or "/" in name:
-        return [Side(Path(name), model, f"{name}:{model}") for model in read_summary(Path(name)).models]
-    return [Side(results, name, name)]
+        return [Side(Path(folder), label, f"{folder}:{label}") for label in _labels_of(model, Path(folder))]
+    if (Path(name) / "summary.json").exists() or ("/" in name and not _starts_with_model(name, results)):
+        return [Side(Path(name), label, f"{name}:{label}") for label in read_summary(Path(name)).labels]
+    return [Side(results, label, label) for label in _labels_of(name, results)]
+
+
+def _starts_with_model(name: str, results: Path) -> bool:
+    return (results / "summary.json").exists() and split_label(name)[0] in read_summary(results).models
+
+
+def _labels_of(name: str, folder: Path) -> list[str]:
+    """A model's name stands for all of its variants."""
+    return [label for label in read_summary(folder).labels if split_label(label)[0] == name] or [name]
 
 
 def _pair_models(sides_a: list[Side], sides_b: list[Side]) -> list[tuple[Side, Side]]:
     if len(sides_a) == len(sides_b) == 1:
         return [(sides_a[0], sides_b[0])]
-    pairs = [(a, b) for a in sides_a for b in sides_b if a.model == b.model]
+    pairs = list(product(sides_a, sides_b))
+    if any(len({split_label(side.model)[0] for side in sides}) > 1 for sides in (sides_a, sides_b)):
+        pairs = [(a, b) for a, b in pairs if split_label(a.model)[0] == split_label(b.model)[0]]
     if not pairs:
         raise UserError("The two folders share no model's name. Choose the models, as in FOLDER:MODEL.")
+    pairs = [(a, b) for a, b in pairs if _variants_match(a, b)]
+    if not pairs:
+        raise UserError(f"The two sides share no variant. Choose one on each side, as in {sides_b[0].name}.")
     return pairs
+
+
+def _variants_match(a: Side, b: Side) -> bool:
+    """Equal variants match. A side that has no `prompts` or no `sweep` matches each of the other's."""
+    variant_a = Variant.parse(split_label(a.model)[1])
+    variant_b = Variant.parse(split_label(b.model)[1])
+    if variant_a == variant_b:
+        return True
+    return variant_a.agrees_with(variant_b) and not a.entries().keys().isdisjoint(b.entries())
 
 
 def _item_lines(comparisons: list[Comparison]) -> list[str]:

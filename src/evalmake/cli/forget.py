@@ -14,10 +14,11 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from evalmake.config.variants import split_dataset, split_label
 from evalmake.errors import UserError, suggest
 from evalmake.files import atomic_write
 from evalmake.models.thinking import Markers, parse_reply
-from evalmake.plan.config import load_config
+from evalmake.plan.config import Config, load_config
 from evalmake.plan.cost import estimate_cost
 from evalmake.plan.plan import Plan, make_plan
 from evalmake.plan.samples import SamplesInfo, checked_samples
@@ -30,7 +31,7 @@ from evalmake.store.lease import live_leases
 
 def main(parser: ArgumentParser, words: list[str]) -> None:
     parser.add_argument("config", type=Path)
-    parser.add_argument("--model", required=True, help="a model or judge of the config")
+    parser.add_argument("--model", required=True, help="a model or judge of the config, or MODEL/VARIANT")
     parser.add_argument("--dataset", nargs="+", default=[], help="only replies to these datasets")
     parser.add_argument(
         "--outcome", nargs="+", choices=["ok", "truncated", "refused", "too_long", "empty"], help="only these"
@@ -41,21 +42,22 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     config = load_config(options.config)
     plan = make_plan(config)
     backends = config.models | config.judges
-    if options.model not in backends:
-        raise UserError(f"'{options.model}' is not in this config. {suggest(options.model, backends)}")
-    for dataset in options.dataset:
-        if dataset not in config.datasets:
-            raise UserError(f"'{dataset}' is not in this config. {suggest(dataset, config.datasets)}")
-    folder = find_folder(config.store, backends[options.model].identity())
-    markers = backends[options.model].reasoning_markers
+    model, variant = split_label(options.model)
+    if model not in backends:
+        raise UserError(f"'{model}' is not in this config. {suggest(model, backends)}")
+    datasets = _chosen_datasets(config, model, variant, options.dataset)
+    folder = find_folder(config.store, backends[model].identity())
+    markers = backends[model].reasoning_markers
 
     with locked(plan.results):
         if live_leases(folder / "leases"):
-            raise UserError(f"A job is still asking {options.model}. Wait for it to end.")
-        keys = _keys_used_by(plan, options.model, options.dataset, folder)
+            raise UserError(f"A job is still asking {model}. Wait for it to end.")
+        keys = _keys_used_by(plan, model, datasets, folder)
 
         def selected(entry: JournalEntry) -> bool:
-            if options.dataset and entry.dataset not in options.dataset and entry.key not in keys:
+            # Without a variant, a dataset's name also covers variants that the config no longer has.
+            is_named = entry.dataset in datasets or (not variant and split_dataset(entry.dataset)[0] in options.dataset)
+            if datasets and not is_named and entry.key not in keys:
                 return False
             if options.outcome and _outcome(entry, markers) not in options.outcome:
                 return False
@@ -66,16 +68,32 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
             entries = filter(selected, read_entries(journal))
             in_journal = Counter((entry.dataset, _outcome(entry, markers)) for entry in entries)
             if in_journal and options.yes:
-                _invalidate_results(plan, options.model)
+                _invalidate_results(plan, model)
                 _move_entries(journal, folder / f"forgotten/{time.time_ns()}.jsonl", selected)
             counts += in_journal
 
     for (dataset, outcome), count in sorted(counts.items()):
-        print(f"{options.model} on {dataset}: {count} {outcome}")
+        print(f"{model} on {dataset}: {count} {outcome}")
     if options.yes:
         print(f"Forgot {counts.total()} replies.")
     else:
         print(f"Would forget {counts.total()} replies. Add --yes to do it.")
+
+
+def _chosen_datasets(config: Config, model: str, variant: str, names: list[str]) -> list[str]:
+    """The plan's datasets that have one of these names and this variant. Empty if neither was given."""
+    known = {split_dataset(dataset)[0] for dataset in config.datasets}
+    for name in names:
+        if name not in known:
+            raise UserError(f"'{name}' is not in this config. {suggest(name, known)}")
+    chosen = [dataset for dataset in config.datasets if split_dataset(dataset)[0] in (names or known)]
+    if not variant:
+        return chosen if names else []
+    own = [dataset for name, dataset in config.pairs() if name == model and dataset in chosen]
+    variants = {split_dataset(dataset)[1] for dataset in own}
+    if variant not in variants:
+        raise UserError(f"{model} has no variant '{variant}' there. {suggest(variant, variants)}")
+    return [dataset for dataset in own if split_dataset(dataset)[1] == variant]
 
 
 def _move_entries(journal: Path, target: Path, selected: Callable[[JournalEntry], bool]) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from evalmake.config.settings import results_folder
+from evalmake.config.variants import model_label, split_dataset
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError
 from evalmake.files import read_json
@@ -59,7 +60,8 @@ def _table_row(results: ResultPaths, model: str, dataset: str, shards: list[Stat
             errors.insert(0, result.error)
     completed = f"{sum(status.completed for status in started)}/{sum(status.total for status in started)}"
     error = errors[0].partition("\n")[0] if errors else ""
-    return [model, dataset, label, completed if started else "", error]
+    name, variant = split_dataset(dataset)
+    return [model_label(model, variant), name, label, completed if started else "", error]
 
 
 def _combined_state(shard_states: set[str]) -> str:

@@ -41,3 +41,9 @@ def split_dataset(name: str) -> tuple[str, str]:
 def model_label(model: str, variant: str) -> str:
     """What the user calls a model's variant: `MODEL/VARIANT`."""
     return f"{model}/{variant}" if variant else model
+
+
+def split_label(label: str) -> tuple[str, str]:
+    """The model and the variant, which may be empty."""
+    model, _, variant = label.partition("/")
+    return model, variant

@@ -25,6 +25,7 @@ class Application(Backend, frozen=True, kw_only=True):
         params = dict(self.params)
         for override in self.overrides.values():
             params |= override.params
+        params |= self.sweep
         return {name: value for name, value in params.items() if value is not None}
 
     def check_params_taken(self, taken: Collection[str], where: str, advice: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from evalmake.config.variants import split_label
 from evalmake.report.tables import write_csv
 
 SIGNIFICANT = 0.05
@@ -66,4 +67,11 @@ def as_row(comparison: Comparison) -> dict[str, object]:
 
 
 def write_comparisons(path: Path, comparisons: Sequence[Comparison]) -> None:
-    write_csv(path, (*Comparison.__struct_fields__, "better"), (list(as_row(each).values()) for each in comparisons))
+    """As in the other tables, a model and its variant have a column each."""
+    rows = []
+    for comparison in comparisons:
+        row = as_row(comparison)
+        row["model_a"], row["variant_a"] = split_label(comparison.model_a)
+        row["model_b"], row["variant_b"] = split_label(comparison.model_b)
+        rows.append(list(row.values()))
+    write_csv(path, (*Comparison.__struct_fields__, "better", "variant_a", "variant_b"), rows)

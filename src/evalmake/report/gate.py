@@ -20,10 +20,11 @@ _MIN_PAIRED_OF_B = 0.5
 
 @dataclass(frozen=True)
 class Side:
-    """One model in one results folder."""
+    """One model, or one variant of it, in one results folder."""
 
     folder: Path
     model: str
+    """`MODEL` or `MODEL/VARIANT`."""
     label: str = ""
 
     @property
@@ -32,9 +33,9 @@ class Side:
 
     def entries(self) -> dict[str, SummaryEntry]:
         summary = read_summary(self.folder)
-        if self.model not in summary.models:
-            raise UserError(f"{self.folder} has no model '{self.model}'. {suggest(self.model, summary.models)}")
-        return {entry.dataset: entry for entry in summary.entries if entry.model == self.model}
+        if self.model not in summary.labels:
+            raise UserError(f"{self.folder} has no model '{self.model}'. {suggest(self.model, summary.labels)}")
+        return {entry.dataset: entry for entry in summary.entries if entry.label == self.model}
 
     def scores(self, entry: SummaryEntry) -> ScoreTable:
         return ScoreTable(ResultPaths(self.folder.resolve()), entry)

@@ -44,6 +44,11 @@ class SummaryEntry(Struct, kw_only=True):
     model: str
     dataset: str
     variant: str = ""
+    series: str = ""
+    """If the model is a checkpoint of a series, that series' name in the config."""
+    step: int | None = None
+    deleted: bool = False
+    """The checkpoint's folder is gone, and its replies come from the store."""
     method: str
     shards: int
     private: bool
@@ -97,6 +102,8 @@ class SummaryEntry(Struct, kw_only=True):
             notes.append("macro average")
         if self.method == "loglikelihood":
             notes.append(self.method)
+        if self.deleted:
+            notes.append("deleted checkpoint")
         if metric.note:
             notes.append(metric.note)
         return ", ".join(notes)
@@ -208,10 +215,14 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
 
     meters = {"": UsageMeter.total(status.meter for status in statuses)} | (result.judges if result else {})
     name, variant = split_dataset(dataset)
+    step = config.steps.get(model)
     return SummaryEntry(
         model=model,
         dataset=name,
         variant=variant,
+        series=step.series if step else "",
+        step=step.number if step else None,
+        deleted=bool(step and step.deleted),
         method=task.method,
         shards=len(plan.shards(model)),
         private=is_private(task),

@@ -16,7 +16,7 @@ def run_in_process(plan: Plan) -> bool:
     selection.place_jobs(on_cluster=False)
     selection.keep(jobs=selection.stale_jobs(), stages=["all"])
     with locked(plan.results):
-        for notice in prepare_run(selection):
+        for notice in plan.config.notices + prepare_run(selection):
             print(notice)
         return asyncio.run(_ask_and_summarize(plan))
 

@@ -22,6 +22,7 @@ from evalmake.progress.lock import locked
 from evalmake.progress.selection import Selection
 from evalmake.secrets import redact_output
 from evalmake.stages.prepare import prepare_run
+from evalmake.terminal_text import printable
 from evalmake.workflow.internals import Scheduler, Workflow
 from evalmake.workflow.log_events import ScreenFilter
 from evalmake.workflow.monitor import Monitor
@@ -109,6 +110,8 @@ class Driver:
         if not is_module and not self._workflow.output_settings.verbose:
             self._screen = ScreenFilter(self._workflow, on_nothing_to_do=lambda: print_table(self.plan.results))
         if self._workflow.is_main_process:
+            for notice in self.plan.config.notices:
+                print(printable(notice), file=sys.stderr)
             os.environ[RUN_VARIABLE] = str(self.plan.folder.root.absolute())
 
     def _invocation(self) -> Invocation:

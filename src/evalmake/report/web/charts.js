@@ -1,4 +1,4 @@
-// The three charts, drawn by Chart.js.
+// The charts, drawn by Chart.js.
 
 const css = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
 const paint =
@@ -103,6 +103,36 @@ function costChart(points, name, unit, format) {
       plugins: {
         legend: { display: true, labels },
         ...tooltip(({ x, y, model }) => `${model}: ${number(y)} for ${format(x)}`),
+      },
+    },
+  });
+}
+
+/** A line for each series and variant, in a band of its 95% intervals. Points also have their `entry`. */
+function stepChart(points, name) {
+  const inOrder = points.toSorted((a, b) => a.entry.step - b.entry.step);
+  const lines = Map.groupBy(inOrder, ({ entry }) => [entry.series, entry.variant].filter(Boolean).join("/"));
+  const series = [...lines].flatMap(([label, steps], place) => {
+    const tint = (opacity) => () => css(`--model-${place % 10}`) + opacity;
+    const data = (field) =>
+      steps.map(({ entry, model, metric }) => ({ x: entry.step, y: metric[field] ?? metric.value, model, metric }));
+    const edge = { showLine: true, borderWidth: 0, pointRadius: 0, pointHitRadius: 0, pointHoverRadius: 0 };
+    const colours = { backgroundColor: tint(""), borderColor: tint("") };
+    return [
+      { ...colours, label, showLine: true, borderWidth: 2, pointRadius: 4, clip: 10, data: data("value") },
+      { ...edge, data: data("ci_low") },
+      { ...edge, data: data("ci_high"), fill: "-1", backgroundColor: tint("22") },
+    ];
+  });
+  const labels = { color: () => css("--quiet"), usePointStyle: true, boxHeight: 7, filter: (item) => item.text };
+  return chart(`${name} against step`, 280, {
+    type: "scatter",
+    data: { datasets: series },
+    options: {
+      scales: { x: axis("step", { ticks: { maxTicksLimit: 8, precision: 0 } }), y: axis(name, { grace: "5%" }) },
+      plugins: {
+        legend: { display: true, labels, onClick: null },
+        ...tooltip(({ model, metric }) => [`${model}: ${number(metric.value)}`, interval(metric)]),
       },
     },
   });

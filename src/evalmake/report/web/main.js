@@ -26,7 +26,7 @@ const sampleCount = sum(report.entries.flatMap((entry) => Object.values(entry.me
 fill(
   document.getElementById("facts"),
   [
-    plural(models.length, "model"),
+    plural(models.length, report.entries.some((entry) => entry.variant) ? "variant" : "model"),
     plural(datasets.length, "dataset"),
     plural(sampleCount, "sample"),
     formatDate(report.written),

@@ -202,6 +202,7 @@ function overview() {
       .map((entry) => ({ entry, model: entry.model, metric: metricOf(entry, name) }))
       .filter((point) => point.metric?.value != null)
       .sort((a, b) => (b.metric.value - a.metric.value) * direction(name));
+    const steps = points.filter((point) => point.entry.series);
     redraw(
       detail,
       h(
@@ -210,6 +211,7 @@ function overview() {
         menu("Dataset", datasets, dataset, show),
         menu("Metric", metricsOf(dataset), name, (chosen) => show(dataset, chosen)),
       ),
+      steps.length > 0 && h("figure", h("h3", "Score against step, with 95% intervals"), stepChart(steps, name)),
       points.length > 0 &&
         h(
           "div.figures",

@@ -43,12 +43,17 @@ function modelProvenance(entry) {
       incomplete: entry.error,
       ...model,
       "system prompt": system,
+      prompt: entry.variant && entry.provenance.task?.prompt,
       ...use(ownSpending(entry)),
       ...Object.fromEntries(judging),
       scored,
     }),
   );
 }
+
+/** Each variant shows its own prompt, beside its model. */
+const sharedTask = ({ task }, entries) =>
+  entries.every((entry) => entry.variant) ? { ...task, prompt: null, models: null } : task;
 
 function provenance() {
   const view = h("div");
@@ -82,7 +87,7 @@ function provenance() {
                   scorers: made.scorers,
                 }),
               ),
-              h("article.answer", h("h3", "Task, where it is not the default"), settings(made.task)),
+              h("article.answer", h("h3", "Task, where it is not the default"), settings(sharedTask(made, entries))),
             )
           : quiet("No model has finished this dataset."),
       ),
