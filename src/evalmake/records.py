@@ -283,6 +283,18 @@ class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """It compares a judge with the user's labels. Single questions have no value for it, so it has no paired test."""
 
 
+class Classes(Struct, frozen=True, kw_only=True):
+    """A classifier's results for each class."""
+
+    metric: str
+    """The corpus metric from whose counts they are computed."""
+    labels: list[str]
+    confusion: list[list[int]]
+    """Replies, with a row for each target and a column for each answer. The last column is for no answer."""
+    metrics: list[Metric]
+    """Each label's precision, and then its recall."""
+
+
 def words_of(message: Message) -> str:
     content = message.get("content") or ""
     return content if isinstance(content, str) else "\n".join(part.get("text", "(an image)") for part in content)

@@ -1,6 +1,6 @@
 """A task's samples: its rows, within `limit`, rendered as the messages that are sent to a model."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from itertools import count, islice
@@ -62,6 +62,16 @@ def render_samples(
     for samples in map_rows(task, files, checked_samples_of, uses_all_columns=with_rows):
         yield from samples
     return len(renderer.ids)
+
+
+def count_targets(task: Task) -> dict[str, int]:
+    """How many rows have each target, whatever the `limit`. In a conversation, only the last turn's target counts."""
+
+    def targets_of(file: File, row: Row) -> list[str]:
+        found = prompts.as_list(fields.target(task, row))
+        return found[-1:] if task.turns else found
+
+    return dict(Counter(target for found in map_rows(task, sources.files(task), targets_of) for target in found))
 
 
 class _Renderer:

@@ -34,6 +34,8 @@ class SamplesInfo(Struct, kw_only=True):
     questions: int = 0
     rows: int = 0
     """In the whole dataset, before any `limit`."""
+    targets: dict[str, int] = {}
+    """If a scorer needs them, the number of rows with each target in the whole dataset."""
 
     def indexes(self, shard: int, shards: int) -> list[int]:
         return [index for index, key in enumerate(self.shard_keys) if key % shards == shard]
@@ -54,6 +56,7 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
         with suppress(UserError):
             for sample in read_lines(path, Sample):
                 check_sample(scorers, sample)
+            prepared.targets = _checked_targets(plan, dataset)
             prepared.checked = checked
             write_json(info_path, prepared)
             return prepared
@@ -64,6 +67,7 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
         for sample in checked_samples(plan, dataset, prepared):
             writer.write(sample)
             prepared.shard_keys.append(_shard_key(sample, with_row=all_take_whole_row))
+    prepared.targets = _checked_targets(plan, dataset)
     prepared.sha256 = sha256_of(path)
     write_json(info_path, prepared)
     return prepared
@@ -77,6 +81,20 @@ def _needs_rows(plan: Plan, dataset: str) -> bool:
     if any(scorer.needs_row for scorer in plan.config.scorers[dataset]):
         return True
     return any(model.columns() for model in _models_of(plan, dataset).values())
+
+
+def _checked_targets(plan: Plan, dataset: str) -> dict[str, int]:
+    """Counting the targets takes another pass over the rows, so it is done only if a scorer needs them."""
+    scorers = [scorer for scorer in plan.config.scorers[dataset] if scorer.needs_all_targets]
+    if not scorers:
+        return {}
+    from evalmake.data.samples import count_targets
+
+    with _errors_naming(dataset):
+        counts = count_targets(plan.config.datasets[dataset])
+        for scorer in scorers:
+            scorer.with_targets(counts)
+    return counts
 
 
 def _shard_key(sample: Sample, with_row: bool) -> int:

@@ -9,7 +9,7 @@ from evalmake.files import digest, is_intact, read_json
 from evalmake.plan.plan import Plan
 from evalmake.progress.status import finished
 from evalmake.progress.usage import UsageMeter
-from evalmake.records import Metric
+from evalmake.records import Classes, Metric
 
 
 class DatasetResult(Struct, kw_only=True, omit_defaults=True):
@@ -20,6 +20,7 @@ class DatasetResult(Struct, kw_only=True, omit_defaults=True):
     run: str
     metrics: list[Metric] = []
     subsets: list[Metric] = []
+    classes: Classes | None = None
     outcomes: dict[str, int] = {}
     inferred: int = 0
     """Replies whose answer was inferred, since they stated none."""

@@ -55,6 +55,8 @@ def _entry(entry: SummaryEntry, hide_errors: bool) -> dict[str, Any]:
     shown["model"] = entry.label  # The page shows each variant as a model.
     for metric, fields in zip(entry.metrics, shown["metrics"], strict=True):
         fields["note"] = entry.notes(metric)
+    if entry.private:
+        shown["classes"] = None  # Labels are the dataset's targets.
     if entry.error and hide_errors:
         shown["error"] = "The cause is in summary.csv. It is left out here, as it may quote a private item."
     if provenance := shareable_provenance(entry):

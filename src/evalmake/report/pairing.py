@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from evalmake.report.classes import class_tests
 from evalmake.report.comparisons import SIGNIFICANT, Comparison
 from evalmake.report.matching import shared_questions
 from evalmake.report.score_table import ScoreTable
@@ -42,6 +43,21 @@ class Pairing:
             if comparison := self._compare(name, name_a, name_b):
                 comparisons.append(comparison)
         return comparisons
+
+    def class_comparisons(self, name_a: str, name_b: str) -> list[Comparison]:
+        """One for each class's precision and recall. Both sides must be from one run, so that their labels agree."""
+        classes = self._a.entry.classes
+        if not classes or not (overall := self._compare(classes.metric, name_a, name_b)):
+            return []
+        values_a, values_b = self._values(classes.metric)
+        both = ~np.isnan(values_a + values_b)
+        counts_a = question_counts(self._a, classes.metric)[self._in_a[both]]
+        counts_b = question_counts(self._b, classes.metric)[self._in_b[both]]
+        clusters, subsets, weights = self._design(classes.metric, both)
+        if subsets is not None:
+            weights = intervals.shares_of_mean(len(subsets), subsets, None)
+        ids = [self._a.ids[index] for index in self._in_a[both].tolist()]
+        return list(class_tests(overall, classes.labels, ids, counts_a, counts_b, clusters, weights))
 
     def questions_with_lost_scores(self, metric: str) -> int:
         return int(np.count_nonzero(self._lost_shares(metric)))

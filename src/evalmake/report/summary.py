@@ -19,7 +19,7 @@ from evalmake.plan.samples import SamplesInfo
 from evalmake.progress.metrics import DatasetResult
 from evalmake.progress.status import Status, statuses_of
 from evalmake.progress.usage import UsageMeter
-from evalmake.records import UNSCORED, Metric
+from evalmake.records import UNSCORED, Classes, Metric
 from evalmake.report.origin import server_notes
 from evalmake.scoring.base import Scorer
 from evalmake.store.spending import ledgers
@@ -69,6 +69,7 @@ class SummaryEntry(Struct, kw_only=True):
     """The samples for which a choice's letter was not among the server's top log-probabilities."""
     inferred: int = 0
     """The samples whose answer was inferred from the reply, and not stated in it."""
+    classes: Classes | None = None
 
     @property
     def label(self) -> str:
@@ -229,6 +230,7 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
         error=error,
         metrics=metrics,
         subsets=result.subsets if result else [],
+        classes=result.classes if result else None,
         spending=[spending(judge, meter) for judge, meter in meters.items()],
         provenance=result.provenance if result else {},
         asking=[(status.started, status.ended) for status in statuses if status.started and status.ended],

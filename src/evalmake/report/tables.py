@@ -99,11 +99,24 @@ def _metric_row(owner: SummaryEntry | Group, dataset: str, metric: Metric, metho
 
 def headline_rows(summary: Summary) -> list[list[object]]:
     """The rows of summary.csv, under COLUMNS."""
-    return [
-        _metric_row(entry, entry.dataset, metric, entry.method, entry.error or entry.notes(metric))
-        for entry in summary.entries
-        for metric in entry.metrics
-    ]
+    rows = []
+    for entry in summary.entries:
+        for metric in entry.metrics:
+            rows.append(_metric_row(entry, entry.dataset, metric, entry.method, entry.error or entry.notes(metric)))
+        for metric in entry.classes.metrics if entry.classes else []:
+            rows.append(_metric_row(entry, entry.dataset, metric, entry.method, metric.note))
+    return rows
+
+
+def _confusion_rows(summary: Summary) -> Iterator[list[object]]:
+    """A row for each pair of a target and an answer that occurs. The answer is empty for replies without one."""
+    for entry in summary.entries:
+        if not entry.classes:
+            continue
+        for target, counts in zip(entry.classes.labels, entry.classes.confusion, strict=True):
+            for answer, count in zip([*entry.classes.labels, ""], counts, strict=True):
+                if count:
+                    yield [entry.model, entry.dataset, target, answer, count, entry.variant]
 
 
 def _subset_rows(summary: Summary) -> Iterator[list[object]]:
@@ -144,6 +157,8 @@ def _escape_markdown(text: str) -> str:
 def write_tables(results: ResultPaths, summary: Summary) -> None:
     write_csv(results.root / "summary.csv", COLUMNS, headline_rows(summary))
     write_csv(results.root / "subsets.csv", (*COLUMNS, "subset", "kind"), _subset_rows(summary))
+    confusion_columns = ("model", "dataset", "target", "answer", "count", "variant")
+    write_csv(results.root / "confusion.csv", confusion_columns, _confusion_rows(summary))
     usage_columns = ("model", "dataset", "judge", "replies", *_TOKEN_FIELDS, "mean_seconds", "cost", "variant")
     write_csv(results.root / "usage.csv", usage_columns, _usage_rows(summary))
 

@@ -14,8 +14,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from evalmake.errors import UserError
-from evalmake.records import UNSCORED, Metric, ScoreRow
+from evalmake.records import UNSCORED, Classes, Metric, ScoreRow
 from evalmake.scoring.base import without_turn
+from evalmake.scoring.classes import confusion_counter
 from evalmake.scoring.primary import primary_first
 from evalmake.scoring.questions import QuestionScores, is_derived
 from evalmake.scoring.scorer_set import ScorerSet
@@ -40,6 +41,7 @@ class MetricAggregator:
         self._with_none: dict[str, Counter[str]] = defaultdict(Counter)
         """By metric and subset, the samples to which a scorer gave a value, and those to which it gave None."""
         self._swaps = Counter[str]()
+        self._confusion = confusion_counter(scorers)
 
     def take(self, row: ScoreRow) -> None:
         """Add the next row. Rows must come in the dataset's order, in which a question's rows are together."""
@@ -48,6 +50,8 @@ class MetricAggregator:
             self._current_rows = []
         self._current_rows.append(row)
         self._outcomes[row.subset][row.outcome] += 1
+        if self._confusion:
+            self._confusion.take(row)
         if row.swaps:
             self._swaps.update(row.swaps)
         if row.outcome not in UNSCORED:
@@ -79,6 +83,18 @@ class MetricAggregator:
             headlines.append(replace(headline, lower_is_better=lower, scale=self._scale(name, lower)))
             details += by_subset
         return headlines, details
+
+    def classes(self) -> Classes | None:
+        """The results for each class, if a scorer classifies. Call it after `finish`."""
+        if not self._confusion:
+            return None
+        design = design_of(self._questions, self._dataset_rows)
+        scored = ~np.isnan(np.asarray(self._questions.values[self._confusion.metric]))
+        weights = None if design.weights is None else design.weights[scored]
+        if self._scorers.task.average == "macro":
+            weights = intervals.shares_of_mean(int(scored.sum()), design.subsets[scored], None)
+        counts = question_counts(self._questions, self._confusion.metric)[scored]
+        return self._confusion.classes(counts, design.clusters[scored], weights)
 
     def _scale(self, name: str, lower_is_better: bool) -> tuple[float | None, float | None]:
         """Without a stated range, values in 0 to 1 are a proportion. Lower-is-better ones may be small counts."""

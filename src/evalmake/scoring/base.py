@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol, Self
@@ -52,6 +52,8 @@ class Scorer(Settings, frozen=True, kw_only=True):
     """Whether the dataset must have a `target`."""
     needs_row: ClassVar[bool] = False
     """Whether samples must carry their row."""
+    needs_all_targets: ClassVar[bool] = False
+    """Whether `with_targets` is called."""
 
     each_turn: bool = False
     """Score every turn of a conversation, not just the last."""
@@ -70,6 +72,10 @@ class Scorer(Settings, frozen=True, kw_only=True):
 
     def resolve(self, task: Task, folder: Path, where: str) -> Self:
         """These settings with paths made absolute, or a UserError if they cannot score the task."""
+        return self
+
+    def with_targets(self, counts: Mapping[str, int]) -> Self:
+        """The scorer to use, given the number of rows with each target in the whole dataset, before any `limit`."""
         return self
 
     def check(self, sample: Sample) -> None:

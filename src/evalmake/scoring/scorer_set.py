@@ -63,6 +63,9 @@ class ScorerSet:
             self._owners[labels[metric]] = (member, metric)
         return labels[metric]
 
+    def label_of(self, scorer: Scorer, metric: str) -> str:
+        return self._labels[self.scorers.index(scorer)][metric]
+
     def labels_of_first_scorer(self) -> list[str]:
         """Those known so far. A user's function names its metrics when it has scored a row."""
         return list(self._labels[0].values())

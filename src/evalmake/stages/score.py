@@ -30,6 +30,7 @@ from evalmake.progress.predictions import answered
 from evalmake.progress.status import MAX_SHARE_LEFT_OUT, statuses_of, tolerated_failures, too_many_rejected
 from evalmake.progress.usage import UsageMeter
 from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
+from evalmake.scoring.base import Scorer
 from evalmake.scoring.lookup import scorer_version
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorer_workers import ScorerWorkers
@@ -112,7 +113,8 @@ class Scoring(AsyncExitStack):
 
         plan = self.plan
         path = plan.results.scores(model, dataset)
-        scorer_set = plan.scorer_set(model, dataset)
+        greedy = plan.scorer_set(model, dataset).greedy
+        scorer_set = ScorerSet(plan.config.datasets[dataset], _scorers_with_targets(plan, dataset), greedy)
         result.meter = UsageMeter.total(status.meter for status in statuses_of(plan, model, dataset))
         result.provenance = _provenance(plan, model, dataset)
         aggregator = MetricAggregator(scorer_set, result.provenance["of"])
@@ -136,6 +138,7 @@ class Scoring(AsyncExitStack):
             result.error = "every row was left out: the scorer gave None for each."
         if not result.error:
             result.metrics, result.subsets = await asyncio.to_thread(aggregator.finish)
+            result.classes = await asyncio.to_thread(aggregator.classes)
 
     def _row_contexts(
         self, result: DatasetResult, model: str, dataset: str, workers: ScorerWorkers
@@ -146,6 +149,11 @@ class Scoring(AsyncExitStack):
             predictions = {name: prediction for name, (_, prediction) in zip(names, rows, strict=True)}
             result.unlisted += bool(predictions[model].unlisted)
             yield _RowContext(model, dataset, sample, predictions, self, result, workers)
+
+
+def _scorers_with_targets(plan: Plan, dataset: str) -> list[Scorer]:
+    scorers = plan.config.scorers[dataset]
+    return [each.with_targets(prepare(plan, dataset).targets) if each.needs_all_targets else each for each in scorers]
 
 
 def _why_incomplete(task: Task, outcomes: Counter[str], last_reasons: dict[str, str], scores_file: Path) -> str:
@@ -223,7 +231,7 @@ async def _score_rows(scorer_set: ScorerSet, contexts: Iterable[_RowContext]) ->
 
 def _provenance(plan: Plan, model: str, dataset: str) -> dict[str, Any]:
     config, prepared = plan.config, prepare(plan, dataset)
-    task, scorers = config.datasets[dataset], config.scorers[dataset]
+    task, scorers = config.datasets[dataset], _scorers_with_targets(plan, dataset)
     settings = {
         key: getattr(task, key) for key in task.__struct_fields__ if key not in ("url", "path", "_shots_prompt")
     }

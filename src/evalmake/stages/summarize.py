@@ -8,7 +8,7 @@ from evalmake.plan.plan import Plan
 from evalmake.plan.samples import prepare
 from evalmake.progress.metrics import current_result
 from evalmake.progress.selection import summary_digest
-from evalmake.report.comparisons import Comparison, adjust_p_values, write_comparisons
+from evalmake.report.comparisons import Comparison, adjust_p_values, holm, write_comparisons
 from evalmake.report.disagreements import write_disagreements
 from evalmake.report.excerpt import Excerpt, Excerpts
 from evalmake.report.page import write_page
@@ -30,15 +30,19 @@ def publish(plan: Plan) -> Summary:
     write_json(plan.results.summary, summary)
     write_tables(plan.results, summary)
     write_disagreements(plan.results, summary)
-    comparisons, excerpts = _comparisons_and_excerpts(plan, summary)
-    write_comparisons(plan.results.root / "comparisons.csv", comparisons)
+    comparisons, by_class, excerpts = _comparisons_and_excerpts(plan, summary)
+    write_comparisons(plan.results.root / "comparisons.csv", comparisons + by_class)
     write_page(plan.results.root / "report.html", summary, comparisons, excerpts)
     write_json(plan.results.summarized, summary_digest(plan, results))
     return summary
 
 
-def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[list[Comparison], list[Excerpt]]:
-    """Both need the scores files. They are made together, so that each file is read once, one dataset at a time."""
+def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[list[Comparison], list[Comparison], list[Excerpt]]:
+    """Returns the comparisons of the metrics, those of single classes, and the page's excerpts.
+
+    All need the scores files. They are made together, so that each file is read once, one dataset at a time.
+    """
+    by_class: list[Comparison] = []
     complete: dict[str, list[SummaryEntry]] = defaultdict(list)
     for entry in summary.entries:
         if not entry.error:
@@ -51,7 +55,9 @@ def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[list[Compar
         for a, b in combinations(tables, 2):
             from evalmake.report.pairing import Pairing  # It needs NumPy, which a run of one model need not import.
 
-            comparisons[a.entry.dataset] += Pairing(a, b).comparisons(a.entry.label, b.entry.label)
+            pairing = Pairing(a, b)
+            comparisons[a.entry.dataset] += pairing.comparisons(a.entry.label, b.entry.label)
+            by_class += pairing.class_comparisons(a.entry.label, b.entry.label)
         if not entries[0].private:
             if entries[0].method == "loglikelihood":
                 for dataset in {entry.pair[1] for entry in entries}:
@@ -59,4 +65,5 @@ def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[list[Compar
             excerpts.add(tables)
     all_comparisons = [comparison for each in comparisons.values() for comparison in each]
     adjust_p_values(all_comparisons)
-    return all_comparisons, excerpts.made
+    holm(by_class)
+    return all_comparisons, by_class, excerpts.made

@@ -194,6 +194,26 @@ function subsetsTable(entries, name) {
   return rows.length > 0 && [h("h3", "Subsets"), h("div.tall", table([...names, ...columns], rows))];
 }
 
+/** Each class's row of the confusion matrix, with its precision and recall. */
+function classesTable({ model, classes: { labels, confusion, metrics } }) {
+  const rows = [...labels.keys()];
+  const share = (title, offset) => {
+    const metric = (row) => metrics[2 * row + offset];
+    const cell = (row) => [number(metric(row).n ? metric(row).value : null), h("small", interval(metric(row)))];
+    return { title, cell, key: (row) => metric(row).value };
+  };
+  const answers = [...labels, "(no answer)"].map((title, column) => ({
+    title,
+    cell: (row) => h(row === column ? "b" : "span", confusion[row][column] ? formatCount(confusion[row][column]) : "·"),
+  }));
+  const targets = { title: "Target", cell: (row) => labels[row], key: (row) => labels[row], best: -1 };
+  const draw = () => table([targets, share("Precision", 0), share("Recall", 1), ...answers], rows);
+  // A large matrix has many cells, so it is drawn when it is opened.
+  const body = h("div.tall");
+  const options = { open: labels.length <= 12, ontoggle: () => fill(body, draw()) };
+  return h("details", options, h("summary", "Confusion matrix of ", modelName(model)), body);
+}
+
 function overview() {
   const detail = h("section.card");
   function show(dataset, name = metricsOf(dataset)[0]) {
@@ -223,6 +243,7 @@ function overview() {
         points.map((point) => point.entry),
         name,
       ),
+      entries.filter((entry) => entry.classes).map(classesTable),
     );
   }
   show(datasets[0]);
