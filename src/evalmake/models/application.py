@@ -1,7 +1,6 @@
 """What the back ends for a user's own application have in common."""
 
 from collections.abc import Collection
-from typing import Any
 
 from evalmake.config.settings import NonNegativeInt, PositiveFloat
 from evalmake.errors import UserError
@@ -20,16 +19,15 @@ class Application(Backend, frozen=True, kw_only=True):
         features = [*LIKELIHOODS, *BEYOND_TEXT, "scorer: tool_calls"]
         return dict.fromkeys(features, "an application takes text and gives text")
 
-    def own_params(self) -> dict[str, Any]:
-        """The parameters that this model sets, for any dataset."""
-        params = dict(self.params)
+    def own_params(self) -> list[str]:
+        """The names of the parameters that this model sets, for any dataset."""
+        params = self.params | self.sweep
         for override in self.overrides.values():
             params |= override.params
-        params |= self.sweep
-        return {name: value for name, value in params.items() if value is not None}
+        return [name for name, value in params.items() if value is not None]
 
     def check_params_taken(self, taken: Collection[str], where: str, advice: str) -> None:
         """A parameter that does not reach the application would seem to have no effect. We apply `stop` ourselves."""
-        ignored = sorted(self.own_params().keys() - {*taken, "stop"})
+        ignored = sorted(set(self.own_params()) - {*taken, "stop"})
         if ignored and "params" not in taken:
             raise UserError(f"{where}: the parameter `{ignored[0]}` would not reach the application. {advice}")

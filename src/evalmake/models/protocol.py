@@ -1,7 +1,7 @@
 """A model is one async call from a request to a reply. These are the ways in which that call can fail."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from evalmake.errors import UserError
 from evalmake.records import Reply, Request
@@ -37,7 +37,13 @@ class InternalError(Passing):
 
 
 class CostlyFailure(Passing):
-    """Each try may be paid for, and another is not likely to succeed. So it is retried only twice."""
+    """Each try may be paid for, and another is not likely to succeed. So it gets few retries."""
+
+    max_retries: ClassVar[int] = 2
+
+
+class TimedOut(Passing):
+    """No reply came within the model's `timeout`."""
 
 
 class GatewayTimeout(CostlyFailure):

@@ -34,8 +34,6 @@ MAX_OUTAGE_SECONDS = 35 * 60
 _FAULTS_BEFORE_HEALTH_CHECK = 5
 _MAX_OUTAGES = 5
 """For one request. One that is caught in more is likely to be what crashes the server."""
-_MAX_COSTLY_RETRIES = 2
-"""Each of these is paid for."""
 
 
 def backoff(attempt: int) -> float:
@@ -142,7 +140,7 @@ class RetryLoop:
         return delay
 
     def _is_last_try(self, error: Passing, attempts: _Attempts) -> bool:
-        if isinstance(error, CostlyFailure) and attempts.costly_faults >= _MAX_COSTLY_RETRIES:
+        if isinstance(error, CostlyFailure) and attempts.costly_faults >= error.max_retries:
             return True
         return attempts.faults >= self._retries
 

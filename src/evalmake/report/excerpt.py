@@ -13,6 +13,7 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
+from evalmake.data.values import json_text
 from evalmake.models.tools import spelt_out
 from evalmake.records import Prediction, Sample, ScoreRow
 from evalmake.report.score_table import ScoreTable
@@ -42,6 +43,7 @@ class ShownSample(Struct, omit_defaults=True):
     rotation: int = 0
     calls: str = ""
     choices: list[tuple[str, float]] = []
+    metadata: list[tuple[str, str]] = []
 
 
 class Excerpt(Struct):
@@ -213,12 +215,22 @@ class _SampleReader:
             repeat=score.repeat,
             rotation=score.rotation,
         )
+        shown.metadata = [(name, _clip(_readable(value))) for name, value in prediction.metadata.items()]
         if prediction.tool_calls:
             shown.calls = _clip("\n".join(f"{call.name}({call.arguments})" for call in prediction.tool_calls))
         if self._samples and prediction.loglikelihoods:
             choices = self._samples[row // self._repeats].choices or shown.target
             shown.choices = list(zip(map(_clip, choices), prediction.loglikelihoods, strict=True))
         return shown
+
+
+def _readable(value: object) -> str:
+    """Retrieved contexts are usually a list of texts, and read better as paragraphs than as JSON."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+        return "\n\n".join(value)
+    return json_text(value, indent=2)
 
 
 def _clip(text: str) -> str:

@@ -105,6 +105,11 @@ function answerView(excerpt, answer, shared, metric) {
       passage("Tool calls", sample.calls),
       sample.reply === "" ? quiet("The reply is empty.") : passage("Reply", sample.reply),
       sample.choices && choicesView(sample.choices),
+      sample.metadata &&
+        folded(
+          "Metadata",
+          sample.metadata.map(([name, text]) => passage(name, text || " ")),
+        ),
       sample.answer !== sample.reply && passage("Extracted answer", sample.answer, "short"),
       passage("Reason", sample.reason),
       h(
@@ -205,6 +210,7 @@ async function samples() {
           t.reason,
           t.calls,
           ...t.target,
+          ...(t.metadata ?? []).flat(),
           ...(t.choices ?? []).map(([text]) => text),
         ].some(holds);
       return (all.get(dataset)?.questions ?? []).filter((question) => {

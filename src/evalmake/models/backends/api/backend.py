@@ -47,9 +47,8 @@ class Api(ApiSettings, frozen=True, kw_only=True):
     remote: ClassVar[bool] = True
 
     def resolve(self, folder: Path, where: str) -> Self:
-        self._check_addresses(where)
-        if self.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
-            raise UserError(f"{where}.api_key_env: give the name of an environment variable, never the key itself.")
+        resolved = self.resolve_connection(folder, where)
+        self._check_paths(where)
         for params in (self.params, self.sweep, *(override.params for override in self.overrides.values())):
             _check_reserved_params(params, where)
         self._check_cloud(where)
@@ -57,9 +56,16 @@ class Api(ApiSettings, frozen=True, kw_only=True):
             self._check_batch(where)
         if bool(self.tokenizer) != bool(self.context_length):
             raise UserError(f"{where}: `tokenizer` and `context_length` go together.")
-        files = {key: getattr(self, key) for key in ("ca_file", "client_cert")}
         if self.tokenizer and (folder / self.tokenizer).exists():
-            files["tokenizer"] = self.tokenizer
+            return replace(resolved, tokenizer=str(existing_file(self.tokenizer, folder, f"{where}.tokenizer")))
+        return resolved
+
+    def resolve_connection(self, folder: Path, where: str, address_key: str = "base_url") -> Self:
+        """Check the addresses and files, and move whatever may hold a credential to the environment."""
+        self._check_addresses(f"{where}.{address_key}")
+        if self.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
+            raise UserError(f"{where}.api_key_env: give the name of an environment variable, never the key itself.")
+        files = {key: getattr(self, key) for key in ("ca_file", "client_cert")}
         return replace(
             self,
             base_url=[stash(address, f"{where}.base_url[{i}]") for i, address in enumerate(self.addresses())],
@@ -72,10 +78,12 @@ class Api(ApiSettings, frozen=True, kw_only=True):
         try:
             addresses = self.addresses()
         except UserError as error:
-            raise UserError(f"{where}.base_url: {error}") from None
+            raise UserError(f"{where}: {error}") from None
         if not addresses or not all(map(_is_http_url, addresses)):
-            raise UserError(f"{where}.base_url: an address starts with http:// or https:// and a host.")
-        for address in addresses:
+            raise UserError(f"{where}: an address starts with http:// or https:// and a host.")
+
+    def _check_paths(self, where: str) -> None:
+        for address in self.addresses():
             path = urlsplit(address).path.rstrip("/")
             if path.endswith(("/completions", "/responses")):
                 raise UserError(f"{where}.base_url: end the address before /chat/completions, usually at /v1.")

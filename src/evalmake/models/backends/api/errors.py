@@ -163,7 +163,7 @@ def _read_error(response: Response) -> _ErrorBody:
 def _account_error(error: _ErrorBody, message: str, headers: Mapping[str, str]) -> Exception | None:
     """Errors about the account's credit, key or limits."""
     status = error.status
-    wait = _retry_after(headers)
+    wait = retry_after(headers)
     if status == 402 or _NO_CREDIT_CODE.search(error.codes) or (status < 500 and _NO_CREDIT_WORDS.search(error.text)):
         # DashScope calls its limit for a minute a quota, and OpenRouter holds credit back for requests in flight.
         lifts_soon = _TEMPORARY_LIMIT.search(error.text) and (status == 402 or "insufficient_quota" in error.codes)
@@ -204,7 +204,7 @@ def _other_error(error: _ErrorBody, message: str, headers: Mapping[str, str], an
         retryable = headers["x-should-retry"] == "true"
     if retryable:
         kind = InternalError if status in (500, 501) else Passing
-        return kind(message, _retry_after(headers))
+        return kind(message, retry_after(headers))
     if status == 413:
         return Failed(f"the request has more bytes than the server or its proxy takes: raise that limit. {message}")
     if status in (404, 405) or status // 100 == 3 or error.says(_NO_MODEL):
@@ -214,7 +214,7 @@ def _other_error(error: _ErrorBody, message: str, headers: Mapping[str, str], an
     return BadRequestError(message, error.param)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

@@ -21,7 +21,7 @@ from evalmake.models.backends.api.transports.plain import (
     RawResponse,
     Transport,
 )
-from evalmake.models.base import Failed, Passing, Stop, Unreachable
+from evalmake.models.protocol import Failed, Stop, TimedOut, Unreachable
 
 MAX_REPLY_BYTES = 64 << 20
 _DEAD_SECONDS = 2
@@ -44,14 +44,15 @@ class _Replica:
         self.cooldown_until = time.monotonic() + min(0.25 * 2 ** min(self.consecutive_failures, 6), 5)
 
 
-def _transport(api: ApiSettings, address: str) -> Transport:
+def _transport(api: ApiSettings, address: str, use_sdk: bool) -> Transport:
     """An SDK takes most of a second to import, so only the one that is needed is imported."""
     endpoint = Endpoint(api, address)
-    if api.sdk(address) == "anthropic":
+    sdk = api.sdk(address) if use_sdk else None
+    if sdk == "anthropic":
         from evalmake.models.backends.api.transports.anthropic_sdk import AnthropicTransport
 
         return AnthropicTransport(api, endpoint)
-    if api.sdk(address) == "openai":
+    if sdk == "openai":
         from evalmake.models.backends.api.transports.openai_sdk import OpenAITransport
 
         return OpenAITransport(api, endpoint)
@@ -61,10 +62,10 @@ def _transport(api: ApiSettings, address: str) -> Transport:
 class ReplicaPool:
     """Sends each request to the least busy replica that is up. Use it with `async with`."""
 
-    def __init__(self, api: ApiSettings) -> None:
+    def __init__(self, api: ApiSettings, use_sdk: bool = True) -> None:
         api.check_installed()
         self._timeout = api.timeout
-        self._replicas = [_Replica(host_of(address), _transport(api, address)) for address in api.addresses()]
+        self._replicas = [_Replica(host_of(address), _transport(api, address, use_sdk)) for address in api.addresses()]
         self._answered = False
         self._failing_since = 0.0
         self._start_times: dict[object, float] = {}
@@ -109,7 +110,7 @@ class ReplicaPool:
             self._failing_since = self._failing_since or now
             connected = any(now - began > CONNECT_SECONDS + 1 for began in self._start_times.values())
             if not self._answered and not connected and now - self._failing_since > _DEAD_SECONDS:
-                raise Stop(f"{error}. Is the server up, and `base_url` right?") from None
+                raise Stop(f"{error}. Is the server up, and its address right?") from None
             raise
 
     def _choose(self) -> _Replica:
@@ -140,7 +141,7 @@ class ReplicaPool:
             replica.start_cooldown()
             raise Unreachable(f"cannot connect to {replica.host}: {getattr(error, 'os_error', 'timed out')}") from None
         except TimeoutError:
-            raise Passing(f"timed out: no reply within {self._timeout:g} s") from None
+            raise TimedOut(f"timed out: no reply within {self._timeout:g} s") from None
         except (aiohttp.ClientError, OSError, IncompleteStream) as error:
             raise ConnectionBroken(f"the connection broke: {_cause(error)}", time.monotonic() - began) from None
         finally:

@@ -100,7 +100,8 @@ class PlainTransport:
     async def send(self, path: str, body: dict[str, Any] | None = None) -> RawResponse:
         if path not in self._urls:
             base = self._endpoint.url
-            self._urls[path] = URL(base._replace(path=base.path.rstrip("/") + path).geturl())
+            full_path = base.path.rstrip("/") + path if path else base.path
+            self._urls[path] = URL(base._replace(path=full_path).geturl())
         response = await self._endpoint.session.request(
             "GET" if body is None else "POST",
             self._urls[path],
