@@ -7,6 +7,7 @@ import zlib
 from contextlib import ExitStack
 
 import pytest
+import tiny_models
 from playwright.sync_api import expect, sync_playwright
 from provider import completion, error
 
@@ -67,6 +68,19 @@ def two_models(project, provider):
     project.api(provider, "weak", price={"input": 1000, "output": 1000})
     project.api(provider, "strong", price={"input": 9000, "output": 9000}, shards=3)
     project.sums(count=12, subset="{{ 'odd' if answer % 2 else 'even' }}")
+
+
+def test_each_variant_is_a_row_with_its_own_prompt(project, provider, visit):
+    provider.script = lambda call: "It is 0." if "Hurry" in call.prompt else None
+    project.sums(prompt=None, prompts={"rude": "Hurry! {{ question }}", "plain": "{{ question }}"})
+    project.config["groups"] = {"all": ["sums"]}
+    project.api(provider)
+    page = visit()
+    expect(page.locator(".leaderboard tbody th")).to_have_text(["m/plain", "m/rude"])
+    expect(page.locator(".leaderboard .score b")).to_have_text(["0.750", "0.750", "0.000", "0.000"])
+    expect(go(page, "Compare").get_by_label("Right only for m/plain: 6")).to_be_visible()
+    with_prompt = go(page, "Provenance").locator("article", has_text="Hurry!")
+    expect(with_prompt.locator(".model")).to_have_text(["m/rude"])
 
 
 def test_the_overview_ranks_sorts_and_draws(project, provider, visit):
@@ -257,3 +271,14 @@ def test_rows_left_out_are_shown_beside_the_score(project, visit):
     project.sums(count=4, scorer="mine.py:grade")
     project.replay("sums", "aabb")
     expect(visit().locator(".score small.warn").first).to_have_text("2 left out by the scorer")
+
+
+@pytest.mark.xdist_group("torch")
+def test_a_checkpoint_series_is_plotted_against_its_steps(project, visit):
+    for step in (100, 20):
+        tiny_models.save_tiny(project.folder / f"step-{step}", seed=step)
+    project.models["run"] = {"local": "step-{step}"}
+    project.dataset("text", [{"question": "the sun sets"}], method="perplexity", target=None)
+    canvas = visit().get_by_label("against step")
+    points = canvas.evaluate("canvas => Chart.getChart(canvas).data.datasets[0].data.map(({ x, y }) => [x, y])")
+    assert points == [[step, project.value("text", f"run-{step}")] for step in (20, 100)]

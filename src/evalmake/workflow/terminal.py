@@ -7,6 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from datetime import timedelta
 
+from evalmake.config.variants import split_dataset
 from evalmake.errors import UserError
 from evalmake.files import read_json
 from evalmake.models.base import Activity
@@ -69,7 +70,7 @@ class Progress:
         self._shown = time.monotonic()
         self._bars = Bars() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else None
         if models := list(dict.fromkeys(job.model for job in plan.jobs.values())):
-            datasets = {dataset for job in plan.jobs.values() for dataset in job.datasets}
+            datasets = {split_dataset(dataset)[0] for job in plan.jobs.values() for dataset in job.datasets}
             self.say(f"Running {_count(len(models), 'model')} on {_count(len(datasets), 'dataset')}.")
 
     def say(self, text: str) -> None:
