@@ -54,6 +54,16 @@ def test_a_drop_fails_only_if_it_is_significant_and_beyond_the_tolerated_one(pro
     assert gate("--tolerate-drop", "0.01")[0] == 0
 
 
+def test_a_drop_that_passes_only_through_the_correction_is_pointed_out(project, gate):
+    evaluate(project, "old")
+    project.datasets["twin"] = project.datasets["quiz"]
+    evaluate(project, "old")
+    evaluate(project, "new", 6)
+    status, said = gate("--fail-on-drop")
+    assert status == 0
+    assert "adjusted p = 0.0625, but 0.031" in said
+
+
 def test_a_floor_catches_a_score_that_was_already_low(project, gate):
     evaluate(project, "old", 30)
     evaluate(project, "new", 30)

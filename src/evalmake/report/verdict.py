@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from evalmake.records import UNSCORED
-from evalmake.report.comparisons import Comparison, adjust_p_values
+from evalmake.report.comparisons import SIGNIFICANT, Comparison, adjust_p_values
 from evalmake.report.gate import Rules, Side, compare
 from evalmake.report.summary import SummaryEntry
 from evalmake.report.thresholds import exceeds, meets_floor, worst_of_scale
@@ -95,6 +95,8 @@ def _check_drop(comparison: Comparison, rules: Rules) -> Check:
     tolerated = rules.tolerated_drop(comparison.dataset, comparison.primary)
     drop = abs(comparison.difference)
     evidence = f"{comparison.value_a:.4g} to {comparison.value_b:.4g}, adjusted p = {comparison.p_adjusted:.3g}"
+    if comparison.p_value < SIGNIFICANT <= comparison.p_adjusted:
+        evidence += f", but {comparison.p_value:.3g} before the correction"
     status: CheckStatus = "passed"
     if comparison.better != "a":
         finding = "is not significantly worse"
