@@ -24,7 +24,7 @@ def judge(project, providers):
     return server
 
 
-def labelled(project, verdicts, labels, **keys):
+def labelled(project, verdicts, labels, /, **keys):
     rows = [{"question": f"q{i}", "answer": "a", "human": label} for i, label in enumerate(labels)]
     project.replay("d", [f"Reply {i}: {verdict}" for i, verdict in enumerate(verdicts)])
     return project.dataset("d", rows, scorer={"name": "judge", "labels": "human", **keys})
@@ -141,6 +141,7 @@ def test_a_variant_is_checked_only_against_its_own_labels(project, judge):
     task = labelled(project, ["correct"] * 4, ["no", "no", "yes", "yes"])
     del task["prompt"]
     task["prompts"] = {"a": "A {{ question }}", "b": "B {{ question }}"}
+    project.replay("d", [{"id": i, "variant": name, "response": "correct"} for i in range(4) for name in "ab"])
     with pytest.raises(UserError, match="'m' has variants"):
         project.evaluate()
     task["scorer"]["labels"] = {"m/b": "human"}

@@ -44,8 +44,9 @@ def corrected_mean(
     imagined_error = max(float(np.abs(errors).max()), span / 2)
     imagined_variance = _IMAGINED_ERRORS * (imagined_error / (labelled_size + _IMAGINED_ERRORS)) ** 2
     half_width = intervals.t_critical(max(labelled_size - 1, 1)) * math.sqrt(variance + imagined_variance)
-    # The rule of three: a kind of error that makes up 3 in n may be missing from n labels.
-    half_width = max(half_width, span * 3 / (labelled_size + 3))
+    # A kind of error that no label shows may still be as common as the Wilson interval of 0 in n allows.
+    _, unseen_share = intervals.wilson(0, labelled_size)
+    half_width = max(half_width, span * unseen_share)
     return Estimate(value, math.sqrt(variance), value - half_width, value + half_width).within(lowest, highest)
 
 

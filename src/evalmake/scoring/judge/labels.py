@@ -45,6 +45,15 @@ def check_variants(sources: dict[str, str], runners: list[str], where: str) -> N
             raise UserError(f"{where}: '{name}' does not run this dataset. {suggest(name, runners)}")
 
 
+def check_columns(sources: dict[str, str], columns: Collection[str]) -> None:
+    for source in sources.values():
+        if not in_metadata(source) and normalize_column(source) not in map(normalize_column, columns):
+            raise UserError(
+                f"`labels`: there is no column '{source}'. {suggest(source, columns)} "
+                f"For a column of a `replay` file, write `metadata.{source}`."
+            )
+
+
 def _bare_name(source: str, where: str) -> str:
     """An expression is refused, since one such as `grade == 'good'` would turn an empty cell into a label."""
     if "{{" not in source:
