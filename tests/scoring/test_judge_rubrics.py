@@ -194,4 +194,4 @@ def test_the_prompts_of_the_released_modes_have_not_changed(project, judge):
     project.replay("d", ["one", "2"], name="other")
     judge.script = lambda call: "Hmm."
     project.evaluate()
-    assert digest(sorted(repr(call.body["messages"]) for call in judge.calls)) == "DIGEST"
+    assert digest(sorted(repr(call.body["messages"]) for call in judge.calls)) == "42ec36799e3f306ab05a973cd44b0911"

@@ -14,7 +14,7 @@ from evalmake.models.base import Backend
 from evalmake.plan.columns import check_columns
 from evalmake.plan.plan import Plan
 from evalmake.records import Sample
-from evalmake.scoring.base import Scorer
+from evalmake.scoring.base import ContextScorer, Scorer
 from evalmake.scoring.turns import turn_samples
 
 _SHARD_KEYS = 720720
@@ -54,8 +54,11 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
             return prepared
         # If a new scorer refuses a sample, they are all made again below, which names each bad row.
         with suppress(UserError):
+            seen_columns: set[str] = set()
             for sample in read_lines(path, Sample):
                 check_sample(scorers, sample)
+                seen_columns.update(sample.row)
+            _check_seen_columns(scorers, seen_columns, prepared)
             prepared.targets = _checked_targets(plan, dataset)
             prepared.checked = checked
             write_json(info_path, prepared)
@@ -122,16 +125,27 @@ def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[S
     with _errors_naming(dataset):
         tools.schemas(task)
         clusters: set[str] = set()
+        seen_columns: set[str] = set()
         for sample in samples():
+            seen_columns.update(sample.row)
             if len(clusters) < 2:
                 clusters.add(sample.cluster)
             counts.questions += sample.rotation == 0
             yield sample
         if not counts.questions:
             raise UserError("there are no rows.")
+        _check_seen_columns(scorers, seen_columns, counts)
         is_whole_dataset = counts.questions == counts.rows
         if task.cluster and is_whole_dataset and counts.questions > 1 and len(clusters) == 1:
             raise UserError("`cluster` is the same for every row, which leaves nothing to estimate an error from.")
+
+
+def _check_seen_columns(scorers: list[Scorer], columns: set[str], counts: SamplesInfo) -> None:
+    if counts.questions < counts.rows:
+        return  # The rows that `limit` left out may have more columns.
+    for scorer in scorers:
+        if isinstance(scorer, ContextScorer):
+            scorer.check_columns(sorted(columns))
 
 
 @contextmanager

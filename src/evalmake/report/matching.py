@@ -151,6 +151,7 @@ def _options(provenance: dict[str, Any], index: int) -> dict[str, Any]:
         options |= dict.fromkeys(("timeout", "max_workers"))  # These cannot change a score.
     if options["name"] == "judge":
         options["model"] = provenance["judges"].get(options["model"])
+        options["labels"] = None  # They add metrics, and change no score.
     if options["name"] not in plugins.names(scorers):
         return options
     defaults = {}

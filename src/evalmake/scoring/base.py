@@ -120,6 +120,9 @@ class ContextScorer(Scorer, frozen=True, kw_only=True):
     def check_variants(self, runners: list[str], where: str) -> None:
         """Raise a UserError if it cannot score these. A model with variants is listed as each `MODEL/VARIANT`."""
 
+    def check_columns(self, columns: Collection[str]) -> None:
+        """Raise a UserError if it needs a column that no row has. `check` cannot tell, if only some rows need it."""
+
     def label_source(self, model: str, dataset: str) -> str:
         """Where the user's own labels of this model's replies are, if its first metric is checked against any."""
         return ""

@@ -183,6 +183,9 @@ class Judge(ContextScorer, frozen=True, kw_only=True):
         if self.first:
             self.first.check(sample)
 
+    def check_columns(self, columns: Collection[str]) -> None:
+        labels.check_columns(self._label_sources(), columns)
+
     def _templates(self) -> list[str | None]:
         return [self.rubric, self.reference, self.contexts]
 
