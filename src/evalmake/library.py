@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,31 +27,57 @@ def snakefile() -> str:
     return str(BUNDLED / "Snakefile")
 
 
-def _encode_path(value: object) -> str:
-    if isinstance(value, os.PathLike):
-        return str(os.fspath(value))
-    raise UserError(f"A config holds plain values, not {value!r}. Name a function as 'file.py:function'.")
-
-
 def evaluate(config: Location | Mapping[str, Any], *arguments: str) -> Path:
     """Do what `evalmake run` does, and return the results folder. Raises a UserError if anything is incomplete.
 
     The config is a file, or a dict whose paths are relative to the working folder. `arguments` go to Snakemake.
+    A dict may hold a data frame in place of a file. It may also hold functions and loaded transformers models, and
+    then runs in this process, without Snakemake.
     """
     from evalmake.config.settings import results_folder
     from evalmake.config.yaml_file import read_yaml
+    from evalmake.notebook.objects import Objects
+    from evalmake.plan.paths import ResultPaths
 
     if isinstance(config, Mapping):
-        settings = dict(config)
-        stdin = json.dumps(settings, default=_encode_path, ensure_ascii=False)
-        status, error = _run_command(["run", "-", *arguments], stdin)
+        results = results_folder(dict(config))
+        with Objects(ResultPaths(results).work / "frames") as objects:
+            settings = objects.plain_config(config)
+            if objects.need_this_process:
+                status, error = _run_here(settings, arguments)
+            else:
+                status, error = _run_command(["run", "-", *arguments], json.dumps(settings, ensure_ascii=False))
     else:
-        settings = read_yaml(Path(config))
+        results = results_folder(read_yaml(Path(config)))
         status, error = _run_command(["run", str(config), *arguments], stdin="")
-    results = results_folder(settings)
     if status:
         raise UserError(error or f"The run is incomplete. What it found is in {results}.")
     return results
+
+
+def _run_here(settings: dict[str, Any], arguments: tuple[str, ...]) -> tuple[int, str]:
+    """Like `_run_command`, for a config whose objects cannot be sent to another process."""
+    from evalmake.plan.config import parse_config
+    from evalmake.plan.plan import make_plan
+    from evalmake.report.summary import read_summary
+    from evalmake.secrets import redact_output
+    from evalmake.stages.in_process import run_in_process
+    from evalmake.workflow.terminal import print_table
+
+    if arguments:
+        raise UserError(
+            f"A config with a function or a loaded model runs without Snakemake, so it takes no '{arguments[0]}'. "
+            "Remove the arguments, or name the function as 'file.py:function'."
+        )
+    with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):  # These put the caller's streams back.
+        redact_output()
+        plan = make_plan(parse_config(settings, Path.cwd()))
+        is_complete = run_in_process(plan)
+        print_table(plan.results)
+    if is_complete:
+        return 0, ""
+    first = next(entry for entry in read_summary(plan.results.root).entries if entry.error)
+    return 1, f"The run is incomplete. {first.label} on {first.dataset}: {first.error}"
 
 
 def _run_command(arguments: list[str], stdin: str) -> tuple[int, str]:

@@ -17,7 +17,8 @@ def parse_backend(block: dict[str, Any], where: str) -> Backend:
     """The back end is named by `backend: NAME`, or by an option that has its name, as in `local: PATH`."""
     options = dict(block)
     name = options.pop("backend") if "backend" in options else _name_among_keys(block, where)
-    found = BACKENDS.find(name, f"{where}.backend")
+    # A class comes from `evalmake.evaluate`, for a model that no config file can name.
+    found = name if isinstance(name, type) and issubclass(name, Backend) else BACKENDS.find(name, f"{where}.backend")
     if name in options and name not in found.__struct_encode_fields__:
         raise UserError(f"{where}.{name}: the back end `{name}` has no such option. Write `backend: {name}`.")
     defines_ask = found.ask is not Backend.ask and inspect.iscoroutinefunction(found.ask)

@@ -1,6 +1,10 @@
-"""All stages of a run in the calling process, without Snakemake."""
+"""All stages of a run in the calling process, without Snakemake.
+
+The caller may be inside an event loop, as a notebook is. So whatever needs a loop of its own runs in another thread.
+"""
 
 import asyncio
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from evalmake.plan.plan import Plan
 from evalmake.progress.lock import locked
@@ -11,16 +15,35 @@ from evalmake.stages.summarize import summarize
 
 
 def run_in_process(plan: Plan) -> bool:
-    """Ask all models side by side, then score and summarize. Returns whether every dataset is complete."""
-    selection = Selection(plan)
-    selection.place_jobs(on_cluster=False)
-    selection.keep(jobs=selection.stale_jobs(), stages=["all"])
-    with locked(plan.results):
+    """Ask all models side by side, then score and summarize. Returns whether every dataset is complete.
+
+    On Ctrl-C, the replies in flight get a moment to arrive and be stored. Then KeyboardInterrupt is raised.
+    """
+    with locked(plan.results), ThreadPoolExecutor(1) as thread:
+        selection = thread.submit(Selection, plan).result()
+        selection.place_jobs(on_cluster=False)
+        selection.keep(jobs=selection.stale_jobs(), stages=["all"])
         for notice in plan.config.notices + prepare_run(selection):
             print(notice)
-        return asyncio.run(_ask_and_summarize(plan))
+        interrupted = Future[None]()
+        try:
+            return thread.submit(asyncio.run, _run_until(interrupted, plan)).result()
+        except BaseException:
+            interrupted.set_result(None)
+            raise
 
 
-async def _ask_and_summarize(plan: Plan) -> bool:
-    await asyncio.gather(*(Inference(plan, job).run() for job in plan.jobs.values()))
-    return await summarize(plan)
+async def _run_until(interrupted: Future[None], plan: Plan) -> bool:
+    inferences = [Inference(plan, job) for job in plan.jobs.values()]
+    interruption = asyncio.wrap_future(interrupted)
+    asking = asyncio.gather(*(inference.run() for inference in inferences))
+    await asyncio.wait([asking, interruption], return_when=asyncio.FIRST_COMPLETED)
+    if interruption.done():
+        for inference in inferences:
+            inference.interrupt()
+        await asking
+        return False
+    await asking
+    summarizing = asyncio.create_task(summarize(plan))
+    interruption.add_done_callback(lambda _: summarizing.cancel())
+    return await summarizing

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from evalmake.workers.loading import import_file
 from evalmake.workers.messages import Call, CallError, CallTimeout, Decoder, call_error, encode
-from evalmake.workers.process import WorkerProcess, timed_out
+from evalmake.workers.process import timed_out
+from evalmake.workers.thread import start_worker
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class AsyncWorker(asyncio.Protocol):
         self._unsent: list[Call] = []
         self._transport: asyncio.WriteTransport | None = None
         self._imported = False
-        self._process = WorkerProcess(threads)
+        self._process = start_worker(file, threads)
         # Nobody awaits the import. If it fails, the calls that follow it get its error.
         self.call(f"{file} cannot be imported", import_file, file).cancel()
         self._supervisor = asyncio.create_task(self._supervise())

@@ -24,6 +24,10 @@ _read: dict[str, str] = {}
 _written: set[str] = set()
 
 
+def is_library_file(path: str) -> bool:
+    return path.startswith(_IGNORED)
+
+
 def state_of(path: str) -> str:
     """A file's size and times, which differ after any edit, even one that has been undone."""
     try:

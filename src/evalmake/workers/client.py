@@ -6,7 +6,8 @@ from typing import Any, Self, TypeVar
 
 from evalmake.workers.loading import import_file
 from evalmake.workers.messages import Answer, CallError, Decoder, call_error, encode
-from evalmake.workers.process import WorkerProcess, timed_out
+from evalmake.workers.process import timed_out
+from evalmake.workers.thread import start_worker
 
 T = TypeVar("T")
 
@@ -16,7 +17,7 @@ class Worker:
 
     def __init__(self, file: str, timeout: float, option: str) -> None:
         self._timed_out = timed_out(timeout, option)
-        self._process = WorkerProcess()
+        self._process = start_worker(file, threads=1)
         self._process.socket.settimeout(timeout)
         self._decoder = Decoder()
         self._answers: deque[Answer] = deque()

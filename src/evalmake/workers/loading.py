@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalmake.errors import UserError, describe, suggest
+from evalmake.workers import live
 
 if TYPE_CHECKING:
     import asyncio
@@ -21,7 +22,6 @@ def import_file(file: str) -> None:
     _names_in(file)
 
 
-@cache
 def load(reference: str) -> Callable[..., Any]:
     """The function or class that `file.py:name` names."""
     file, _, name = reference.rpartition(":")
@@ -31,8 +31,12 @@ def load(reference: str) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
-@cache
 def _names_in(file: str) -> dict[str, Any]:
+    return live.FUNCTIONS.get(file) or _import(file)
+
+
+@cache
+def _import(file: str) -> dict[str, Any]:
     spec = importlib.util.spec_from_file_location(f"evalmake_user_{Path(file).stem}", file)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

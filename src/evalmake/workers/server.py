@@ -5,6 +5,9 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from queue import SimpleQueue
 
 from evalmake.errors import describe
 from evalmake.workers.audit import start_observing
@@ -18,25 +21,39 @@ def main() -> None:
     # If the user's own child processes held the socket open, our parent would not see a crash.
     connection.set_inheritable(False)
     os.register_at_fork(after_in_child=connection.close)
-    sending = threading.Lock()
+    start_observing()
+    serve(connection, threads)
 
-    def serve(call: Call) -> None:
+
+def serve(connection: socket.socket, threads: int) -> None:
+    """Answer calls until the connection ends. Calls that have not begun by then are dropped."""
+    sending = threading.Lock()
+    waiting = SimpleQueue[Call | None]()
+
+    def answer(call: Call) -> None:
         data = _answer(call)
         with sending:
             connection.sendall(data)
 
-    calls = _calls(connection)
-    start_observing()
-    serve(next(calls))  # The import, which many libraries need to be on the main thread.
-    if threads == 1:
-        for call in calls:
-            serve(call)
-    else:
-        from concurrent.futures import ThreadPoolExecutor
+    def answer_waiting_calls() -> None:
+        with suppress(OSError):
+            while call := waiting.get():
+                answer(call)
 
-        pool = ThreadPoolExecutor(threads)
+    calls = _calls(connection)
+    # The first call is the import, which many libraries need to be on the main thread.
+    for call in calls if threads == 1 else islice(calls, 1):
+        answer(call)
+    started = 0
+    try:
         for call in calls:
-            pool.submit(serve, call)
+            waiting.put(call)
+            if started < threads:
+                threading.Thread(target=answer_waiting_calls, daemon=True).start()
+                started += 1
+    finally:
+        for _ in range(started):
+            waiting.put(None)
 
 
 def _calls(connection: socket.socket) -> Iterator[Call]:

@@ -19,6 +19,7 @@ from evalmake.models.backends.local.params import parse_params
 from evalmake.models.base import BEYOND_TEXT, Backend, Model, Seat, Stop
 
 if TYPE_CHECKING:
+    from evalmake.models.backends.local.runner import ModelRunner
     from evalmake.models.backends.local.scheduler import Engine
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@.+)?")
@@ -54,12 +55,15 @@ class Local(Backend, frozen=True, kw_only=True):
         """A hub name becomes `name@commit`, so that all jobs of a run use the same weights."""
         if not (find_spec("transformers") and find_spec("torch")):
             raise UserError(f"{where}: local models need torch and transformers. Install the `local` extra.")
-        self.check_params(self.params, f"{where}.params")
-        for dataset, override in self.overrides.items():
-            self.check_params(override.params, f"{where}.overrides.{dataset}.params")
+        self.check_own_params(where)
         local = self._locate(self.local, self.revision, "config.json", folder, f"{where}.local")
         adapter = self.adapter and self._locate(self.adapter, None, "adapter_config.json", folder, f"{where}.adapter")
         return replace(self, local=local, adapter=adapter)
+
+    def check_own_params(self, where: str) -> None:
+        self.check_params(self.params, f"{where}.params")
+        for dataset, override in self.overrides.items():
+            self.check_params(override.params, f"{where}.overrides.{dataset}.params")
 
     def check_params(self, params: dict[str, Any], where: str) -> None:
         parse_params(params, where)
@@ -168,23 +172,28 @@ class Local(Backend, frozen=True, kw_only=True):
         threads = machine.prepare_threads(self.threads())
         import torch
 
-        from evalmake.models import tokens
-        from evalmake.models.backends.local import load, probe, scheduler
+        from evalmake.models.backends.local import load, scheduler
 
         torch.set_num_threads(threads)
         try:
             runner = load.load_runner(folders, self.dtype, self.gpus, self.trust_remote_code, held)
-            tokenizer = load.load_tokenizer(folders, self.trust_remote_code)
-            max_length = load.context_length(runner, tokenizer, self.max_length)
-            encoder = tokens.PromptEncoder(
-                tokenizer, max_length, self.chat_template, self._template_arguments(), self.reasoning_markers
-            )
-            engine = scheduler.Engine(runner, encoder, load.eos_token_ids(runner, tokenizer), self.max_workers, thread)
-            probe.probe(runner, tokenizer)
+            engine = self._engine(runner, load.load_tokenizer(folders, self.trust_remote_code), thread)
         except Exception as error:
             raise scheduler.explain(error) from error
         if self.fingerprint() != before:
             raise Stop("the checkpoint changed while it was being loaded. Run again once it has been written.")
+        return engine
+
+    def _engine(self, runner: "ModelRunner", tokenizer: Any, thread: Executor) -> "Engine":
+        from evalmake.models import tokens
+        from evalmake.models.backends.local import load, probe, scheduler
+
+        max_length = load.context_length(runner, tokenizer, self.max_length)
+        encoder = tokens.PromptEncoder(
+            tokenizer, max_length, self.chat_template, self._template_arguments(), self.reasoning_markers
+        )
+        engine = scheduler.Engine(runner, encoder, load.eos_token_ids(runner, tokenizer), self.max_workers, thread)
+        probe.probe(runner, tokenizer)
         return engine
 
 

@@ -46,8 +46,13 @@ def load_runner(
         raise Stop(f"{folder} lacks weights that a {type(model).__name__} needs, such as {missing[0]}.")
     for adapter in adapters:
         model = _with_adapter(model, adapter)
+    return runner_for(model)
+
+
+def runner_for(model: Any) -> ModelRunner:
     speed_up(model)
-    return ModelRunner(model.eval(), _kv_cache_bytes(devices))
+    devices = {weight.device.index for weight in model.parameters() if weight.is_cuda}
+    return ModelRunner(model.eval(), _kv_cache_bytes(sorted(devices)))
 
 
 def _placement(devices: list[int], gpus: int | None) -> dict[str, Any]:
@@ -104,8 +109,12 @@ def _with_adapter(model: Any, adapter: Path) -> Any:
     from peft import PeftConfig, PeftModel
 
     config = PeftConfig.from_pretrained(adapter)
-    if config.peft_type != "LORA" or getattr(config, "alora_invocation_tokens", None):
-        raise Stop(f"{adapter} is not a plain LoRA adapter, which is the only kind that can be run.")
+    check_plain_lora(config, str(adapter))
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*(missing|unexpected) adapter keys")  # peft would only warn, and skip them.
         return PeftModel.from_pretrained(model, adapter, config=config).get_base_model()
+
+
+def check_plain_lora(config: Any, adapter: str) -> None:
+    if config.peft_type != "LORA" or getattr(config, "alora_invocation_tokens", None):
+        raise Stop(f"{adapter} is not a plain LoRA adapter, which is the only kind that can be run.")

@@ -1,0 +1,1 @@
+"""A config that holds Python objects: data frames, functions and loaded models."""
