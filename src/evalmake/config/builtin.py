@@ -111,15 +111,17 @@ def _without_replaced_source(keys: dict[str, Any], own: dict[str, Any]) -> dict[
                 unused.update(its_keys)
     if "hub" in own and own["hub"] != keys.get("hub"):
         unused.add("revision")  # A commit belongs to one repository.
+    if "row" in own:
+        unused.add("arguments")  # They belong to the task's own function.
     return {key: value for key, value in keys.items() if key not in unused}
 
 
 def _overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """`shots` and `params` are merged key by key, so `shots: 5` changes how many and keeps where they come from."""
+    """`shots`, `params` and `arguments` are merged key by key, so `shots: 5` keeps where the shots come from."""
     if "shots" in over and not isinstance(over["shots"], dict):
         over = over | {"shots": {"count": over["shots"]}}
     merged = under | over
-    for key in ("shots", "params"):
+    for key in ("shots", "params", "arguments"):
         if isinstance(under.get(key), dict) and isinstance(over.get(key), dict):
             merged[key] = under[key] | over[key]
     return merged

@@ -98,6 +98,8 @@ class Task(Settings, frozen=True, kw_only=True):
     """A name or glob of other files in the folder that `read` opens, so that a change in them is noticed."""
     row: str | None = None
     """`file.py:function` from a row to a new row, to several, or to `None`, which drops it."""
+    arguments: dict[str, Any] = {}
+    """Values that `row` takes by name, after the row. Some built-in tasks have these, such as `ruler`'s lengths."""
 
     id: str | None = None
     """A template of the row's id. By default the `id` column, or else the row's number from 0."""
@@ -116,6 +118,8 @@ class Task(Settings, frozen=True, kw_only=True):
     `content`, a template."""
     images: str | list[str] | None = None
     """A column of images, or templates of their paths, relative to the data file."""
+    image_marker: str | None = None
+    """Text such as `<image {n}>`. Image n, from 1, then follows its first marker in the prompt or the choices."""
     target: str | None = None
     """A template of the right answer. If it gives a list, any of the items is right."""
     choices: str | list[str] | None = None
@@ -302,6 +306,8 @@ def _check_source(task: Task, where: str) -> None:
 
 
 def _check_file_keys(task: Task, where: str) -> None:
+    if task.arguments and not task.row:
+        raise UserError(f"{where}.arguments: they are given to the `row` function, and this dataset has none.")
     if task.header is not None and not task.columns:
         raise UserError(f"{where}.header: it applies only with `columns`, which names the columns.")
     try:
@@ -323,6 +329,8 @@ def _check_prompt(task: Task, where: str) -> None:
             raise UserError(f"{where}.prompts.{name} is empty. Give it a template.")
     if not (task.prompt or task.prompts or task.messages):
         raise UserError(f"{where}.prompt is missing.")
+    if task.image_marker is not None and not (task.images and "{n}" in task.image_marker):
+        raise UserError(f'{where}.image_marker: it needs `images`, and {{n}} for the number, as in "<image {{n}}>".')
     if not task.choices and (task.target_is or task.choice_order != "given" or task.weigh != "text" or task.ending):
         raise UserError(f"{where}.choices is missing, and `target_is`, `choice_order`, `weigh` and `ending` need it.")
     shots = task.examples

@@ -182,10 +182,11 @@ def tools(key: str | list[dict[str, Any]], row: Row) -> list[dict[str, Any]]:
     return found
 
 
-def images(key: str | list[str], row: Row, folder: Path | None) -> list[Part]:
+def images(key: str | list[str], row: Row, folder: Path | None) -> dict[int, Part]:
+    """The images by their number from 1. An empty value keeps its number, and gives no image."""
     if isinstance(key, list):
         values = [render_value(source, row) for source in key]
     else:
         found = value_of(key, row)
         values = found if isinstance(found, list) else [found]
-    return [image_part(value, folder) for value in values if value]
+    return {number: image_part(value, folder) for number, value in enumerate(values, 1) if value}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from evalmake import usercode
 from evalmake.config.builtin import TASKS
@@ -31,20 +32,20 @@ class RowFunctions(ExitStack):
     def read(self, reference: str, path: Path, where: str) -> Iterator[Row]:
         label = _label(reference, where)
         if is_built_in(reference):
-            yield from _call_here(reference, path, label)
+            yield from _call_here(reference, path, {}, label)
             return
         while rows := self._worker(reference).call(label, read_more, reference, path.absolute()):
             yield from rows
 
-    def change(self, reference: str, rows: Numbered, where: str) -> Numbered:
-        built_in = is_built_in(reference)
+    def change(self, reference: str, rows: Numbered, where: str, arguments: dict[str, Any]) -> Numbered:
+        if is_built_in(reference):
+            for number, row in rows:
+                label = _label(reference, f"{where}, row {number}")
+                yield from ((number, changed) for changed in _call_here(reference, row, arguments, label))
+            return
         while batch := list(islice(rows, BATCH_ROWS)):
             labels = [_label(reference, f"{where}, row {number}") for number, _ in batch]
-            calls = [(reference, row) for _, row in batch]
-            if built_in:
-                made = [list(_call_here(*call, label)) for call, label in zip(calls, labels, strict=True)]
-            else:
-                made = self._worker(reference).map(labels, change_row, calls)
+            made = self._worker(reference).map(labels, change_row, [(reference, row, arguments) for _, row in batch])
             for (number, _), changed in zip(batch, made, strict=True):
                 yield from ((number, row) for row in changed)
 
@@ -66,8 +67,8 @@ def _label(reference: str, where: str) -> str:
     return f"{where}: {usercode.name_of(reference)}() failed"
 
 
-def _call_here(reference: str, argument: Path | Row, label: str) -> Iterator[Row]:
+def _call_here(reference: str, source: Path | Row, arguments: dict[str, Any], label: str) -> Iterator[Row]:
     try:
-        yield from rows_from(reference, argument)
+        yield from rows_from(reference, source, arguments)
     except Exception as error:
         raise UserError(f"{label}: {describe(error)}") from None

@@ -31,6 +31,8 @@ class Question(Struct, dict=True):
     ending: str = ""
     images: list[Part] = []
     history: list[Message] = []
+    image_numbers: list[int] = []
+    """For each image, the number by which `image_marker` names it."""
 
     def same_as(self, other: "Question") -> bool:
         """True if one, shown as a shot, would reveal the other's answer. Wrong choices, spacing and case may differ."""
@@ -66,7 +68,9 @@ def read_question(task: Task, row: Row, folder: Path | None) -> Question:
         if not task.prompt:
             question.text = _pop_last_user_message(task, question.history)
     if task.images:
-        question.images = fields.images(task.images, row, folder)
+        images = fields.images(task.images, row, folder)
+        question.images = list(images.values())
+        question.image_numbers = list(images)
     if task.ending:
         question.ending = render(task.ending, row)
     is_text_only = not (question.images or question.ending or question.history)
@@ -136,6 +140,27 @@ def _wording(task: Task, question: Question) -> str:
     return question.text + options
 
 
+def _with_images(task: Task, question: Question, wording: str) -> list[str | Part]:
+    """The wording, with each image after its first marker. Images that have no marker stand before it."""
+    if not task.image_marker:
+        return [*question.images, wording]
+    before, _, after = map(re.escape, task.image_marker.partition("{n}"))
+    images = dict(zip(question.image_numbers, question.images, strict=True))
+    pieces: list[str | Part] = []
+    start = 0
+    for marker in re.finditer(f"{before}([0-9]{{1,6}}){after}", wording):
+        number = int(marker[1])
+        if number not in question.image_numbers:
+            raise UserError(f"the question has the marker '{marker[0]}', but the row has no image {number}.")
+        if number in images:
+            pieces += [wording[start : marker.end()], images.pop(number)]
+            start = marker.end()
+    rest = wording[start:]
+    if rest.strip():  # Some servers refuse a text that is only white space.
+        pieces.append(rest)
+    return [*images.values(), *pieces]
+
+
 def shown_answer(task: Task, question: Question, row: Row) -> str:
     """The answer that a shot shows, in the form in which the model should give its own."""
     if task.examples.answer:
@@ -162,16 +187,16 @@ def conversation(task: Task, row: Row, question: Question, shots: list[Shot]) ->
     for shot in shots:
         wording = _wording(task, shot.question)
         if task.examples.format == "chat":
-            messages.append(_user_message([*pending, *shot.question.images, wording]))
+            messages.append(_user_message([*pending, *_with_images(task, shot.question, wording)]))
             messages.append({"role": "assistant", "content": shot.answer})
             pending = []
         else:
             gap = " " if task.method == "loglikelihood" or wording.endswith(":") else "\n"
-            pending += [*shot.question.images, wording + gap + shot.answer]
+            pending += _with_images(task, shot.question, wording + gap + shot.answer)
     if task.prompt or question.text:
         wording = _wording(task, question)
         if pending or question.images:
-            messages.append(_user_message([*pending, *question.images, wording]))
+            messages.append(_user_message([*pending, *_with_images(task, question, wording)]))
         else:
             messages.append({"role": "user", "content": wording})
     return messages

@@ -29,13 +29,13 @@ class ObjectCopy:
         return self._text
 
 
-def change_row(reference: str, row: Row) -> list[Row]:
-    return list(rows_from(reference, row))
+def change_row(reference: str, row: Row, arguments: dict[str, Any]) -> list[Row]:
+    return list(rows_from(reference, row, arguments))
 
 
 def read_more(reference: str, path: Path) -> list[Row]:
     """The file's next rows, or none at its end."""
-    rows = _open_readers.setdefault(path, rows_from(reference, path))
+    rows = _open_readers.setdefault(path, rows_from(reference, path, {}))
     batch = []
     deadline = time.monotonic() + _BATCH_SECONDS
     for row in rows:
@@ -47,8 +47,8 @@ def read_more(reference: str, path: Path) -> list[Row]:
     return batch
 
 
-def rows_from(reference: str, argument: Path | Row) -> Iterator[Row]:
-    result: Row | Iterable[Any] | None = finished(load(reference)(argument))
+def rows_from(reference: str, source: Path | Row, arguments: dict[str, Any]) -> Iterator[Row]:
+    result: Row | Iterable[Any] | None = finished(load(reference)(source, **arguments))
     if result is None:
         return
     for row in [result] if isinstance(result, dict) else result:

@@ -140,7 +140,7 @@ def rows_of(
         rows = numbered_rows(file.path, options)
     if file.name:
         rows = ((number, {"file": file.name} | row) for number, row in rows)
-    return functions.change(task.row, rows, file.label) if task.row else rows
+    return functions.change(task.row, rows, file.label, task.arguments) if task.row else rows
 
 
 def hashes_of_files_read(task: Task, key: str) -> list[str]:
