@@ -90,7 +90,9 @@ def _with_absolute_paths(keys: dict[str, Any], folder: Path, where: str) -> dict
             return choice | {key: in_scorer(choice[key]) for key in ("name", "function", "first") if key in choice}
         return absolute(choice) if ".py:" in str(choice) else choice
 
-    changed = {key: absolute(keys[key]) for key in ("path", "read", "row", "functions") if key in keys}
+    changed: dict[str, object] = {
+        key: absolute(keys[key]) for key in ("path", "read", "row", "functions") if key in keys
+    }
     if "scorer" in keys:
         changed["scorer"] = in_scorer(keys["scorer"])
     shots = keys.get("shots")

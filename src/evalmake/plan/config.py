@@ -220,7 +220,8 @@ def _parse_scorers(task: Task, top: ConfigFile, folder: Path, where: str) -> lis
 def _parse_model(block: object, folder: Path, where: str, step: Step | None = None) -> Backend:
     if not isinstance(block, dict):
         raise UserError(f"{where}: expected keys such as `base_url` and `model`, or `local`, or `replay`.")
-    for key in block.keys() & _Params.__struct_fields__:
+    if misplaced := block.keys() & _Params.__struct_fields__:
+        key = min(misplaced)
         raise UserError(f"{where}.{key}: put it under `params`, as in `params: {{{key}: {block[key]}}}`.")
     model = parse_backend(block, where)
     if step and step.deleted:
@@ -370,10 +371,12 @@ def _check_abilities(config: Config) -> None:
         method = LETTERS if task.weighs_letters() else f"method: {task.method}"
         needs = {method, *(f"scorer: {scorer.name()}" for scorer in config.scorers[dataset])}
         needs.update(key for key in BEYOND_TEXT if getattr(task, key))
-        for need in sorted(needs.intersection(unable[name])):
+        if unmet := needs.intersection(unable[name]):
+            need = min(unmet)
             able = [other for other, its in config.pairs() if its == dataset and needs.isdisjoint(unable[other])]
+            advice = f"skip it with `models: [{', '.join(able)}]`"
+            if need in LIKELIHOODS:
+                advice = f"use `method: generate`, or {advice}"
             raise UserError(
-                f"models.{name} cannot do `{need}`: {unable[name][need]}. Under datasets.{dataset}, "
-                + "use `method: generate`, or " * (need in LIKELIHOODS)
-                + f"skip it with `models: [{', '.join(able)}]`."
+                f"models.{name} cannot do `{need}`: {unable[name][need]}. Under datasets.{dataset}, {advice}."
             )
