@@ -78,7 +78,7 @@ class Step:
         """The model of a deleted checkpoint, with the record in place of its folder."""
         record = self.record()
         assert record
-        stand_in = DeletedCheckpoint(str(self.folder), files=record.files, record_folder=self.record_folder)
+        stand_in = DeletedCheckpoint(str(self.folder), files=record.files, record_folder=str(self.record_folder))
         return replace(model, _deleted=stand_in)
 
 

@@ -82,7 +82,7 @@ class DeletedCheckpoint(Checkpoint):
     """A checkpoint of a series whose folder is gone. Its stored replies are still found, by its files' hashes."""
 
     files: dict[str, str]
-    record_folder: Path
+    record_folder: str
 
     def identity(self) -> dict[str, object]:
         return {"files": self.files}
