@@ -7,7 +7,7 @@ from statistics import fmean
 
 import pytest
 import yaml
-from project import ROOT
+from project import ROOT, read_lines
 from scoring.judge_simulation import CASES, coverage, simulate
 
 from evalmake.errors import UserError
@@ -128,13 +128,26 @@ def test_labels_are_not_used_after_the_replies_have_changed(project, judge):
     assert project.evaluate()
     original = project.models.pop("m")
     project.replay("d", ["A new reply: correct"] * 4, name="new")
-    for _ in range(2):
+    rows = read_lines(project.folder / "d.jsonl")
+    for more_columns in ({}, {"comment": "added"}):
+        project.write("d.jsonl", [row | more_columns for row in rows])
         assert project.evaluate()
         assert values(project, "new") == {"accuracy": 1}
         assert "4 of the replies labelled in 'human' have changed" in project.row("d", "new")["notes"]
     project.config["models"] = {"m": original}
     assert project.evaluate()
     assert values(project)["accuracy_corrected"] == 0.5
+
+
+def test_labels_stay_in_use_when_rows_move_and_more_are_labelled(project, provider, judge):
+    rows = [{"question": f"q{i}", "answer": "a", "human": "no" if i < 3 else None} for i in range(5)]
+    project.dataset("d", rows, scorer={"name": "judge", "labels": "human"})
+    project.api(provider)
+    provider.script = lambda call: f"{call.body['messages'][-1]['content']} correct"
+    assert project.evaluate()
+    project.write("d.jsonl", [rows[4], *rows[:3], rows[3] | {"human": "yes"}])
+    assert project.evaluate()
+    assert values(project)["accuracy_agreement"] == 0.25
 
 
 def test_a_variant_is_checked_only_against_its_own_labels(project, judge):

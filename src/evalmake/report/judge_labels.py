@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from evalmake.config.variants import split_dataset
@@ -27,6 +28,15 @@ class _Labelled(NamedTuple):
     question: int
     row: ScoreRow
     label: HumanLabel
+
+
+class _SeenReplies(Struct):
+    """The replies that a column of labels has been used with."""
+
+    by_row: dict[str, set[str]] = {}
+    """Hashes of the replies, by a hash of the row's data. Equal rows may have different replies."""
+    ids: set[str] = set()
+    """A hash of each row's id and label. By this, a row is still known after a column was added or edited."""
 
 
 def with_label_metrics(plan: Plan, model: str, dataset: str, metrics: list[Metric], dataset_rows: int) -> list[Metric]:
@@ -73,14 +83,22 @@ def _why_unusable(plan: Plan, dataset: str, source: str, labelled: list[_Labelle
 def _count_changed_replies(plan: Plan, dataset: str, column: str, labelled: list[_Labelled]) -> int:
     """A label in a column outlives its reply, as when the model is edited. So the reply that it first met is noted."""
     path = plan.results.labelled_replies(digest(split_dataset(dataset)[0], column))
-    first_seen = read_json(path, dict[int, set[str]]) or {}
-    current: dict[int, set[str]] = defaultdict(set)
-    for each in labelled:
-        assert each.row.hashes, "With labels in a column, a question has one row."
-        current[each.row.hashes.row].add(digest(each.label.response))
-    changed = sum(len(replies - first_seen.get(row, replies)) for row, replies in current.items())
+    seen = read_json(path, _SeenReplies) or _SeenReplies()
+    replies = [digest(each.label.response) for each in labelled]
+    rows = [digest(each.row.hashes) for each in labelled]
+    ids = [digest(each.row.id, each.label.label) for each in labelled]
+    all_seen = set().union(*seen.by_row.values())
+    changed = 0
+    for reply, row, row_id in zip(replies, rows, ids, strict=True):
+        if row in seen.by_row:
+            changed += reply not in seen.by_row[row]
+        elif row_id in seen.ids:  # The row was edited, or it took the number of a row that has moved.
+            changed += reply not in all_seen
     if not changed:
-        write_json(path, first_seen | current)
+        for reply, row in zip(replies, rows, strict=True):
+            seen.by_row.setdefault(row, set()).add(reply)
+        seen.ids.update(ids)
+        write_json(path, seen)
     return changed
 
 
