@@ -163,7 +163,7 @@ function outcomesTable(entries, name) {
     [
       { title: "Model", cell: (entry) => modelName(entry.model), key: (entry) => entry.model, best: -1 },
       { title: name, cell: (entry) => h("b", number(value(entry))), key: value, best: direction(name) },
-      { title: "95% interval", cell: (entry) => interval(metric(entry)) },
+      { title: "95% interval", cell: (entry) => interval(metricOf(entry, name) ?? {}) },
       count("Questions", (entry) => metric(entry).n ?? 0),
       ...outcomes.map((outcome) => count(OUTCOMES[outcome], (entry) => metric(entry).outcomes?.[outcome] ?? 0)),
       ...spendingColumns(entries, (entry) => [entry]),
