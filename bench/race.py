@@ -6,6 +6,7 @@
 
     uv run bench/race.py suite evalmake lm-eval inspect     # from the project's root
     uv run bench/race.py flaky evalmake --kill-at 0.5
+    uv run bench/race.py flood evalmake evalmake-function   # the same work by a `python:` model
 
 Each tool is installed once into its own environment. The time is that of the whole command,
 from start to scores on disk, in an empty folder. The counts are the provider's own.
@@ -41,7 +42,7 @@ OFFLINE = {
 
 def install(name: str, project: Path) -> Path:
     """The folder of the tool's programs. The project itself is built afresh each time."""
-    folder, packages = ENVIRONMENTS / name, TOOLS[name].packages or ["--reinstall-package", name, str(project)]
+    folder, packages = ENVIRONMENTS / name, TOOLS[name].packages or ["--reinstall-package", "evalmake", str(project)]
     python = str(folder / "bin/python")
     if name == "opencompass" and not folder.exists():
         subprocess.run(["uv", "venv", "-q", "--seed", folder], check=True)

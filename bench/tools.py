@@ -41,10 +41,28 @@ def listed_scores(folder: Path) -> list[float]:
     return json.loads((folder / "scores.json").read_text())
 
 
+APPLICATION = """
+def answer(prompt):
+    a, b = prompt.rpartition("What is ")[2].rstrip("?").split(" + ")
+    total = int(a) + int(b)
+    return f"The answer is {total + (total % 4 == 0)}."
+"""
+
+
 def evalmake(job: Job) -> list[str]:
+    return evalmake_with(job, {"base_url": job.url, "model": "sim", "max_workers": job.workers, "rpm": job.rpm})
+
+
+def evalmake_function(job: Job) -> list[str]:
+    """A `python:` model that gives the provider's answers at once. The provider is not asked."""
+    (job.folder / "app.py").write_text(APPLICATION)
+    return evalmake_with(job, {"python": "app.py:answer"})
+
+
+def evalmake_with(job: Job, model: dict[str, object]) -> list[str]:
     task = {"prompt": "{{ question }}", "target": "{{ answer }}", "scorer": "number"}
     config = {
-        "models": {"sim": {"base_url": job.url, "model": "sim", "max_workers": job.workers, "rpm": job.rpm}},
+        "models": {"sim": model},
         "datasets": {name: {"path": str(path), **task} for name, path in job.files.items()},
     }
     (job.folder / "eval.yaml").write_text(json.dumps(config))
@@ -218,6 +236,7 @@ def evalscope_scores(folder: Path) -> list[float]:
 
 TOOLS = {
     "evalmake": Tool([], evalmake, evalmake_scores),
+    "evalmake-function": Tool([], evalmake_function, evalmake_scores),
     "opencompass": Tool(["opencompass==0.5.4", "pyarrow<22"], opencompass, opencompass_scores),
     "lm-eval": Tool(["lm-eval[api]==0.4.13"], lm_eval, listed_scores),
     "lm-eval-no-resume": Tool(["lm-eval[api]==0.4.13"], partial(lm_eval, cache=None), listed_scores),

@@ -5,6 +5,7 @@ The caller may be inside an event loop, as a notebook is. So whatever needs a lo
 
 import asyncio
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 from evalmake.plan.plan import Plan
 from evalmake.progress.lock import locked
@@ -36,7 +37,7 @@ def run_in_process(plan: Plan) -> bool:
 async def _run_until(interrupted: Future[None], plan: Plan) -> bool:
     inferences = [Inference(plan, job) for job in plan.jobs.values()]
     interruption = asyncio.wrap_future(interrupted)
-    asking = asyncio.gather(*(inference.run() for inference in inferences))
+    asking: asyncio.Future[Any] = asyncio.gather(*(inference.run() for inference in inferences))
     await asyncio.wait([asking, interruption], return_when=asyncio.FIRST_COMPLETED)
     if interruption.done():
         for inference in inferences:
