@@ -86,7 +86,8 @@ async def misses(task, samples, ending):
 def test_a_task_has_its_card_its_page_and_no_length_limit(task, name):
     made = task(task=name)
     assert made.title and made.paper and made.license and made.version
-    assert made.sha256 or re.fullmatch("[0-9a-f]{40}", made.revision), "its source must be pinned"
+    is_bundled = (made.path or "").startswith(str(TASKS.resolve()))
+    assert is_bundled or made.sha256 or re.fullmatch("[0-9a-f]{40}", made.revision), "its source must be pinned"
     assert not made.params
     assert f"`{name}`" in (TASKS.parent.parent / "docs/tasks.md").read_text()
 

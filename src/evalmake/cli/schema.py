@@ -11,6 +11,7 @@ from evalmake import methods, plugins
 from evalmake.cli.reference import descriptions
 from evalmake.config.builtin import ENTRY_POINT_GROUP, task_names
 from evalmake.config.settings import Settings, parse
+from evalmake.config.suites import suite_names
 from evalmake.config.task import Shots, Task
 from evalmake.config.yaml_file import read_yaml
 from evalmake.models.base import Override
@@ -44,7 +45,7 @@ def schema(with_plugins: bool = False) -> dict[str, Any]:
         {"type": "string", "pattern": r"\.py:\w+$"},
         *(reference[scorer] for scorer in scorers.values()),
     ]
-    tasks = task_names()
+    tasks = task_names() + suite_names()
     if with_plugins:
         tasks = tasks + plugins.installed_names(ENTRY_POINT_GROUP)
     properties[Task]["scorer"]["anyOf"] = [*one_scorer, {"type": "array", "items": {"anyOf": one_scorer}}]

@@ -56,9 +56,9 @@ def with_task_file(own: dict[str, Any], folder: Path, where: str) -> dict[str, A
         seen.append(file)
         keys = _keys_for_method(file, own.get("method"), where)
         if name in task_names():
-            return _overlay(_without_replaced_source(keys, own), own)
+            return overlay(_without_replaced_source(keys, own), own)
         register_credentials({"datasets": {file.name: keys}})
-        own = _overlay(_without_replaced_source(keys, own), own) | {"task": keys.get("task")}
+        own = overlay(_without_replaced_source(keys, own), own) | {"task": keys.get("task")}
         folder = file.parent
     return own
 
@@ -69,7 +69,7 @@ def _keys_for_method(file: Path, method: object, where: str) -> dict[str, Any]:
     by_method = keys.pop("with_method", {})
     if not isinstance(by_method, dict) or not all(isinstance(block, dict) for block in by_method.values()):
         raise UserError(f"{file}: `with_method` must hold a block of keys for each method.")
-    keys = _overlay(keys, by_method.get(str(method or keys.get("method", "generate")), {}))
+    keys = overlay(keys, by_method.get(str(method or keys.get("method", "generate")), {}))
     return _with_absolute_paths(keys, file.parent, where)
 
 
@@ -118,7 +118,7 @@ def _without_replaced_source(keys: dict[str, Any], own: dict[str, Any]) -> dict[
     return {key: value for key, value in keys.items() if key not in unused}
 
 
-def _overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     """`shots`, `params` and `arguments` are merged key by key, so `shots: 5` keeps where the shots come from."""
     if "shots" in over and not isinstance(over["shots"], dict):
         over = over | {"shots": {"count": over["shots"]}}

@@ -19,6 +19,7 @@ from evalmake.config.settings import (
     output_folder,
     parse,
 )
+from evalmake.config.suites import expand_suites
 from evalmake.config.task import Task, parse_task
 from evalmake.config.variants import model_label, split_dataset
 from evalmake.config.yaml_file import read_yaml
@@ -136,6 +137,8 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     """`folder` is what the config's paths are relative to."""
     register_credentials(raw)
     top = parse(ConfigFile, raw, "")
+    blocks, groups = expand_suites(top.datasets, top.groups)
+    top = replace(top, datasets=blocks, groups=groups)
     _check_names([*top.models, *top.judges] if top.models else [], "models")
     _check_names([*top.datasets, *top.groups] if top.datasets else [], "datasets")
     use_plugins(top.plugins, folder)

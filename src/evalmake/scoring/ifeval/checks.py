@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 import regex
 
+from evalmake.scoring.ifeval.english import ends_sentence
+
 Relation = Literal["less than", "at least"]
 
 _SHORT = 60
@@ -19,7 +21,6 @@ _SURE = 12
 """The lead in log-likelihood that is trusted. English is 4 behind for "hello world", and 16 for "das ist gut"."""
 _NOT_IN_LATIN_SCRIPT = "am ar be bg bn el fa gu he hi hy ja ka km kn ko lo ml mr ne pa ru si ta te th uk ur zh"
 _WORD = regex.compile(r"\w+")
-_ABBREVIATION = re.compile(r"mrs?|ms|dr|prof|st|jr|sr|vs|inc|ltd|\w(?:\.\w)+|[^\W\di]", re.I)
 
 
 def _compare(count: int, relation: Relation, bound: int) -> bool:
@@ -65,19 +66,12 @@ def sentence_count(reply: str, relation: Relation, num_sentences: int) -> bool:
     end = 0
     reply = re.sub(r"(?m)^[ *#]*\d+\.(?=\s)", "", reply)  # The number of a list's item is no sentence.
     for word in re.finditer(r"\S+", reply):
-        if _ends_sentence(word[0]):
+        if ends_sentence(word[0]):
             count += 1
             end = word.end()
     if _WORD.search(reply, end):  # A last sentence without a full stop.
         count += 1
     return _compare(count, relation, num_sentences)
-
-
-def _ends_sentence(word: str) -> bool:
-    word = word.rstrip("\"'”’)]*")
-    if word.endswith(("!", "?", "。", "।")):
-        return True
-    return word.endswith(".") and not word.endswith("..") and not _ABBREVIATION.fullmatch(word[:-1].lstrip('("*'))
 
 
 def word_count(reply: str, relation: Relation, num_words: int) -> bool:

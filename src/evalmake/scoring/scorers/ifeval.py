@@ -1,7 +1,8 @@
-"""IFEval (Zhou et al. 2023)."""
+"""IFEval (Zhou et al. 2023) and IFBench (Pyatkin et al. 2025)."""
 
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import msgspec
@@ -10,7 +11,9 @@ from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer
 from evalmake.scoring.extract.structure import without_tokens
-from evalmake.scoring.ifeval.checks import CHECKS, identifier
+from evalmake.scoring.ifeval import checks, ifbench
+
+CHECKS = checks.CHECKS | ifbench.CHECKS
 
 
 class Ifeval(Scorer, frozen=True, kw_only=True):
@@ -26,6 +29,9 @@ class Ifeval(Scorer, frozen=True, kw_only=True):
 
     def check(self, sample: Sample) -> None:
         _instructions(sample.row)
+        for name in ifbench.PACKAGES.keys() & sample.row["instruction_id_list"]:
+            if not find_spec(ifbench.PACKAGES[name]):
+                raise UserError(f"the instruction '{name}' needs evalmake's `ifbench` extra. Install it.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         reply, instructions = without_tokens(prediction.response or ""), _instructions(sample.row)
@@ -67,7 +73,7 @@ def _instruction(name: str, given: dict[str, Any]) -> Callable[[str], bool]:
                 arguments[key] = msgspec.convert(given.get(key), kind, strict=False)
             except (msgspec.ValidationError, AttributeError) as error:
                 raise UserError(f"the instruction '{name}' needs `{key}` in its kwargs: {error}.") from None
-    if "language" in arguments and arguments["language"] not in identifier().labels:
+    if "language" in arguments and arguments["language"] not in checks.identifier().labels:
         raise UserError(f"the language '{given['language']}' cannot be detected. Give a two-letter ISO 639-1 code.")
     return partial(check, **arguments)
 

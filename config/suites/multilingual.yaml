@@ -1,0 +1,6 @@
+title: Knowledge and arithmetic in many languages.
+
+datasets:
+  mmmlu: {task: mmmlu}
+  mgsm: {task: mgsm}
+  ceval: {task: ceval}
