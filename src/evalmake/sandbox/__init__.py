@@ -15,6 +15,7 @@ Inside the sandbox (these start once for each program, so they import little):
     bootstrap    loads the modules below
     supervisor   enforces the limits
     runner       runs the program and then the tests
+    case_runner  runs the program on inputs with expected outputs, in place of `runner`
     namespace    holds the tests' global names, apart from the program's
     observer     counts the assertions
     guards       stops a program that tampers with its tests

@@ -11,11 +11,13 @@ from functools import cache
 from pathlib import Path
 
 from evalmake.errors import UserError
+from evalmake.sandbox.case_runner import REFERENCE_SECONDS
 from evalmake.sandbox.compiler import compile_tests
-from evalmake.sandbox.interface import LINE, SANDBOX_FILE
+from evalmake.sandbox.interface import LINE, SANDBOX_FILE, CaseTests, CompiledTests
 from evalmake.sandbox.parsing import PARSER_LOCK
 
 SCRATCH_BYTES = 64 << 20
+_MAX_TOTAL_SECONDS = 7200
 
 _STDLIB = os.path.realpath(sysconfig.get_path("stdlib"))
 
@@ -34,16 +36,23 @@ class SandboxError(Exception):
 def run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = "") -> str:
     """Why the program fails its tests, or nothing if it passes. Blocks until all its processes are gone."""
     require()
-    reason = _run(program, tests, seconds, memory_mb, stub)
+    reason = _run(program, compile_tests(tests, program, stub), seconds, memory_mb, seconds)
     lines = dict(enumerate(tests.split("\n"), 1))
     return re.sub(LINE + r"(\d+)", lambda match: lines.get(int(match[1]), "").strip(), reason)[:200]
+
+
+def run_cases(program: str, tests: CaseTests, seconds: float, memory_mb: int) -> str:
+    """Like `run`, but `seconds` is the limit for each case."""
+    require()
+    total_seconds = seconds * (len(tests["cases"]) + 1) + REFERENCE_SECONDS
+    return _run(program, tests, seconds, memory_mb, min(total_seconds, _MAX_TOTAL_SECONDS))
 
 
 @cache
 def require() -> None:
     """Raise a UserError unless programs can be run here."""
     try:
-        problem = _run(_SELF_TEST, "", 60, 2048)
+        problem = _run(_SELF_TEST, compile_tests(""), 60, 2048, 60)
     except SandboxError as error:
         problem = str(error)
     if problem:
@@ -63,17 +72,17 @@ def import_path() -> list[str]:
 def _compiled_modules() -> bytes:
     """The modules that run inside the sandbox, each after those that it imports."""
     modules = {}
-    for name in ("interface", "guards", "namespace", "observer", "runner", "supervisor"):
+    for name in ("interface", "guards", "namespace", "observer", "runner", "case_runner", "supervisor"):
         source = Path(__file__).with_name(f"{name}.py").read_bytes()
         with PARSER_LOCK:
             modules[f"{__package__}.{name}"] = compile(source, SANDBOX_FILE, "exec")
     return marshal.dumps(modules)
 
 
-def _run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = "") -> str:
-    job = (program, compile_tests(tests, program, stub), seconds, memory_mb << 20)
+def _run(program: str, tests: CompiledTests | CaseTests, seconds: float, memory_mb: int, total_seconds: float) -> str:
+    job = (program, tests, seconds, memory_mb << 20)
     payload = marshal.dumps((_compiled_modules(), job))  # type: ignore[arg-type]
-    timeout = 60 + 30 * seconds
+    timeout = 60 + 30 * total_seconds
     # The supervisor ends everything when this pipe closes, and the kernel closes it however this process ends.
     reader, writer = os.pipe()
     with open(reader, "rb"), open(writer, "wb"):

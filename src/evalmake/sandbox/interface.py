@@ -12,11 +12,19 @@ OBSERVER = "__observer__"
 NO_ASSERTIONS = "no assertion of the tests ran"
 LINE = "\0line "
 """Followed by a number, it stands for that line of the tests. Their text is never sent into the sandbox."""
+BROKEN_CASES = "the scorer's "
+"""A reason that starts with this blames the dataset's reference solution or checker, and not the program."""
+
+# The places in `progress`, which is memory that a program's process shares with the supervisor.
+CASE_NUMBER = 0
+"""The case that is running, from 1. It is negative while the reference solution runs. A change restarts the clock."""
+SECONDS = 1
+"""The time limit of that case."""
 
 TYPE_CHECKING = False  # `typing` is slow to import.
 if TYPE_CHECKING:
     from types import CodeType
-    from typing import TypedDict
+    from typing import Any, TypedDict
 
     class CompiledTests(TypedDict):
         code: CodeType
@@ -43,5 +51,14 @@ if TYPE_CHECKING:
         """The attributes that the tests replace themselves."""
         may_skip: bool
         uses_random: bool
+
+    class CaseTests(TypedDict):
+        """The code scorer's options of the same names, filled in for one row."""
+
+        cases: list[tuple[Any, Any]]
+        function: str
+        reference: str
+        checker: str
+        prelude: str
 else:
-    CompiledTests = dict
+    CompiledTests = CaseTests = dict

@@ -38,9 +38,9 @@ def run(program: str, tests: CompiledTests) -> str:
         _run_uncalled_tests(tests, observer)
         observer.libraries.verify_all()
     except BaseException as error:
-        return _describe(error)
+        return describe(error)
     if observer.failures:
-        return _describe(observer.failures[0])
+        return describe(observer.failures[0])
     return NO_ASSERTIONS if tests["has_assertions"] and not observer.assertions else ""
 
 
@@ -70,7 +70,7 @@ def _is_own_skip(error: BaseException) -> bool:
     return type(error).__name__ in ("SkipTest", "Skipped") and not came_from_program(error)
 
 
-def _describe(error: BaseException) -> str:
+def describe(error: BaseException) -> str:
     line = failed_line(error)
     detail = str(error) or (f"{LINE}{line}" if line else "")
     return f"{type(error).__name__}: {detail}"[:200].removesuffix(": ")

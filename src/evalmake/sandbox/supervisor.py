@@ -6,6 +6,7 @@ sandbox broke. It starts once for each program, so it imports little.
 
 import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, which takes as long as most programs.
 import ctypes
+import mmap
 import os
 import resource
 import select
@@ -13,8 +14,13 @@ import struct
 import sys
 import time
 
-from evalmake.sandbox.interface import CompiledTests
+from evalmake.sandbox.case_runner import run as run_cases
+from evalmake.sandbox.interface import BROKEN_CASES, CASE_NUMBER, SECONDS
 from evalmake.sandbox.runner import run
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MAX_PROCESSES = 64
 NOBODY = 65534
@@ -44,18 +50,32 @@ SYSTEM_CALLS = {
 }
 
 
-def main(program: str, tests: CompiledTests, seconds: float, memory: int) -> None:
+def main(program: str, tests: "Any", seconds: float, memory: int) -> None:
+    """`tests` are CompiledTests or CaseTests."""
     # Standard input becomes the pipe that closes when evalmake ends.
     lifeline = int(sys.argv[1])
     os.dup2(lifeline, 0)
     os.close(lifeline)
     # Without a handler, process 1 cannot be signalled from inside.
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
-    os.write(1, supervise(program, tests, seconds, memory).encode())
+    progress = memoryview(mmap.mmap(-1, 16)).cast("d")
+    progress[SECONDS] = seconds
+    reason = supervise(program, tests, progress, memory)
+    os.write(1, with_case_number(reason, progress[CASE_NUMBER]).encode())
     os._exit(0)
 
 
-def supervise(program: str, tests: CompiledTests, seconds: float, memory: int) -> str:
+def with_case_number(reason: str, number: float) -> str:
+    if not reason or not number:
+        return reason
+    if reason.startswith(BROKEN_CASES):
+        return f"{reason}, in case {abs(number):.0f}"
+    if number < 0:
+        return f"{BROKEN_CASES}`reference` failed in case {-number:.0f}: {reason}"
+    return f"case {number:.0f}: {reason}"
+
+
+def supervise(program: str, tests: "Any", progress: "memoryview[float]", memory: int) -> str:
     """Why the program fails, or nothing if it passes."""
     # The child reports a pass with a random token, since a program could imitate an exit status or a fixed word.
     pass_token = os.urandom(16).hex()
@@ -63,11 +83,11 @@ def supervise(program: str, tests: CompiledTests, seconds: float, memory: int) -
     child = os.fork()
     if not child:
         os.close(reader)
-        run_child(program, tests, memory, writer, pass_token)
+        run_child(program, tests, progress, memory, writer, pass_token)
     os.close(writer)
     if not os.read(reader, 1):
         sys.exit(1)
-    ending = wait_within_limits(child, seconds, memory)
+    ending = wait_within_limits(child, progress, memory)
     if isinstance(ending, str):
         return ending
     if ending < 0:
@@ -80,7 +100,9 @@ def supervise(program: str, tests: CompiledTests, seconds: float, memory: int) -
     return report[:200] or f"exited with status {ending} before the tests ended"
 
 
-def run_child(program: str, tests: CompiledTests, memory: int, writer: int, pass_token: str) -> None:
+def run_child(
+    program: str, tests: "Any", progress: "memoryview[float]", memory: int, writer: int, pass_token: str
+) -> None:
     """Writes one byte once it is confined, and then its report."""
     confine(memory)
     # These are taken now, since the program can replace them in `os`.
@@ -90,7 +112,7 @@ def run_child(program: str, tests: CompiledTests, memory: int, writer: int, pass
     pid = getpid()
     write(writer, b"+")
     try:
-        reason = run(program, tests)
+        reason = run_cases(program, tests, progress) if "cases" in tests else run(program, tests)
         if getpid() == pid:  # A process that the program forked gets here too.
             write(writer, (reason or pass_token).encode(errors="replace"))
     finally:
@@ -142,10 +164,12 @@ def seccomp_filter() -> "ctypes.Array[ctypes.c_char]":
     return ctypes.create_string_buffer(code, len(code))
 
 
-def wait_within_limits(child: int, seconds: float, memory: int) -> int | str:
+def wait_within_limits(child: int, progress: "memoryview[float]", memory: int) -> int | str:
     """The child's exit code, or the limit that it broke. Time spent waiting for a core or a disk is not counted."""
     _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGCHLD])
     idle_seconds = 0.0
+    case_number = 0.0
+    case_start = 0.0
     last_poll = time.monotonic()
     while not select.select([0], [], [], 0)[0]:
         ended, status = os.waitpid(-1, os.WNOHANG)
@@ -160,8 +184,12 @@ def wait_within_limits(child: int, seconds: float, memory: int) -> int | str:
         cpu_seconds, resident_bytes, busy = resource_usage()
         if not busy:
             idle_seconds += min(elapsed, 1)  # A longer gap means that the whole job was suspended.
-        if cpu_seconds + idle_seconds > seconds:
-            return f"out of time ({seconds:g} s)"
+        seconds = progress[SECONDS]
+        if progress[CASE_NUMBER] != case_number:
+            case_number = progress[CASE_NUMBER]
+            case_start = cpu_seconds + idle_seconds
+        if cpu_seconds + idle_seconds - case_start > seconds:
+            return f"out of time ({round(seconds, 3):g} s)"
         if resident_bytes > memory:
             return f"out of memory ({memory >> 20} MB)"
     sys.exit(1)

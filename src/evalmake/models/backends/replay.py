@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -13,15 +13,19 @@ from evalmake.config.settings import existing_file
 from evalmake.config.variants import split_dataset
 from evalmake.data.bad_rows import gathering
 from evalmake.data.readers.rows import numbered_rows
-from evalmake.data.readers.tables import TableOptions
-from evalmake.data.values import Row, column, column_name, nested, normalize_column, text, to_json_types
+from evalmake.data.readers.tables import Numbered, TableOptions
+from evalmake.data.values import Row, column, column_name, json_text, nested, normalize_column, text, to_json_types
 from evalmake.errors import UserError
 from evalmake.files import sha256_of
 from evalmake.models.base import LIKELIHOODS, Backend, Failed, Model, Seat
-from evalmake.records import Reply, Request
+from evalmake.records import Reply, Request, ToolCall
 
 _COLUMNS = ("dataset", "id", "response")
 _NUMBERS = ("repeat", "turn", "rotation")
+_CALLS = "tool_calls"
+_CALL_ID = "replayed_"
+_CALL_KEYS = {"name", "arguments", "id", "type"}
+_OWN_COLUMNS = set(map(normalize_column, [*_COLUMNS, *_NUMBERS, _CALLS]))
 
 
 class _Key(NamedTuple):
@@ -45,7 +49,8 @@ class Replay(Backend, frozen=True, kw_only=True):
 
     replay: str
     """A file with the columns `dataset`, `id` and `response`, and `repeat`, `turn` or `rotation` (from 0) if a sample
-    has several. With `prompts` or `sweep`, also `variant`. Any other column is metadata."""
+    has several. With `prompts` or `sweep`, also `variant`. `tool_calls` holds the calls that a reply makes. Any
+    other column is metadata."""
     encoding: str | None = None
     """The encoding of that file if it is not Unicode, such as `cp1252`."""
 
@@ -59,13 +64,17 @@ class Replay(Backend, frozen=True, kw_only=True):
         return {"replay": sha256_of(Path(self.replay)), "encoding": self.encoding}
 
     def unsupported_features(self) -> dict[str, str]:
-        return dict.fromkeys([*LIKELIHOODS, "scorer: tool_calls"], "a replay holds text alone")
+        unsupported = dict.fromkeys(LIKELIHOODS, "a replay holds no log-likelihoods")
+        with suppress(UserError):  # `check_files` reports it.
+            if not any(column_name(_CALLS, row) for _, row in self._rows()):
+                unsupported["scorer: tool_calls"] = f"its file has no `{_CALLS}` column"
+        return unsupported
 
     @asynccontextmanager
     async def open(self, seat: Seat) -> AsyncIterator[Model]:
         responses = self._read()
 
-        async def ask(request: Request) -> Reply:
+        def reply_to(request: Request) -> Reply:
             origin = request.origin
             dataset, variant = split_dataset(origin.dataset)
             key = _Key(dataset, str(origin.id), origin.repeat, origin.turn, origin.rotation)
@@ -78,16 +87,24 @@ class Replay(Backend, frozen=True, kw_only=True):
                 return next(iter(by_variant.values()))  # In this config, the column is only metadata.
             raise Failed(f"{self.replay} has no row with '{variant}' in a column `variant` for {key}")
 
+        async def ask(request: Request) -> Reply:
+            reply = reply_to(request)
+            # With `functions`, the row is asked for again when its calls have run. Its text is then the answer.
+            has_results = str(request.messages[-1].get("tool_call_id")).startswith(_CALL_ID)
+            return replace(reply, tool_calls=[]) if has_results else reply
+
         yield ask
+
+    def _rows(self) -> Numbered:
+        checked = frozenset([*_COLUMNS, *_NUMBERS, _CALLS])
+        options = TableOptions(wanted=frozenset(_COLUMNS), encoding=self.encoding, checked=checked)
+        return numbered_rows(Path(self.replay), options)
 
     def _read(self) -> dict[_Key, dict[str, Reply]]:
         """Each sample's replies, by variant."""
         responses: dict[_Key, dict[str, Reply]] = defaultdict(dict)
-        options = TableOptions(
-            wanted=frozenset(_COLUMNS), encoding=self.encoding, checked=frozenset(_COLUMNS + _NUMBERS)
-        )
         with gathering() as bad_rows:
-            for number, row in numbered_rows(Path(self.replay), options):
+            for number, row in self._rows():
                 try:
                     _add_response(responses, row)
                 except UserError as error:
@@ -98,21 +115,40 @@ class Replay(Backend, frozen=True, kw_only=True):
 
 
 def _add_response(responses: dict[_Key, dict[str, Reply]], row: Row) -> None:
+    calls = _tool_calls(row)
+    if calls and not column_name("response", row):
+        row = row | {"response": ""}
     dataset, sample_id, response = (column(name, row) for name in _COLUMNS)
     if isinstance(response, list | dict):
         raise UserError("`response` must be the reply's text alone. Give each of several its own row.")
-    if response is None:
+    if response is None and not calls:
         return  # No reply was had, which is not the same as an empty one.
     key = _Key(text(dataset).strip(), text(sample_id).strip(), *(_whole_number(name, row) for name in _NUMBERS))
-    reply = Reply(text=text(response), metadata=_metadata(row))
+    reply = Reply(text=text(response), tool_calls=calls, metadata=_metadata(row))
     variant = text(row.get(column_name("variant", row) or "")).strip()
-    if responses[key].setdefault(variant, reply).text != reply.text:
+    first = responses[key].setdefault(variant, reply)
+    if (first.text, first.tool_calls) != (reply.text, reply.tool_calls):
         raise UserError(f"a second response for id '{key.id}'. Number them in a `repeat` column.")
+
+
+def _tool_calls(row: Row) -> list[ToolCall]:
+    value = nested(row.get(column_name(_CALLS, row) or ""))
+    if not text(value).strip():
+        return []
+    calls = []
+    for number, call in enumerate(value if isinstance(value, list) else [value]):
+        function = call.get("function", call) if isinstance(call, dict) else None  # OpenAI's format has this key.
+        if not isinstance(function, dict) or "name" not in function or function.keys() - _CALL_KEYS:
+            raise UserError(f'`{_CALLS}` must be like [{{"name": ..., "arguments": {{...}}}}], but holds {call!r:.80}.')
+        arguments = function.get("arguments") or {}
+        written = arguments if isinstance(arguments, str) else json_text(arguments)
+        calls.append(ToolCall(id=f"{_CALL_ID}{number}", name=text(function["name"]), arguments=written))
+    return calls
 
 
 def _metadata(row: Row) -> dict[str, Any]:
     """The other columns. In a table, a list or an object is written as JSON."""
-    others = {name: value for name, value in row.items() if normalize_column(name) not in _COLUMNS + _NUMBERS}
+    others = {name: value for name, value in row.items() if normalize_column(name) not in _OWN_COLUMNS}
     return {text(name): to_json_types(nested(value)) for name, value in others.items()}
 
 

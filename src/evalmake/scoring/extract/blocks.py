@@ -2,6 +2,7 @@
 
 import ast
 import re
+import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -18,6 +19,11 @@ _INLINE = re.compile(r"(?<!`)(`{1,3}+)(?:python )?([^`]++)\1")
 _INLINE_LINES = re.compile(r"(?<!`)(`{1,2}+)\s*+((?:def|class|import|from) [^`\n]*+\n[^`]*+)\1")
 # The start of a line that is meant as code.
 _CODE = re.compile(r"(async def|def|class|import|return) |from \S+ import |@\w|\w+ ?=")
+# Signs that code writes to standard output, and that it reads standard input.
+_PRINTS = re.compile(r"\bprint ?\(|\bstdout\b|\.write(lines)?\(")
+_READS = re.compile(r"\binput ?\(|stdin\b|\b(open|read)\(0|\bfileinput\b")
+# A line that starts with two words, as no Python statement with a capital letter does.
+_SENTENCE = re.compile(r"[A-Z][\w']*[,!]? [A-Za-z`].*")
 
 # Words that present the next code as one not to use, unless other words present it as a correction.
 _WARNING = re.compile(
@@ -70,6 +76,35 @@ def find_code(reply: str) -> tuple[list[Block], str]:
         if section.fenced or any(_CODE.match(line.lstrip()) for line in section.lines):
             code_texts.append(text)
     return blocks, max(code_texts, key=len, default="")
+
+
+def take_script(reply: str) -> str | None:
+    """A whole program that prints its result: the reply's last one that it does not call wrong, as it was written."""
+    reply = reply.replace("\r\n", "\n")
+    # Fenced code comes before other text, and code that prints and reads before a fragment. Then the last one wins.
+    ranked = []
+    introduction = ""
+    for section in _sections(reply):
+        text = "\n".join(section.lines)
+        prints = bool(_PRINTS.search(text))
+        if prints or any(_CODE.match(line.lstrip()) for line in section.lines):
+            if not section.fenced:
+                text = _without_prose(section.lines)
+            reads = bool(_READS.search(text))
+            ranked.append((section.fenced, prints, reads, not _is_warning(introduction), len(ranked), text))
+        introduction = "" if section.fenced else text
+    if not ranked:
+        return None
+    script = max(ranked)[-1].strip("\n")
+    return textwrap.dedent(script) if indentation(script) else script
+
+
+def _without_prose(lines: list[str]) -> str:
+    """Unfenced code without the sentences before and after it."""
+    is_prose = [not line.strip() or bool(_SENTENCE.fullmatch(line)) for line in lines]
+    if all(is_prose):
+        return ""
+    return "\n".join(lines[is_prose.index(False) : len(lines) - is_prose[::-1].index(False)])
 
 
 def find_inline_code(reply: str) -> list[Block]:

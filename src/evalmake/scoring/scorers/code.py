@@ -8,26 +8,32 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from importlib.machinery import PathFinder
-from typing import Annotated, ClassVar
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
 
 from msgspec import Meta
 
 from evalmake import machine
-from evalmake.data.templates import render
+from evalmake.config.task import Task
+from evalmake.data.templates import render, render_value
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.sandbox import bubblewrap
 from evalmake.sandbox.assertions import can_vary, refuse_checks_that_cannot_fail
 from evalmake.sandbox.compiler import compile_tests
-from evalmake.sandbox.interface import NO_ASSERTIONS, PROGRAM_MODULES
+from evalmake.sandbox.interface import BROKEN_CASES, NO_ASSERTIONS, PROGRAM_MODULES, CaseTests
 from evalmake.sandbox.names import BUILTINS, names_of, with_stub_helpers
 from evalmake.sandbox.parsing import assigned_names, imported_names, last_name, package_of, parse, parse_stub
 from evalmake.scoring.base import Needs, Scorer
+from evalmake.scoring.code_cases import read_cases
+from evalmake.scoring.extract.blocks import take_script
 from evalmake.scoring.extract.program import take_program
 
 _CORES = machine.cores()
 # One pool for all datasets, so that together they run a program for each core.
-_POOL = ThreadPoolExecutor(_CORES, "sandbox")
+POOL = ThreadPoolExecutor(_CORES, "sandbox")
+# More than the pool runs, so that one slow program leaves no core idle.
+CONCURRENCY = 16 * _CORES
 
 # Wrong programs to try tests on. The first gives objects that equal nothing. The others are for tests that pass it,
 # such as `assert is_prime(2)`: one gives objects that cannot be examined, and one gives None.
@@ -44,6 +50,7 @@ _STAND_IN_CHANGES = [
     "def __call__(self, *args, **kwargs): return None",
 ]
 _tried_outlines: set[frozenset[str]] = set()
+_tried_cases: set[tuple[str, str, str, bool]] = set()
 
 
 class Code(Scorer, frozen=True, kw_only=True):
@@ -52,21 +59,88 @@ class Code(Scorer, frozen=True, kw_only=True):
     needs_target: ClassVar[bool] = False
     needs_row: ClassVar[bool] = True
 
-    tests: str
+    tests: str = ""
     """A template of Python that runs after the program, can use its names, and asserts that it is right."""
+    cases: str | list[str] = ""
+    """In place of `tests`: a template, or several, of a list of test cases, each with `input` and `output`."""
+    function: str = ""
+    """A template of the function that `cases` call, such as `add` or `Solution().add`. Without it, the program reads
+    standard input and prints its output."""
+    reference: str = ""
+    """A template of a right program, whose `function` gives the expected output of each of the `cases`."""
+    checker: str = ""
+    """A template of Python that defines `accepts(input, result, expected)`, for `cases` with several right outputs."""
+    prelude: str = ""
+    """A template of Python, such as imports, that runs before a program that is tested on `cases`."""
     stub: str = ""
     """A template of the code that the model was given: imports, helpers and a signature for a body to complete."""
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 8
-    """Seconds that a program and its tests may compute or sleep. Waiting for a busy machine is not counted."""
+    """Seconds that a program and its tests may compute or sleep; with `cases`, for each case. Waiting for a busy
+    machine is not counted."""
     memory_mb: Annotated[int, Meta(ge=64, le=1 << 30)] = 2048
     """Megabytes that a program may use."""
 
     def needs(self) -> Needs:
-        # More than the pool runs, so that one slow program leaves no core idle.
-        return Needs(sandbox=True, concurrency=16 * _CORES)
+        return Needs(sandbox=True, concurrency=CONCURRENCY)
+
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
+        if not self.tests and not self.cases:
+            raise UserError(f"{where}: any program would pass. Give `tests` in Python, or `cases` of input and output.")
+        if self.tests and self.cases:
+            raise UserError(f"{where}: give `tests` or `cases`, not both. For both, list the scorer twice.")
+        if self.tests and (self.function or self.reference or self.checker or self.prelude):
+            raise UserError(f"{where}: `function`, `reference`, `checker` and `prelude` apply only to `cases`.")
+        return self
 
     def check(self, sample: Sample) -> None:
         bubblewrap.require()
+        if self.cases:
+            self._check_cases(sample)
+        else:
+            self._check_tests(sample)
+
+    def _check_cases(self, sample: Sample) -> None:
+        for option in ("stub", "reference", "checker", "prelude"):
+            _require_packages(_read_option(option, getattr(self, option), sample)[1])
+        function, statements = _read_option("function", self.function, sample)
+        if [type(node) for node in statements] not in ([], [ast.Expr]):
+            raise UserError(f"the scorer's `function` must be a name such as `add`, not {function!r:.60}.")
+        tests = self._case_tests(sample)
+        # A trial costs as much as scoring a program, so only the first row of each kind has one.
+        kind = (self.reference, self.prelude, tests["checker"], bool(tests["function"]))
+        if kind not in _tried_cases:
+            self._try_cases(tests)
+            _tried_cases.add(kind)
+
+    def _case_tests(self, sample: Sample) -> CaseTests:
+        function = render(self.function, sample.row).strip()
+        reference = render(self.reference, sample.row)
+        if reference and not function:
+            raise UserError("the scorer's `reference` needs a `function` to call.")
+        cases = []
+        try:
+            for template in [self.cases] if isinstance(self.cases, str) else self.cases:
+                cases += read_cases(render_value(template, sample.row), bool(function), bool(reference))
+        except UserError as error:
+            raise UserError(f"the scorer's `cases`: {error}") from None
+        if not cases:
+            raise UserError("the scorer's `cases` are empty, so any program would pass.")
+        checker = render(self.checker, sample.row)
+        prelude = render(self.prelude, sample.row)
+        return CaseTests(cases=cases, function=function, reference=reference, checker=checker, prelude=prelude)
+
+    def _try_cases(self, tests: CaseTests) -> None:
+        """Refuse a prelude, reference or checker that breaks, and a checker that accepts nonsense."""
+        program = "print('not an answer')"
+        if tests["function"]:
+            program = _STAND_IN.format(names=sorted(names_of(tests["function"]).from_program), change="")
+        reason = bubblewrap.run_cases(program, tests, self.timeout, self.memory_mb)
+        if reason.startswith(BROKEN_CASES):
+            raise UserError(f"{reason}.")
+        if not reason:
+            raise UserError("the scorer's `checker` accepts a meaningless result, so any program would pass.")
+
+    def _check_tests(self, sample: Sample) -> None:
         stub, given = _read_option("stub", self.stub, sample)
         tests, statements = _read_option("tests", self.tests, sample)
         _require_packages(given + statements)
@@ -92,9 +166,24 @@ class Code(Scorer, frozen=True, kw_only=True):
                 raise UserError("the scorer's `tests` use nothing from the program, so any program would pass.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        return await asyncio.get_running_loop().run_in_executor(_POOL, self._score, sample, prediction.response or "")
+        score = self._score_on_cases if self.cases else self._score_on_tests
+        return await asyncio.get_running_loop().run_in_executor(POOL, score, sample, prediction.response or "")
 
-    def _score(self, sample: Sample, reply: str) -> Score:
+    def _score_on_cases(self, sample: Sample, reply: str) -> Score:
+        tests = self._case_tests(sample)
+        if tests["function"]:
+            program = take_program(reply, f"{tests['function']}(*[])", render(self.stub, sample.row))
+        else:
+            program = take_script(reply)
+        reason = bubblewrap.run_cases(program, tests, self.timeout, self.memory_mb) if program else "no program"
+        if reason.startswith(BROKEN_CASES):
+            # The program shares their process, so it is to blame if they work without it.
+            alone = tests["reference"] and bubblewrap.run_cases(tests["reference"], tests, self.timeout, self.memory_mb)
+            if alone or not tests["reference"]:
+                raise UserError(f"id {sample.id}: {reason}.")
+        return Score(answer=program, scores={"accuracy": float(not reason)}, reason=reason)
+
+    def _score_on_tests(self, sample: Sample, reply: str) -> Score:
         stub = render(self.stub, sample.row)
         tests = render(self.tests, sample.row)
         program = take_program(reply, tests, stub)
@@ -171,7 +260,7 @@ def _require_packages(statements: list[ast.stmt]) -> None:
             continue
         if not PathFinder.find_spec(name, bubblewrap.import_path()):
             raise UserError(
-                f"the scorer's `tests` or `stub` import '{name}'. Install it, and not as editable. "
+                f"the scorer's `tests` or other code import '{name}'. Install it, and not as editable. "
                 "If it is the model's program, import it as `solution`."
             )
 

@@ -3,12 +3,16 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
+from evalmake.scoring.allowed_values import arguments_fit, can_pair
 from evalmake.scoring.base import Scorer, targets
+
+Call = tuple[str, str]
+"""A tool's name, and its arguments in JSON."""
 
 
 class ToolCalls(Scorer, frozen=True, kw_only=True):
@@ -17,8 +21,15 @@ class ToolCalls(Scorer, frozen=True, kw_only=True):
 
     ordered: bool = False
     """Whether several calls must come in the target's order."""
+    allowed_values: bool = False
+    """Each argument in the target is a list of allowed values. With `""` among them, it may be left out."""
+    normalize: Literal["none", "bfcl"] = "none"
+    """With `allowed_values`, `bfcl` compares as that benchmark does. Text ignores case, spaces and `,./-_*^`. An
+    integer parameter refuses 2.0, and a list of floats refuses 2."""
 
     def resolve(self, task: Task, folder: Path, where: str) -> Self:
+        if self.normalize != "none" and not self.allowed_values:
+            raise UserError(f"{where}.normalize: it needs `allowed_values: true`.")
         if task.turns:
             raise UserError(
                 f"{where}: a call ends a conversation, so give the earlier turns as `messages`, not `turns`."
@@ -31,26 +42,60 @@ class ToolCalls(Scorer, frozen=True, kw_only=True):
         return ["accuracy", "name_accuracy"]
 
     def check(self, sample: Sample) -> None:
-        _expected(sample)
+        for name, arguments in _expected(sample):
+            if self.allowed_values and not _holds_lists(_decoded(arguments)):
+                raise UserError(f"with `allowed_values`, each argument of {name}() is a list, got {arguments:.80}.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        made = [_call(call.name, call.arguments) for call in prediction.tool_calls]
+        written = [(call.name, call.arguments) for call in prediction.tool_calls]
+        made = list(map(_normal_form, written))
         expected = _expected(sample)
         if not made and not prediction.response:
             return Score(answer=None, scores=dict.fromkeys(self.metrics(), 0.0))
         same_names = self._same([name for name, _ in made], [name for name, _ in expected])
+        if self.allowed_values:
+            is_right = self._allowed(written, expected, sample)
+        else:
+            is_right = self._same(made, list(map(_normal_form, expected)))
         return Score(
             answer="; ".join(f"{name}({arguments})" for name, arguments in made) or "no call",
-            scores={"accuracy": float(self._same(made, expected)), "name_accuracy": float(same_names)},
+            scores={"accuracy": float(is_right), "name_accuracy": float(same_names)},
         )
 
     def _same(self, made: list[Any], expected: list[Any]) -> bool:
         return made == expected if self.ordered else Counter(made) == Counter(expected)
 
+    def _allowed(self, made: list[Call], expected: list[Call], sample: Sample) -> bool:
+        schemas = {tool["function"]["name"]: tool["function"].get("parameters") for tool in sample.tools}
 
-def _call(name: str, arguments: object) -> tuple[str, str]:
+        def fits(call: Call, wanted: Call) -> bool:
+            name, arguments = call
+            if name != wanted[0]:
+                return False
+            return arguments_fit(
+                _decoded(arguments), _decoded(wanted[1]), schemas.get(name) or {}, self.normalize == "bfcl"
+            )
+
+        if self.ordered:
+            return len(made) == len(expected) and all(map(fits, made, expected))
+        return can_pair(made, expected, fits)
+
+
+def _decoded(arguments: str) -> Any:
+    """None if they are not JSON."""
+    try:
+        return json.loads(arguments or "{}") or {}
+    except (ValueError, RecursionError):
+        return None
+
+
+def _holds_lists(arguments: object) -> bool:
+    return isinstance(arguments, dict) and all(isinstance(values, list) for values in arguments.values())
+
+
+def _normal_form(call: Call) -> Call:
     """The call in a normal form: keys are sorted, and 2.0 becomes 2. True still differs from 1, and "2" from 2."""
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    name, text = call
     try:
         value = json.loads(text, parse_float=_number)
     except (ValueError, RecursionError):
@@ -63,7 +108,7 @@ def _number(digits: str) -> int | float:
     return int(number) if number.is_integer() else number
 
 
-def _expected(sample: Sample) -> list[tuple[str, str]]:
+def _expected(sample: Sample) -> list[Call]:
     try:
         calls = []
         for target in targets(sample):
@@ -76,11 +121,12 @@ def _expected(sample: Sample) -> list[tuple[str, str]]:
         ) from None
 
 
-def _expected_call(call: dict[str, Any]) -> tuple[str, str]:
+def _expected_call(call: dict[str, Any]) -> Call:
     call = call.get("function", call)  # OpenAI's format has the call under this key.
     if unknown := call.keys() - {"name", "arguments", "id", "type"}:
         raise KeyError(unknown)
-    return _call(call["name"], call.get("arguments") or {})
+    arguments = call.get("arguments") or {}
+    return call["name"], arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
 SCORER = ToolCalls
