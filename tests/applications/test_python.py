@@ -82,6 +82,29 @@ def test_it_is_asked_again_after_an_edit_of_its_code_its_imports_its_prompt_file
     assert run() == (6, "x!?")
 
 
+def test_a_new_document_beside_it_and_a_revision_from_the_environment_ask_again(project, monkeypatch):
+    source = """
+        import glob
+        DOCUMENTS = [open(name).read() for name in glob.glob("*.md")]
+        def answer(prompt):
+            log(prompt)
+            return "".join(DOCUMENTS)
+    """
+    application(project, source, revision="${COMMIT}")
+    for commit, name, expected in [("a", "x.txt", 6), ("a", "y.txt", 0), ("a", "z.md", 6), ("b", "z.md", 6)]:
+        monkeypatch.setenv("COMMIT", commit)
+        (project.folder / name).write_text("Q0")
+        assert project.evaluate()
+        assert len(calls(project)) == expected
+
+
+def test_retrieving_one_document_is_not_taken_for_greedy_decoding(project):
+    project.dataset("d", ROWS[:2], repeats=2)
+    application(project, "def answer(prompt, top_k): return prompt.upper()", params={"top_k": 1})
+    assert project.evaluate()
+    assert project.value("d", metric="pass@2") == 1
+
+
 def test_rows_with_one_prompt_get_their_own_replies_and_count_as_independent(project):
     application(project, "def answer(row): return row['question'].upper() if row['user'] < 'u3' else 'no'")
     assert project.evaluate()
@@ -206,6 +229,12 @@ def test_as_many_calls_run_at_once_as_max_workers_says(project):
 def test_a_mistake_is_reported_before_anything_is_asked(project, source, keys, message):
     application(project, source, **keys)
     with pytest.raises(UserError, match=f"models.m.python: .*{message}"):
+        project.evaluate()
+
+
+def test_a_budget_that_could_not_be_kept_is_refused(project):
+    application(project, "def answer(prompt): ...", budget=5, price={"input": 1, "output": 1})
+    with pytest.raises(UserError, match="tokens are not counted"):
         project.evaluate()
 
 

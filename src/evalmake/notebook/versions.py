@@ -11,7 +11,7 @@ import importlib.util
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from evalmake.workers.audit import is_library_file
@@ -125,6 +125,8 @@ def _object_parts(value: Any) -> Iterable[Any]:
     torch = sys.modules.get("torch")
     if isinstance(value, property):
         return [value.fget]
+    if isinstance(value, MethodType):
+        return [value.__self__, value.__func__]
     if isinstance(value, staticmethod | classmethod):
         return [value.__func__]
     try:
@@ -135,5 +137,5 @@ def _object_parts(value: Any) -> Iterable[Any]:
         reduced = ""
     if isinstance(reduced, str):  # Pickle would save a name or nothing. A cached function is one of these.
         return [reduced, type(value), getattr(value, "__dict__", None)]
-    parts = [list(part) if isinstance(part, Iterator) else part for part in reduced]
-    return [*parts, getattr(value, "__func__", None)]
+    # A constructor, its arguments and the state. Then come iterators over the items of a list or a dict.
+    return [*reduced[:3], *(list(items or ()) for items in reduced[3:5])]

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from evalmake.config.task import Task
 from evalmake.files import digest
+from evalmake.models.application import Application
 from evalmake.models.base import LOGPROB_METHODS, Backend, Override
 from evalmake.models.money import LENGTH_LIMITS
 from evalmake.plan.columns import column_taker

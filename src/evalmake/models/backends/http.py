@@ -68,7 +68,7 @@ class Http(Application, frozen=True, kw_only=True):
             raise UserError(f"{where}: {error}") from None
         self.check_params_taken(self._names(), where, "Put it in `body`, as in `{{ params.NAME }}`.")
         keys = ("headers", "proxy", "ca_file", "client_cert")
-        return replace(self, http=api.base_url[0], **{key: getattr(api, key) for key in keys})
+        return replace(super().resolve(folder, where), http=api.base_url[0], **{key: getattr(api, key) for key in keys})
 
     def _check_templates(self) -> None:
         if not self._names():

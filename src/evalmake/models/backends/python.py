@@ -1,7 +1,7 @@
 """A user's own function as a model. It runs in a worker process."""
 
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -25,8 +25,8 @@ from evalmake.workers.messages import CallError
 
 _WRITTEN_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".log")
 """An application writes to such files as it runs, so they would make every run ask again."""
-
-Call = Callable[[dict[str, Any]], Awaitable[Reply | Exception]]
+_MAX_TRACEBACKS = 10
+"""The log gets the first traceback of each kind of error, up to this many."""
 
 
 class Inspection(Struct, frozen=True):
@@ -37,6 +37,8 @@ class Inspection(Struct, frozen=True):
     """Of the file, and of those beside it that it imports."""
     files: dict[str, str] = {}
     """A hash of each of the user's files that the import read."""
+    folders: dict[str, str] = {}
+    """The same for the project's own folders, if it listed them. They hold results too, so they are no part of it."""
 
 
 class Python(Application, frozen=True, kw_only=True):
@@ -53,10 +55,10 @@ class Python(Application, frozen=True, kw_only=True):
             inspection = _inspect(reference, folder, self.timeout)
         except CallError as error:
             raise UserError(f"{where}.python: {error}") from None
-        self.check_parameters(inspection.parameters, f"{where}.python")
-        return replace(self, python=reference, _inspection=inspection)
+        self._check_parameters(inspection.parameters, f"{where}.python")
+        return replace(super().resolve(folder, where), python=reference, _inspection=inspection)
 
-    def check_parameters(self, parameters: Parameters, where: str) -> None:
+    def _check_parameters(self, parameters: Parameters, where: str) -> None:
         given = [*INPUTS, *self.own_params()]
         for name, is_required in parameters.items():
             if is_required and name not in given:
@@ -68,25 +70,26 @@ class Python(Application, frozen=True, kw_only=True):
         return ["row"] if "row" in self._inspection.parameters else []
 
     def identity(self) -> dict[str, Any]:
-        code = digest(self._inspection.version, sorted(self._inspection.files.values()))
+        files = sorted((Path(path).name, content) for path, content in self._inspection.files.items())
+        code = digest(self._inspection.version, files)
         return {"python": Path(self.python).name, "code": code, "revision": self.revision}
 
     @asynccontextmanager
     async def open(self, seat: Seat) -> AsyncIterator[Model]:
         workers = ApplicationWorkers(self.python, self._inspection.version, self.timeout, self.workers(seat))
         with closing(workers):
-            yield self.with_retries(workers.call, seat)
+            yield self._with_retries(workers, seat)
 
-    def with_retries(self, call: Call, seat: Seat) -> Model:
+    def _with_retries(self, workers: ApplicationWorkers, seat: Seat) -> Model:
         name = usercode.name_of(self.python)
         kinds_logged: set[str] = set()
 
         async def ask(request: Request) -> Reply:
-            result = await call(arguments_for(self._inspection.parameters, request))
+            result = await workers.call(arguments_for(self._inspection.parameters, request))
             if isinstance(result, Reply):
                 return result
             kind = str(result).partition(":")[0]
-            if kind not in kinds_logged and len(kinds_logged) < 10:
+            if kind not in kinds_logged and len(kinds_logged) < _MAX_TRACEBACKS:
                 kinds_logged.add(kind)
                 print(f"{name}() on id {request.origin.id}:", *result.__notes__, sep="\n", file=sys.stderr)
             result.args = (f"{name}(): {result}",)
@@ -98,17 +101,18 @@ class Python(Application, frozen=True, kw_only=True):
 def _inspect(reference: str, config_folder: Path, timeout: float) -> Inspection:
     """Importing an application can be slow, so the result is kept until one of its files changes."""
     version = usercode.version(reference)
-    cache_file = cache_folder() / "applications" / digest(reference, version, config_folder, sys.executable)
-    known = read_json(cache_file, Inspection)
-    if known and usercode.unchanged(known.files):
-        return known
     file = usercode.file_of(reference)
+    folders = [Path(file).parent, config_folder.resolve(), Path.cwd()]
+    cache_file = cache_folder() / "applications" / digest(reference, version, folders, sys.executable)
+    known = read_json(cache_file, Inspection)
+    if known and usercode.unchanged(known.files | known.folders):
+        return known
     with Worker(file, import_timeout(timeout), TIMEOUT_OPTION) as worker:
         parameters = worker.call("", load_parameters, reference)
         read = worker.call("", files_read)
-    folders = [Path(file).parent, config_folder.resolve()]
+    listed = {path: state for path, state in read.items() if Path(path) in folders}
     own = {path: state for path, state in read.items() if _is_part_of_application(Path(path), folders)}
-    inspection = Inspection(parameters, version, usercode.hash_files(own))
+    inspection = Inspection(parameters, version, usercode.hash_files(own), usercode.hash_files(listed))
     with suppress(OSError):
         write_json(cache_file, inspection)
     return inspection
