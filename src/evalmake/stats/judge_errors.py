@@ -33,7 +33,7 @@ def corrected_mean(
     # The labelled replies are in both means. So each cluster's two terms are added before they are squared.
     clusters = intervals.renumbered(clusters)
     count = int(clusters.max()) + 1
-    labelled_size = intervals.effective_size(np.bincount(clusters[labelled], label_shares))
+    labelled_size = intervals.effective_size(np.bincount(clusters[labelled], label_shares).astype(float))
     if labelled_size <= 1:
         return Estimate(value, None, lowest, highest)
     terms = np.bincount(clusters, shares * (judged - judge_mean), count)
