@@ -56,6 +56,8 @@ def is_greedy(model: Backend, dataset: str, task: Task) -> bool:
         return True
     blank = blank_request(model, dataset, task.params, task.repeats)
     params = blank.defaults | blank.params if model.stored else blank.params
+    if isinstance(model, Application):
+        return params.get("temperature") == 0  # Its `top_k` is as likely to count documents as tokens.
     return asks_for_greedy(params)
 
 
