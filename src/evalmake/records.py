@@ -220,6 +220,8 @@ class Score(Struct, frozen=True, kw_only=True):
     """None leaves this sample out of that metric."""
     counts: dict[str, list[float]] = {}
     """For a metric of the whole corpus, this sample's part of the sums that it is computed from."""
+    inputs: dict[str, list[float]] = {}
+    """For the metric of a user's `aggregate` function, this sample's value for each argument. Empty leaves it out."""
     reason: str = ""
     unjudged: bool = False
     swaps: list[Swap] = []
@@ -249,6 +251,8 @@ class ScoreRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """None where the outcome is one of `UNSCORED`."""
     counts: dict[str, list[float]] = {}
     """For each metric of the whole corpus, this row's part of its sums."""
+    inputs: dict[str, list[float]] = {}
+    """For each metric of an `aggregate` function, this row's value for each argument."""
     reason: str = ""
     swaps: list[Swap] = []
     human_labels: dict[str, HumanLabel] = {}

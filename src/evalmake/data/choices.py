@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import get_args
 
 from evalmake.config.task import TargetForm
+from evalmake.data.values import nested, text
 from evalmake.errors import UserError
 from evalmake.records import letter
 
@@ -31,8 +32,18 @@ def _choices_named(form: TargetForm, target: str, choices: list[str]) -> list[in
 
 def _choices_named_by_all(form: TargetForm, targets: list[str], choices: list[str]) -> list[int]:
     """The indexes of the choices, or none if any target names no choice."""
-    found = [_choices_named(form, target, choices) for target in targets]
+    found = [_choices_named(form, target, choices) or _choices_listed(form, target, choices) for target in targets]
     return sorted({index for indexes in found for index in indexes}) if all(found) else []
+
+
+def _choices_listed(form: TargetForm, target: str, choices: list[str]) -> list[int]:
+    """A table's cell may list several choices: as in `["red", "blue"]`, or letters as in `A, C`."""
+    listed = nested(target)
+    if isinstance(listed, list):
+        parts = [text(item).strip() for item in listed]
+    else:
+        parts = re.split(r"\s*[,;|]\s*", target) if form == "letter" else []
+    return [] if parts == [target] else _choices_named_by_all(form, parts, choices)
 
 
 def _no_such_choice(forms: Iterable[TargetForm], targets: list[str], choices: list[str]) -> str:

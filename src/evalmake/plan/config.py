@@ -33,7 +33,7 @@ from evalmake.plan.variants import check_sweep, combinations, expand_datasets, w
 from evalmake.plugins import Plugin
 from evalmake.scoring.base import ContextScorer, Scorer
 from evalmake.scoring.groups import check_group
-from evalmake.scoring.lookup import SCORERS, parse_scorer
+from evalmake.scoring.lookup import SCORERS, check_distinct_names, parse_scorer
 from evalmake.scoring.primary import check_primary
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.store.open import StoreSettings
@@ -217,6 +217,7 @@ def _parse_scorers(task: Task, top: ConfigFile, folder: Path, where: str) -> lis
         if isinstance(scorer, ContextScorer):
             scorer = scorer.with_models(top.judges, top.models, runners, f"{where}.scorer")
         scorers.append(scorer)
+    check_distinct_names(scorers, f"{where}.scorer")
     return scorers
 
 

@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evalmake.errors import UserError
 from evalmake.files import digest, is_intact, read_json, read_lines, sha256_of, write_json, writing_lines
@@ -15,6 +17,8 @@ from evalmake.plan.columns import check_columns
 from evalmake.plan.plan import Plan
 from evalmake.records import Sample
 from evalmake.scoring.base import ContextScorer, Scorer
+from evalmake.scoring.primary import check_primary
+from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.turns import turn_samples
 
 _SHARD_KEYS = 720720
@@ -34,8 +38,8 @@ class SamplesInfo(Struct, kw_only=True):
     questions: int = 0
     rows: int = 0
     """In the whole dataset, before any `limit`."""
-    targets: dict[str, int] = {}
-    """If a scorer needs them, the number of rows with each target in the whole dataset."""
+    scorer_options: list[dict[str, Any]] = []
+    """For each scorer, the options that it took from the targets of the whole dataset, such as its labels."""
 
     def indexes(self, shard: int, shards: int) -> list[int]:
         return [index for index, key in enumerate(self.shard_keys) if key % shards == shard]
@@ -59,7 +63,7 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
                 check_sample(scorers, sample)
                 seen_columns.update(sample.row)
             _check_seen_columns(scorers, seen_columns, prepared)
-            prepared.targets = _checked_targets(plan, dataset)
+            prepared.scorer_options = _options_from_targets(plan, dataset)
             prepared.checked = checked
             write_json(info_path, prepared)
             return prepared
@@ -70,7 +74,7 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
         for sample in checked_samples(plan, dataset, prepared):
             writer.write(sample)
             prepared.shard_keys.append(_shard_key(sample, with_row=all_take_whole_row))
-    prepared.targets = _checked_targets(plan, dataset)
+    prepared.scorer_options = _options_from_targets(plan, dataset)
     prepared.sha256 = sha256_of(path)
     write_json(info_path, prepared)
     return prepared
@@ -86,18 +90,22 @@ def _needs_rows(plan: Plan, dataset: str) -> bool:
     return any(model.columns() for model in _models_of(plan, dataset).values())
 
 
-def _checked_targets(plan: Plan, dataset: str) -> dict[str, int]:
+def _options_from_targets(plan: Plan, dataset: str) -> list[dict[str, Any]]:
     """Counting the targets takes another pass over the rows, so it is done only if a scorer needs them."""
-    scorers = [scorer for scorer in plan.config.scorers[dataset] if scorer.needs_all_targets]
-    if not scorers:
-        return {}
+    task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
+    if not any(scorer.needs_all_targets for scorer in scorers):
+        return [{} for _ in scorers]
     from evalmake.data.samples import count_targets
 
     with _errors_naming(dataset):
-        counts = count_targets(plan.config.datasets[dataset])
-        for scorer in scorers:
-            scorer.with_targets(counts)
-    return counts
+        counts = count_targets(task)
+        options = [scorer.options_from_targets(counts) for scorer in scorers]
+        check_primary(ScorerSet(task, with_options(scorers, options)), "primary", targets_read=True)
+    return options
+
+
+def with_options(scorers: list[Scorer], options: list[dict[str, Any]]) -> list[Scorer]:
+    return [replace(scorer, **own) if own else scorer for scorer, own in zip(scorers, options, strict=True)]
 
 
 def _shard_key(sample: Sample, with_row: bool) -> int:

@@ -102,6 +102,9 @@ def _compare_dataset(
         return [], f"the scorers differ ({difference}). Score both sides with the same ones"
     pairing = Pairing(a, b)
     comparisons = pairing.comparisons(name_a, name_b)
+    primary = b.entry.metrics[0].metric
+    if primary in b.inputs and not any(comparison.metric == primary for comparison in comparisons):
+        return comparisons, f"{primary} has no sound paired test on the shared questions. Choose another `primary`"
     if not comparisons:
         shared_metrics = a.values.keys() & b.values.keys()
         return [], "they share no question" if shared_metrics else "they share no metric"
@@ -126,7 +129,7 @@ def _why_drop_could_hide(
         if name not in scored_in_b:
             return f"B lacks the metric {name}"
         # pass@k and maj@k are made from `accuracy`, and only that shows which repeats were lost.
-        source = "accuracy" if is_derived(name) else name
+        source = b.accuracy_metric if is_derived(name) else name
         tolerated = rules.tolerated_drop(b.dataset, primary=source == primary)
         if pairing.lost_scores_could_hide_drop(source, tolerated):
             return (

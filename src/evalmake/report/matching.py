@@ -149,6 +149,9 @@ def _options(provenance: dict[str, Any], index: int) -> dict[str, Any]:
     if "function" in options:
         options |= {"name": "python", "function": PurePath(options["function"]).name}
         options |= dict.fromkeys(("timeout", "max_workers"))  # These cannot change a score.
+        options["aggregate"] = PurePath(options.get("aggregate", "")).name
+    if options["name"] == "json":
+        options["fields"] = None  # They only add metrics, and a dataset that grows may gain some.
     if options["name"] == "judge":
         options["model"] = provenance["judges"].get(options["model"])
         options["labels"] = None  # They add metrics, and change no score.

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from evalmake.report.aggregates import aggregate_test
 from evalmake.report.classes import class_tests
 from evalmake.report.comparisons import SIGNIFICANT, Comparison
 from evalmake.report.matching import shared_questions
@@ -10,6 +11,7 @@ from evalmake.report.score_table import ScoreTable
 from evalmake.report.thresholds import exceeds, worst_of_scale
 from evalmake.scoring.aggregate import design_of, question_counts
 from evalmake.scoring.formulas import corpus_formula
+from evalmake.scoring.whole_dataset import why_no_bootstrap
 from evalmake.stats import intervals, paired
 from evalmake.stats.design import SamplingDesign, merge_clusters, sampling_weights
 from evalmake.stats.intervals import Floats, Labels
@@ -40,7 +42,8 @@ class Pairing:
                 continue
             if name == "pass@1" and name != self._primary:
                 continue  # It equals `accuracy`, and would only make the correction harsher.
-            if comparison := self._compare(name, name_a, name_b):
+            compare = self._compare_aggregate if name in self._b.inputs else self._compare
+            if comparison := compare(name, name_a, name_b):
                 comparisons.append(comparison)
         return comparisons
 
@@ -71,6 +74,8 @@ class Pairing:
         lost = self._lost_shares(metric)
         if not lost.any():
             return False
+        if metric in self._a.inputs:
+            return True  # What would be worst for a user's `aggregate` function is not known.
         values_a, values_b = self._values(metric)
         lower_is_better = self._lower_is_better(metric)
         worst = next((worst_of_scale(each) for each in self._b.entry.metrics if each.metric == metric), None)
@@ -98,12 +103,29 @@ class Pairing:
             test = paired.of_corpora(counts_a, counts_b, formula, *design)
         else:
             test = paired.of_means(values_a[both], values_b[both], *design)
-        lower_is_better = self._lower_is_better(metric)
-        gains = (values_a - values_b if lower_is_better else values_b - values_a)[both]
+        gains = (values_a - values_b if self._lower_is_better(metric) else values_b - values_a)[both]
+        return self._comparison(metric, name_a, name_b, test, in_a, gains)
+
+    def _compare_aggregate(self, metric: str, name_a: str, name_b: str) -> Comparison | None:
+        """No single question has a value for such a metric, so none is listed as better or worse."""
+        both = _scored_shares(self._a, metric)[self._in_a] * _scored_shares(self._b, metric)[self._in_b] > 0
+        if metric not in self._a.inputs or not both.any():
+            return None
+        in_a, in_b = self._in_a[both], self._in_b[both]
+        clusters, subsets, weights = self._design(metric, both)
+        if why_no_bootstrap(clusters, subsets is not None, weights):
+            return None
+        test = aggregate_test(metric, self._a, self._b, in_a, in_b, clusters)
+        return self._comparison(metric, name_a, name_b, test, in_a, np.zeros(len(in_a))) if test else None
+
+    def _comparison(
+        self, metric: str, name_a: str, name_b: str, test: paired.PairedTest, in_a: Labels, gains: Floats
+    ) -> Comparison:
+        """`gains` says how much better B did on each of A's questions `in_a`."""
         return Comparison(
             dataset=self._a.entry.dataset,
             metric=metric,
-            lower_is_better=lower_is_better,
+            lower_is_better=self._lower_is_better(metric),
             primary=metric == self._primary,
             model_a=name_a,
             model_b=name_b,
@@ -159,6 +181,9 @@ class Pairing:
 
 def _scored_shares(table: ScoreTable, metric: str) -> Floats:
     """For each question of the table, the share of its repeats that have a score."""
+    if metric in table.inputs:
+        rows_with_inputs = np.bincount(table.input_questions[metric], minlength=len(table.ids))
+        return np.asarray(rows_with_inputs / np.diff(table.starts), np.float64)
     shares: Floats = np.where(np.isnan(np.asarray(table.values[metric])), 0.0, 1.0)
     for index, share in table.partly_scored[metric].items():
         shares[index] = share

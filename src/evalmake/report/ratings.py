@@ -1,6 +1,5 @@
 """The `bt_rating` metric: a pairwise judge's verdicts, read from every model's scores and turned into ratings."""
 
-from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -14,8 +13,8 @@ from evalmake.stats.bradley_terry import ratings_with_intervals
 from evalmake.stats.design import merge_clusters
 
 
-def ratings(results: ResultPaths, dataset: str, models: list[str], rivals: Sequence[str], rows: int) -> list[Metric]:
-    """Each model's rating. `rows` is the dataset's size before any `limit`."""
+def ratings(results: ResultPaths, dataset: str, models: list[str], rivals: dict[str, str], rows: int) -> list[Metric]:
+    """Each model's rating. `rivals` has the metric against each. `rows` is the dataset's size before any `limit`."""
     scores = [_read_scores(results, model, dataset) for model in models]
     designs = [design_of(own, rows) for own in scores]
     clusters = reduce(merge_clusters, (design.clusters for design in designs))
@@ -23,7 +22,7 @@ def ratings(results: ResultPaths, dataset: str, models: list[str], rivals: Seque
     for i, model in enumerate(models):
         for rival in set(rivals) - {model}:
             j = models.index(rival)
-            metric = f"win_rate_vs_{rival}" if len(rivals) > 1 else "win_rate"
+            metric = rivals[rival]
             scores[i].pad([metric])
             win_shares = np.asarray(scores[i].values[metric])
             judged = ~np.isnan(win_shares)

@@ -17,6 +17,7 @@ class ScoreTable(QuestionScores):
         vote = next((name for name in names if name.startswith("maj@")), "")
         lower_is_better = {metric.metric for metric in entry.metrics if metric.lower_is_better}
         super().__init__(ks, vote, lower_is_better.__contains__)
+        self.accuracy = entry.accuracy_metric
         self.results = results
         self.entry = entry
         self.ids: list[str | int] = []

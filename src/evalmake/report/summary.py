@@ -81,6 +81,11 @@ class SummaryEntry(Struct, kw_only=True):
         """The model and the dataset as the plan and the paths of files name them."""
         return self.model, join_dataset(self.dataset, self.variant)
 
+    @property
+    def accuracy_metric(self) -> str:
+        """The metric from which pass@k and the vote are computed."""
+        return str(self.provenance.get("accuracy_metric") or "accuracy")
+
     def notes(self, metric: Metric) -> str:
         """What a reader should know beside the number."""
         notes = self._outcome_notes(metric.outcomes)
@@ -189,7 +194,11 @@ def _add_ratings(plan: Plan, dataset: str, entries: list[SummaryEntry]) -> None:
     from evalmake.report.ratings import ratings
 
     models = [entry.model for entry in entries]
-    rated = ratings(plan.results, dataset, models, rivals, entries[0].provenance["of"])
+    scorer_set = plan.scorer_set(models[0], dataset)
+    judge = next(scorer for scorer in scorer_set.scorers if scorer.needs().rivals)
+    metrics = {rival: f"win_rate_vs_{rival}" if len(rivals) > 1 else "win_rate" for rival in rivals}
+    labels = {rival: scorer_set.label_of(judge, metric) for rival, metric in metrics.items()}
+    rated = ratings(plan.results, dataset, models, labels, entries[0].provenance["of"])
     for entry, rating in zip(entries, rated, strict=True):
         entry.metrics = [*entry.metrics, replace(rating, outcomes=entry.metrics[0].outcomes)]
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from evalmake.errors import UserError
 from evalmake.records import UNSCORED, Classes, Metric, ScoreRow
@@ -20,6 +20,7 @@ from evalmake.scoring.classes import confusion_counter
 from evalmake.scoring.primary import primary_first
 from evalmake.scoring.questions import QuestionScores, is_derived
 from evalmake.scoring.scorer_set import ScorerSet
+from evalmake.scoring.whole_dataset import summarize_aggregate
 from evalmake.stats import intervals
 from evalmake.stats.design import SamplingDesign, sampling_design
 from evalmake.stats.intervals import Estimate, Floats, Labels
@@ -46,8 +47,7 @@ class MetricAggregator:
     def take(self, row: ScoreRow) -> None:
         """Add the next row. Rows must come in the dataset's order, in which a question's rows are together."""
         if self._current_rows and row.id != self._current_rows[0].id:
-            self._questions.add(self._current_rows)
-            self._current_rows = []
+            self._end_question()
         self._current_rows.append(row)
         self._outcomes[row.subset][row.outcome] += 1
         if self._confusion:
@@ -58,6 +58,13 @@ class MetricAggregator:
             for name, value in row.scores.items():
                 counts = self._with_none if value is None else self._with_value
                 counts[name][row.subset] += 1
+            for name, inputs in row.inputs.items():
+                self._with_value[name][row.subset] += bool(inputs)
+
+    def _end_question(self) -> None:
+        self._questions.accuracy = self._scorers.accuracy  # A user's function names its metrics when it runs.
+        self._questions.add(self._current_rows)
+        self._current_rows = []
 
     @property
     def outcomes(self) -> Counter[str]:
@@ -65,9 +72,9 @@ class MetricAggregator:
 
     def finish(self) -> tuple[list[Metric], list[Metric]]:
         """Returns the headline metrics, and the details: each subset's metrics, and the micro and macro averages."""
-        self._questions.add(self._current_rows)
-        given = dict.fromkeys([*self._questions.values, *self._with_none])
-        if self._scorers.task.pass_at and "accuracy" not in given:
+        self._end_question()
+        given = dict.fromkeys([*self._scorers.aggregates, *self._questions.values, *self._with_none])
+        if self._scorers.task.pass_at and self._scorers.accuracy not in given:
             raise UserError("`pass_at` needs a scorer that says right or wrong, or a function that returns a bool.")
         self._check_position_bias()
 
@@ -102,7 +109,8 @@ class MetricAggregator:
             low, high = (float(end) if math.isfinite(end) else None for end in bounds)
             return low, high
         values = np.asarray(self._questions.values[name])
-        if lower_is_better or name in self._questions.counts or ((values < 0) | (values > 1)).any():
+        is_mean = name not in self._questions.counts and name not in self._scorers.aggregates
+        if lower_is_better or not is_mean or ((values < 0) | (values > 1)).any():
             return None, None
         return 0.0, 1.0
 
@@ -116,6 +124,8 @@ class MetricAggregator:
     def _summarize(self, name: str, design: SamplingDesign) -> tuple[Metric, list[Metric]]:
         """One metric's headline, and its details if there are subsets."""
         left_out = self._left_out(name)
+        if name in self._scorers.aggregates:
+            return self._summarize_aggregate(name, design, left_out.total())
         values = self._values(name, design, left_out.total())
         everything = np.arange(len(design.subsets))
         notes = [_left_out_note(left_out.total()), *self._sampling_notes(name, design)]
@@ -146,12 +156,20 @@ class MetricAggregator:
             averages = [metric if metric is headline else _withheld(metric) for metric in averages]
         return headline, subsets + averages
 
+    def _summarize_aggregate(self, name: str, design: SamplingDesign, left_out: int) -> tuple[Metric, list[Metric]]:
+        options = asdict(self._scorers.scorers[self._scorers.aggregates[name]])
+        macro = self._scorers.task.average == "macro"
+        headline, subsets = summarize_aggregate(name, options, self._questions, design, macro)
+        subsets = [replace(metric, outcomes=dict(self._outcomes[metric.subset])) for metric in subsets]
+        headline = replace(headline, outcomes=dict(self.outcomes))
+        return _with_notes(headline, _left_out_note(left_out), *self._sampling_notes(name, design)), subsets
+
     def _left_out(self, name: str) -> Counter[str]:
         """By subset, the samples for which the scorer gave None, as this metric's value or for the whole row."""
         if name != without_turn(name):
             return self._with_none[name]  # A row without this metric may simply have fewer turns.
         if is_derived(name) and name not in self._with_value:
-            name = "accuracy"
+            name = self._scorers.accuracy
         left_out = Counter[str]()
         for subset, outcomes in self._outcomes.items():
             left_out[subset] = outcomes.total() - _unscored(outcomes) - self._with_value[name][subset]
@@ -171,7 +189,9 @@ class MetricAggregator:
             notes.append(f"{design.duplicates} of {len(design.subsets)} rows repeat a prompt and share its one reply")
         if self._scorers.greedy and self._scorers.task.repeats > 1:
             notes.append("these repeats are not samples (decoding is greedy) and give no pass@k")
-        if self._swaps and "win_rate" in name:
+        if is_derived(name) and self._scorers.accuracy != "accuracy":
+            notes.append(f"of {self._scorers.accuracy}")
+        if self._swaps and "win_rate" in self._scorers.metric_of(name):
             flipped = 1 - self._swaps["same"] / self._swaps.total()
             notes.append(f"{flipped:.0%} of the judge's verdicts flip with the order")
         return notes

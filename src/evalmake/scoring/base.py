@@ -1,11 +1,12 @@
 """The interface of a scorer. Built-in scorers and plug-ins use the same one."""
 
+import inspect
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from evalmake import plugins
 from evalmake.config.settings import Settings
@@ -53,10 +54,12 @@ class Scorer(Settings, frozen=True, kw_only=True):
     needs_row: ClassVar[bool] = False
     """Whether samples must carry their row."""
     needs_all_targets: ClassVar[bool] = False
-    """Whether `with_targets` is called."""
+    """Whether `options_from_targets` is called."""
 
     each_turn: bool = False
     """Score every turn of a conversation, not just the last."""
+    metric: str = ""
+    """A name for its first metric, to tell two scorers of one kind apart. Its other metrics get this name in front."""
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         """The one method that a scorer must define."""
@@ -74,9 +77,9 @@ class Scorer(Settings, frozen=True, kw_only=True):
         """These settings with paths made absolute, or a UserError if they cannot score the task."""
         return self
 
-    def with_targets(self, counts: Mapping[str, int]) -> Self:
-        """The scorer to use, given the number of rows with each target in the whole dataset, before any `limit`."""
-        return self
+    def options_from_targets(self, counts: Mapping[str, int]) -> dict[str, Any]:
+        """Options to fill in, given the number of rows with each target in the whole dataset, before any `limit`."""
+        return {}
 
     def check(self, sample: Sample) -> None:
         """Raise a UserError if no reply could be scored against this sample. Called before anything is spent."""
@@ -154,6 +157,12 @@ def metric_names(scorer: Scorer) -> list[str]:
     if not lists_all_metrics(scorer):
         return []
     return [metric_spec(metric).name for metric in scorer.metrics()]
+
+
+def given_name(scorer: Scorer) -> str:
+    """The name under `metric`, unless a plug-in has an option of its own with that key."""
+    declaring = [kind for kind in type(scorer).__mro__ if "metric" in inspect.get_annotations(kind)]
+    return scorer.metric if declaring == [Scorer] else ""
 
 
 def without_turn(metric: str) -> str:

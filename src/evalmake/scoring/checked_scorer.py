@@ -11,6 +11,7 @@ from evalmake.scoring.base import (
     MetricSpec,
     Scorer,
     ScoringContext,
+    given_name,
     lists_all_metrics,
     metric_names,
     metric_spec,
@@ -29,6 +30,8 @@ class CheckedScorer:
         self.name = scorer.name()
         self.metric_names = metric_names(scorer)
         self._specs = {spec.name: spec for spec in map(metric_spec, scorer.metrics())}
+        self.given_name = given_name(scorer)
+        self._first_metric = next(iter(self.metric_names), "")
         self._uses_judge = bool(scorer.needs().judges)
         self._first_row: tuple[str | int, Collection[str]] | None = None
         """The id and the metrics of the first row that had any."""
@@ -38,6 +41,24 @@ class CheckedScorer:
         if spec := self._specs.get(metric) or self._specs.get(without_turn(metric)):
             return spec
         return MetricSpec(metric, lower_is_better=metric_spec(metric).lower_is_better)
+
+    def renamed(self, metric: str) -> str:
+        """With `metric: cites`, the first metric is `cites`, and another is such as `cites_f1`."""
+        if not self.given_name:
+            return metric
+        if self._first_metric in (metric, without_turn(metric)):
+            return self.given_name + metric.removeprefix(self._first_metric)
+        return f"{self.given_name}_{metric}"
+
+    def _learn_metrics(self, score: Score) -> None:
+        """A user's function names its metrics when it runs. `lower_is_better` may list them by their new names."""
+        metrics = [*score.inputs, *score.scores]
+        if self.metric_names or not self.given_name or not metrics:
+            return
+        self._first_metric = self._first_metric or metrics[0]
+        for metric in metrics:
+            if self.renamed(metric) in self._specs and self.renamed(metric) not in metrics:
+                self._specs[metric] = self._specs.pop(self.renamed(metric))
 
     def first_may_be_lower_is_better(self) -> bool:
         """If its metrics are known only once it has run, any one that it describes may turn out to be the first."""
@@ -67,6 +88,7 @@ class CheckedScorer:
     async def _score_turn(self, sample: Sample, prediction: Prediction, context: ScoringContext) -> Score:
         score = await run_scorer(self.scorer, sample, prediction, context)
         self._check_score(score, sample)
+        self._learn_metrics(score)
         if self._uses_judge or prediction.outcome == "ok":
             # A judge gives a missing reply the lowest grade itself. An empty reply with outcome `ok` keeps its score.
             return score

@@ -1,6 +1,7 @@
 """From what a config says under `scorer:` to a scorer."""
 
 import inspect
+import re
 from pathlib import Path
 
 from evalmake import plugins
@@ -10,7 +11,7 @@ from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.models.base import LOGPROB_METHODS
 from evalmake.plugins.versions import file_version
-from evalmake.scoring.base import ContextScorer, Scorer
+from evalmake.scoring.base import ContextScorer, Scorer, given_name, without_turn
 
 SCORERS = plugins.Kind("scorer", Scorer, "evalmake.scoring.scorers", "SCORER", "evalmake.scorers")
 
@@ -29,6 +30,7 @@ def parse_scorer(choice: object, task: Task, folder: Path, where: str) -> Scorer
         name = "likelihood"
     scorer = parse(SCORERS.find(name, where), options, where).resolve(task, folder, where)
     _check_definition(scorer, where)
+    _check_given_name(given_name(scorer), where)
     if task.method in LOGPROB_METHODS and name not in _LOGPROB_SCORERS and not plugins.plugin_of(scorer):
         raise UserError(f"{where}: `{name}` scores text, which `method: {task.method}` does not give. Remove the key.")
     if scorer.needs_target and not task.target:
@@ -44,6 +46,19 @@ def _check_definition(scorer: Scorer, where: str) -> None:
     for file in scorer.needs().files:
         if not Path(file).is_file():
             raise UserError(f"{where}: `{scorer.name()}` needs the file {file}, which does not exist.")
+
+
+def _check_given_name(name: str, where: str) -> None:
+    if name and not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise UserError(f"{where}.metric: write a name of letters, digits and _, such as `cites`, not '{name:.80}'.")
+    if name != without_turn(name) or name == "bt_rating":
+        raise UserError(f"{where}.metric: evalmake gives the name '{name}' to another metric. Choose a different one.")
+
+
+def check_distinct_names(scorers: list[Scorer], where: str) -> None:
+    names = list(filter(None, map(given_name, scorers)))
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"{where}: two scorers have `metric: {repeated[0]}`. Give each its own name.")
 
 
 def scorers_within(scorer: Scorer) -> list[Scorer]:

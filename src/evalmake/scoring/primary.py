@@ -8,7 +8,7 @@ from evalmake.scoring.questions import is_derived
 from evalmake.scoring.scorer_set import ScorerSet
 
 
-def check_primary(scorers: ScorerSet, where: str) -> None:
+def check_primary(scorers: ScorerSet, where: str, targets_read: bool = False) -> None:
     """Refuse a `primary` that the scorers cannot give, as far as their metrics are known before they run."""
     primary = scorers.task.primary
     if primary is None or primary in scorers.names:
@@ -19,6 +19,8 @@ def check_primary(scorers: ScorerSet, where: str) -> None:
         raise UserError(f"{where}: a model decodes greedily, so it has no {primary}. Give it a `temperature` above 0.")
     if not all(member.metric_names for member in scorers.members):
         return  # A user's function may yet give it.
+    if not targets_read and any(scorer.needs_all_targets for scorer in scorers.scorers):
+        return  # Some metrics come from the targets. This is checked again when those are read.
     if without_turn(primary) in scorers.names and any(scorer.each_turn for scorer in scorers.scorers):
         return
     raise UserError(f"{where}: the scorers give no metric '{primary}'. {suggest(primary, scorers.names)}")

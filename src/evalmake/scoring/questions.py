@@ -24,10 +24,15 @@ class QuestionScores:
         self._ks = ks
         self._vote = vote
         self.is_lower_better = is_lower_better
+        self.accuracy = "accuracy"
+        """The metric from which pass@k and the vote are computed."""
         self.values: dict[str, array[float]] = defaultdict(lambda: array("d"))
         """By metric. After `pad`, NaN where a question has no score."""
         self.counts: dict[str, array[float]] = defaultdict(lambda: array("d"))
         """For each corpus metric, the counts of the questions that have a value, concatenated."""
+        self.inputs: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self.input_questions: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        """For the metric of each `aggregate` function, its rows' inputs, concatenated, and each row's question."""
         self.subsets = array("q")
         self.clusters = array("q")
         self.subset_numbers: dict[str, int] = {}
@@ -41,13 +46,18 @@ class QuestionScores:
         """Add the next question, given all its rows."""
         index = len(self.subsets)
         first = rows[0]
-        reduced = reduce_question(rows, self._ks, self._vote, self.is_lower_better)
+        reduced = reduce_question(rows, self._ks, self._vote, self.is_lower_better, self.accuracy)
         for name, value in reduced.items():
             if len(self.values[name]) < index:
                 self.pad([name])
             self.values[name].append(value)
         if first.counts or len(rows) > 1:
             self._add_counts(rows, reduced)
+        for row in rows:
+            for name, inputs in row.inputs.items():
+                if inputs:
+                    self.inputs[name].extend(inputs)
+                    self.input_questions[name].append(index)
         if first.subset not in self.subset_numbers:
             self.subset_numbers[first.subset] = len(self.subset_numbers)
             self.subset_sizes.append(first.subset_size)
@@ -82,20 +92,22 @@ def is_derived(metric: str) -> bool:
 
 
 def reduce_question(
-    rows: Sequence[ScoreRow], ks: Sequence[int], vote: str, is_lower_better: IsLowerBetter
+    rows: Sequence[ScoreRow], ks: Sequence[int], vote: str, is_lower_better: IsLowerBetter, accuracy: str
 ) -> dict[str, float]:
     """One question's value for each metric. Metrics that have no value, as after a failure, are left out."""
     if len(rows) == 1 and not ks and not vote:
         return {name: value for name, value in rows[0].scores.items() if value is not None}
     attempts = scores_of_repeats(rows, is_lower_better)
     reduced = {name: fmean(values) for name, values in attempts.items()}
-    if accuracies := attempts.get("accuracy"):
+    if accuracies := attempts.get(accuracy):
         for k in ks:
             if k <= len(accuracies):
                 reduced[f"pass@{k}"] = pass_at(k, accuracies.count(1), len(accuracies))
         if vote:
             rotations = {row.rotation for row in rows}
-            reduced[vote] = min(_majority([row for row in rows if row.rotation == each]) for each in rotations)
+            reduced[vote] = min(
+                _majority([row for row in rows if row.rotation == each], accuracy) for each in rotations
+            )
     return reduced
 
 
@@ -114,9 +126,9 @@ def scores_of_repeats(rows: Sequence[ScoreRow], is_lower_better: IsLowerBetter) 
     return scores
 
 
-def _majority(rows: list[ScoreRow]) -> float:
+def _majority(rows: list[ScoreRow], accuracy: str) -> float:
     """Whether the most common answer is right. A tie scores the chance that a random pick among the tied is right."""
-    answers = [(row.answer, value) for row in rows if row.answer and (value := row.scores.get("accuracy")) is not None]
+    answers = [(row.answer, value) for row in rows if row.answer and (value := row.scores.get(accuracy)) is not None]
     if not answers:
         return 0.0
     votes = Counter(answer for answer, _ in answers)

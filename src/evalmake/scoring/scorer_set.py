@@ -26,6 +26,10 @@ class ScorerSet:
         """The scorer and the metric of each label."""
         self._labels: list[dict[str, str]] = [{} for _ in scorers]
         """For each scorer, the label of each metric."""
+        self.accuracy = ""
+        """The label of the first right-or-wrong metric, from which pass@k and the vote are computed."""
+        self.aggregates: dict[str, int] = {}
+        """For each metric of a user's `aggregate` function, the number of its scorer."""
         for number, member in enumerate(self.members):
             for metric in member.metric_names:
                 self._label(number, metric)
@@ -35,7 +39,8 @@ class ScorerSet:
         """The label of the majority vote, if there is one."""
         self.names = list(self._owners)
         """The labels that are known before any row is scored."""
-        if "accuracy" in self._owners:
+        self.names += [each.given_name for each in self.members if each.given_name and not each.metric_names]
+        if self.accuracy:
             self.names += [f"pass@{k}" for k in self.ks]
             if self.vote:
                 self.names.append(self.vote)
@@ -58,13 +63,21 @@ class ScorerSet:
         labels = self._labels[number]
         if metric not in labels:
             member = self.members[number]
-            candidates = (metric, f"{member.name}_{metric}", f"{member.name}{number + 1}_{metric}")
-            labels[metric] = next(label for label in candidates if label not in self._owners)
+            name = member.renamed(metric)
+            candidates = (name, f"{member.name}_{name}", f"{member.name}{number + 1}_{name}")
+            taken = {*self._owners, *(other.given_name for other in self.members if other is not member)}
+            labels[metric] = next(label for label in candidates if label not in taken)
+            if metric == "accuracy" and not self.accuracy:
+                self.accuracy = labels[metric]
             self._owners[labels[metric]] = (member, metric)
         return labels[metric]
 
     def label_of(self, scorer: Scorer, metric: str) -> str:
-        return self._labels[self.scorers.index(scorer)][metric]
+        return self._label(self.scorers.index(scorer), metric)
+
+    def metric_of(self, label: str) -> str:
+        """What its scorer calls the metric with this label."""
+        return self._owners[label][1] if label in self._owners else label
 
     def labels_of_first_scorer(self) -> list[str]:
         """Those known so far. A user's function names its metrics when it has scored a row."""
@@ -110,6 +123,7 @@ class ScorerSet:
 
     async def row(self, sample: Sample, prediction: Prediction, context: ScoringContext) -> ScoreRow:
         outcome, error, results = await self._score_with_each(sample, prediction, context)
+        inputs = self._labelled_inputs(results)
         scores, counts = self._labelled(results)
         answer = results[0].answer if results else None
         if answer is None and outcome == "ok":
@@ -127,6 +141,7 @@ class ScorerSet:
             target=sample.target,
             scores=scores,
             counts=counts,
+            inputs=inputs,
             reason=error or "\n\n".join(result.reason for result in results if result.reason),
             swaps=[swap for result in results for swap in result.swaps],
             human_labels={
@@ -154,6 +169,15 @@ class ScorerSet:
         if any(result.unjudged for result in results):
             return "unjudged", prediction.error, results
         return prediction.outcome, prediction.error, results
+
+    def _labelled_inputs(self, results: list[Score]) -> dict[str, list[float]]:
+        inputs = {}
+        for number, result in enumerate(results):
+            for metric, values in result.inputs.items():
+                label = self._label(number, metric)
+                self.aggregates[label] = number
+                inputs[label] = values
+        return inputs
 
     def _labelled(self, results: list[Score]) -> tuple[dict[str, float | None], dict[str, list[float]]]:
         """All scorers' values and counts, by label."""

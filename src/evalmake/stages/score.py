@@ -23,7 +23,7 @@ from evalmake.files import sha256_of, write_json, writing_lines
 from evalmake.models.base import Failed, Model, Rejected
 from evalmake.plan.plan import Job, Plan
 from evalmake.plan.requests import blank_request, with_system
-from evalmake.plan.samples import prepare
+from evalmake.plan.samples import prepare, with_options
 from evalmake.plugins import plugin_of
 from evalmake.progress.metrics import DatasetResult, current_result, inputs_digest
 from evalmake.progress.predictions import answered
@@ -126,10 +126,12 @@ class Scoring(AsyncExitStack):
                 async for row in rows:
                     writer.write(row)
                     aggregator.take(row)
-                    has_scores = has_scores or any(value is not None for value in row.scores.values())
+                    has_scores = has_scores or _has_score(row)
                     result.inferred += row.inferred
                     last_reasons[row.outcome] = row.reason
             result.files_read = await workers.files_read()
+        # A user's function names its metrics when it runs, so these are known only now.
+        result.provenance |= {"accuracy_metric": scorer_set.accuracy, "aggregates": scorer_set.aggregates}
         result.outcomes = dict(aggregator.outcomes)
         result.rejection = last_reasons.get("rejected", "")
         result.sha256 = sha256_of(path)
@@ -151,9 +153,12 @@ class Scoring(AsyncExitStack):
             yield _RowContext(model, dataset, sample, predictions, self, result, workers)
 
 
+def _has_score(row: ScoreRow) -> bool:
+    return any(value is not None for value in row.scores.values()) or any(row.inputs.values())
+
+
 def _scorers_with_targets(plan: Plan, dataset: str) -> list[Scorer]:
-    scorers = plan.config.scorers[dataset]
-    return [each.with_targets(prepare(plan, dataset).targets) if each.needs_all_targets else each for each in scorers]
+    return with_options(plan.config.scorers[dataset], prepare(plan, dataset).scorer_options)
 
 
 def _why_incomplete(task: Task, outcomes: Counter[str], last_reasons: dict[str, str], scores_file: Path) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from statistics import fmean
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
 
@@ -39,13 +39,12 @@ class Classify(Scorer, frozen=True, kw_only=True):
             raise UserError(f"{where}.labels: give 2 to {MAX_LABELS} labels that differ in more than case or spacing.")
         return self
 
-    def with_targets(self, counts: Mapping[str, int]) -> Self:
+    def options_from_targets(self, counts: Mapping[str, int]) -> dict[str, Any]:
         labelled = replace(self, labels=self.labels or list(labels_of(counts)))
         for target in counts:
             labelled._label(target, "the target")
-        if self.positive != "":
-            return replace(labelled, positive=labelled._label(str(self.positive), "`positive`:"))
-        return labelled
+        positive = "" if self.positive == "" else labelled._label(str(self.positive), "`positive`:")
+        return {"labels": labelled.labels, "positive": positive}
 
     def label_texts(self) -> tuple[str, ...]:
         return tuple(map(str, self.labels))

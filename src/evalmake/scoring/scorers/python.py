@@ -10,9 +10,10 @@ from evalmake import usercode
 from evalmake.config.functions import existing_function
 from evalmake.config.settings import PositiveFloat, PositiveInt
 from evalmake.config.task import Task
+from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import ContextScorer, MetricSpec, Needs, ScoringContext
-from evalmake.scoring.scorer_calls import call_scorer, wanted_arguments
+from evalmake.scoring.scorer_calls import aggregate_arguments, call_scorer, call_with_inputs, wanted_arguments
 from evalmake.scoring.scorer_workers import TIMEOUT_OPTION
 from evalmake.workers.client import Worker
 
@@ -32,6 +33,9 @@ class Python(ContextScorer, frozen=True, kw_only=True):
 
     function: str
     """As `file.py:function`, relative to the config file. Editing it, or a file that it imports or reads, rescores."""
+    aggregate: str = ""
+    """A function of the same file, as `file.py:function`, that computes one number from all rows, such as AUC. Its
+    arguments are named after numbers that `function` returns, and each is an array with a value for each reply."""
     lower_is_better: list[str] = []
     """Those of its metrics, such as an error rate, by which the lower model ranks first and a rise is a drop."""
     timeout: PositiveFloat = usercode.DEFAULT_TIMEOUT
@@ -41,7 +45,13 @@ class Python(ContextScorer, frozen=True, kw_only=True):
     that loads a large model."""
 
     def resolve(self, task: Task, folder: Path, where: str) -> Self:
-        return replace(self, function=existing_function(self.function, folder, where))
+        function = existing_function(self.function, folder, where)
+        aggregate = self.aggregate and existing_function(self.aggregate, folder, f"{where}.aggregate")
+        if aggregate and usercode.file_of(aggregate) != usercode.file_of(function):
+            raise UserError(f"{where}.aggregate: put this function in the same file as the scorer's own.")
+        if aggregate and self.each_turn:
+            raise UserError(f"{where}: `aggregate` takes one value for each reply. Remove `each_turn`.")
+        return replace(self, function=function, aggregate=aggregate)
 
     def name(self) -> str:
         return usercode.name_of(self.function)
@@ -53,7 +63,7 @@ class Python(ContextScorer, frozen=True, kw_only=True):
         return Needs(files=[usercode.file_of(self.function)], concurrency=_ROWS_QUEUED, max_datasets=self.max_workers)
 
     def check(self, sample: Sample) -> None:
-        _check_function(self.function, self.timeout)
+        _check_functions(self.function, self.aggregate, self.timeout)
 
     async def grade(self, sample: Sample, prediction: Prediction, context: ScoringContext) -> Score:
         worker, wanted = await context.workers.prepare(self.function, self.timeout)
@@ -69,15 +79,23 @@ class Python(ContextScorer, frozen=True, kw_only=True):
             "prediction": prediction,
         }
         label = f"{self.name()}() on id {sample.id}"
-        scores, texts = await worker.call(label, call_scorer, self.function, {name: given[name] for name in wanted})
+        arguments = {name: given[name] for name in wanted}
+        inputs = {}
+        if self.aggregate:
+            scores, texts, values = await worker.call(label, call_with_inputs, self.function, self.aggregate, arguments)
+            inputs[usercode.name_of(self.aggregate)] = values
+        else:
+            scores, texts = await worker.call(label, call_scorer, self.function, arguments)
         answer = texts.get("answer", response.strip() or None)
-        return Score(answer=answer, scores=scores, reason=texts.get("reason") or "")
+        return Score(answer=answer, scores=scores, inputs=inputs, reason=texts.get("reason") or "")
 
 
 @cache
-def _check_function(reference: str, timeout: float) -> None:
+def _check_functions(reference: str, aggregate: str, timeout: float) -> None:
     with Worker(usercode.file_of(reference), timeout, TIMEOUT_OPTION) as worker:
         worker.call(f"{usercode.name_of(reference)}()", wanted_arguments, reference)
+        if aggregate:
+            worker.call(f"{usercode.name_of(aggregate)}()", aggregate_arguments, aggregate)
 
 
 SCORER = Python
