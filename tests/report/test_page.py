@@ -154,6 +154,18 @@ def test_two_models_are_compared_either_way_round(project, provider, visit):
     assert page.locator(".answer").evaluate_all("([left, right]) => left.offsetTop === right.offsetTop")
 
 
+def test_metadata_is_shown_as_text_and_can_be_searched(project, visit):
+    project.sums(count=2)
+    project.replay("sums", [{"id": 0, "response": "1"}, {"id": 1, "response": "1", "contexts": ["Refunds", MARKUP]}])
+    page = visit("samples")
+    page.get_by_role("searchbox").fill("refunds")
+    expect(page.get_by_role("status")).to_have_text("1 question")
+    page.locator(".asked").click()
+    page.get_by_text("Metadata").click()
+    expect(page.locator(".answer")).to_contain_text(re.compile("contextsRefunds.*<img src=x", re.DOTALL))
+    assert page.evaluate("window.ran") is None
+
+
 def test_markup_stays_text_wherever_it_comes_from(project, provider, visit):
     def script(call):
         if call.body["model"] == "broken":
