@@ -1,0 +1,81 @@
+"""The interface between an episode and its environment."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec import Struct
+
+from evalmake.config.settings import Settings
+from evalmake.config.task import Task
+from evalmake.records import ToolCall
+
+Row = dict[str, Any]
+
+
+class Opening(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What an environment says before the first step."""
+
+    tools: list[dict[str, Any]] = []
+    """Schemas in the form of OpenAI's chat API."""
+    system: str = ""
+    """The agent's system prompt. The dataset's `system` follows it."""
+    brief: str = ""
+    """The simulated user's system prompt, unless the dataset gives a `brief`."""
+
+
+class Observation(Struct, frozen=True, omit_defaults=True):
+    """The environment's answer to a step."""
+
+    text: str = ""
+    is_error: bool = False
+    """The model's call was bad. `text` tells it why."""
+    done: bool = False
+    """The episode ends here."""
+
+
+class Environment:
+    """One episode's world. Its methods are called one at a time. If it is broken, they raise `Failed`."""
+
+    async def start(self) -> Opening:
+        raise NotImplementedError
+
+    async def call(self, call: ToolCall) -> Observation:
+        """Run a tool. The name may be unknown, and the arguments may not be JSON."""
+        raise NotImplementedError
+
+    async def hear(self, text: str) -> Observation:
+        """The agent has replied without a call. Any text that is returned is the user's answer."""
+        return Observation()
+
+    async def state(self) -> Any:
+        """The final state as JSON types. It is asked for once, after the last step."""
+        return None
+
+
+OpenEnvironment = Callable[[Row], AbstractAsyncContextManager[Environment]]
+"""Makes a fresh environment from a row, and cleans up after it."""
+
+
+class EnvironmentKind(Settings, frozen=True, kw_only=True):
+    """The options under `environment:`."""
+
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
+        """Check the options, and make their paths absolute."""
+        return self
+
+    def version(self) -> str:
+        """A digest of the files that decide how it behaves. The options and the row count already."""
+        return ""
+
+    def check(self, row: Row, task: Task) -> None:
+        """Raise `UserError` for a row that cannot be run. `evalmake check` calls this, so it must change nothing."""
+
+    def max_open(self) -> int | None:
+        """The most episodes that a job may have open at once."""
+        return None
+
+    def serve(self, task: Task) -> AbstractAsyncContextManager[OpenEnvironment]:
+        """Holds what a job's episodes share. It is entered once for each dataset, before its first live episode."""
+        raise NotImplementedError
