@@ -1,0 +1,132 @@
+"""Has lm-eval score all of a model's replies to a dataset, and makes the rows of the scores file from that."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import closing
+from statistics import fmean
+
+from msgspec.structs import replace
+
+from evalmake.lmeval import worker
+from evalmake.lmeval.asking import ALL_RESPONSES
+from evalmake.lmeval.metrics import ScoredSubtask, is_estimated_from_rows, summarize
+from evalmake.lmeval.records import Build, Replies, SubtaskScores
+from evalmake.lmeval.scorer import LmEvalScorer, headline_label
+from evalmake.lmeval.worker.scoring import score_replies
+from evalmake.records import UNSCORED, Metric, Prediction, Sample, Score, ScoreRow, letter
+from evalmake.scoring.base import ScoringContext
+from evalmake.scoring.scorer_set import ScorerSet
+from evalmake.workers.async_client import AsyncWorker
+
+_NO_ANSWER = ("", "[invalid]")
+"""What lm-eval's filters give if they find nothing."""
+
+
+async def score_dataset(
+    scorers: ScorerSet, built: Build, answered: Iterable[tuple[Sample, Prediction]]
+) -> "LmEvalScores":
+    replies: dict[tuple[str, int], list[Replies]] = defaultdict(list)
+    for sample, prediction in answered:
+        if prediction.outcome not in UNSCORED:
+            replies[_subtask_of(sample, built), prediction.repeat].append(_replies(sample, prediction))
+    with closing(AsyncWorker(worker.__file__, worker.TIMEOUT, worker.TIMEOUT_ADVICE)) as process:
+        results = await process.call("lm-eval", score_replies, built, dict(replies))
+
+    by_subtask: dict[str, dict[int, SubtaskScores]] = {name: {} for name in built.subtasks}
+    for (name, repeat), result in results.items():
+        by_subtask[name][repeat] = result
+    subtasks = {name: _scored_subtask(scorers, by_repeat) for name, by_repeat in by_subtask.items()}
+    return LmEvalScores(scorers, built, subtasks)
+
+
+def _subtask_of(sample: Sample, built: Build) -> str:
+    return sample.subset or next(iter(built.subtasks))
+
+
+def _document_of(sample: Sample) -> int:
+    return int(str(sample.id).rpartition("/")[2])
+
+
+def _replies(sample: Sample, prediction: Prediction) -> Replies:
+    texts = prediction.metadata.get(ALL_RESPONSES) or [prediction.response or ""]
+    return Replies(_document_of(sample), texts, prediction.loglikelihoods, prediction.greedy)
+
+
+class _Scored(LmEvalScorer, frozen=True, kw_only=True):
+    """Hands out the scores that lm-eval gave for one task, so that the rules for all scorers apply to them."""
+
+    by_repeat: dict[int, SubtaskScores]
+
+    async def score(self, sample: Sample, prediction: Prediction) -> Score:
+        document = self.by_repeat[prediction.repeat].documents[_document_of(sample)]
+        values = {label: document.values.get(label) for label in self.declared}
+        answer: str | None = document.answer
+        if prediction.response is None:
+            answer = _likeliest_choice(sample, prediction)
+        elif answer in _NO_ANSWER:
+            answer = None
+        return Score(answer=answer, scores=values, counts=document.counts)
+
+
+def _likeliest_choice(sample: Sample, prediction: Prediction) -> str:
+    prompts = next(iter(sample.prompts.values()))
+    # For `acc_mutual_info`, each choice is also scored without any context.
+    choices = sum(len(prompt.continuations) for prompt in prompts if prompt.messages) or len(sample.choices)
+    values = prediction.loglikelihoods[:choices]
+    return letter(values.index(max(values))) if len(values) > 1 else ""
+
+
+def _scored_subtask(scorers: ScorerSet, by_repeat: dict[int, SubtaskScores]) -> ScoredSubtask:
+    metrics = {label: info for result in by_repeat.values() for label, info in result.metrics.items()}
+    custom: dict[str, list[float]] = defaultdict(list)
+    for result in by_repeat.values():
+        for label, value in result.custom.items():
+            custom[label].append(value)
+    metrics |= {label: replace(metrics[label], aggregation="custom") for label in custom}
+    in_rows = {label: info for label, info in metrics.items() if label not in custom}
+    scorer = _Scored(declared=in_rows, by_repeat=by_repeat)
+    with_gaps = {
+        label
+        for result in by_repeat.values()
+        for document in result.documents.values()
+        for label in in_rows
+        if document.values.get(label) is None
+    }
+    return ScoredSubtask(
+        scorers=ScorerSet(replace(scorers.task, primary=None), [scorer], scorers.greedy),
+        metrics=metrics,
+        custom={label: fmean(values) for label, values in custom.items()},
+        with_gaps=with_gaps,
+    )
+
+
+class LmEvalScores(ScorerSet):
+    """A dataset's scorers, where each of its tasks may have other metrics."""
+
+    def __init__(self, scorers: ScorerSet, built: Build, subtasks: dict[str, ScoredSubtask]) -> None:
+        super().__init__(scorers.task, scorers.scorers, scorers.greedy)
+        self._built = built
+        self._subtasks = subtasks
+        self._labels_in_file: dict[tuple[str, str], list[str]] = defaultdict(list)
+        """By task and label. Paired tests are made from the values that have the label of a headline metric."""
+        for aggregate in built.headlines():
+            for label in aggregate.weighted or subtasks[aggregate.name].metrics:
+                is_testable = is_estimated_from_rows(aggregate, label, subtasks)
+                for name in aggregate.subtasks:
+                    in_file = headline_label(built, aggregate, label) if is_testable else f"{name}/{label}"
+                    self._labels_in_file[name, label].append(in_file)
+
+    async def row(self, sample: Sample, prediction: Prediction, context: ScoringContext) -> ScoreRow:
+        name = _subtask_of(sample, self._built)
+        row = await self._subtasks[name].scorers.row(sample, prediction, context)
+        self._subtasks[name].rows.append(row)
+        labels = [(own, new) for own in row.scores for new in self._labels_in_file.get((name, own), [own])]
+        return replace(
+            row,
+            scores={new: row.scores[own] for own, new in labels},
+            counts={new: row.counts[own] for own, new in labels if own in row.counts},
+        )
+
+    def summarize(self) -> tuple[list[Metric], list[Metric]]:
+        """The headline metrics and the details. Call it after the last row."""
+        return summarize(self.task, self._built, self._subtasks)
