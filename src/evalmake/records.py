@@ -31,6 +31,18 @@ class RowHashes(Struct, frozen=True, array_like=True):
     """Of each column that the question is made from, or that a scorer may read."""
 
 
+class Prompt(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One of a sample's prompts, as lm-eval built it. It has `continuations` to score, or else is for generation."""
+
+    messages: list[Message] = []
+    continuations: list[str] = []
+    rolling: bool = False
+    """The continuation is a whole document."""
+    params: dict[str, Any] = {}
+    replies: int = 1
+    """How many replies to generate. lm-eval's filters may take a vote among them."""
+
+
 class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One question, rendered and ready to ask."""
 
@@ -58,6 +70,8 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     subset_size: int = 0
     """Where `limit` draws from several subsets, the rows of this one in the whole dataset."""
     hashes: RowHashes | None = None
+    prompts: dict[str, list[Prompt]] = {}
+    """With `lm_eval`, all that is sent for the sample, as plain `text` or for `chat`."""
 
 
 class Origin(Struct, frozen=True):
@@ -92,6 +106,9 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Ask for the likelihood of this text after the messages, not for a reply."""
     rolling: bool = False
     """The continuation is a whole document, each token of which is scored once, in windows that the model holds."""
+    verbatim: bool = False
+    """Apply the chat template as lm-eval does. A last message of the assistant is continued, and white space at the
+    template's end is scored with the continuation."""
     call: "ToolCall | None" = None
     """Ask for the result of running this call, not for a reply."""
     call_version: str = ""

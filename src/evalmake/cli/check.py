@@ -14,11 +14,12 @@ from msgspec.structs import replace
 
 from evalmake.config.variants import model_label, split_dataset
 from evalmake.files import read_lines
+from evalmake.lmeval.asking import LmEvalMethod
 from evalmake.models.money import planned_usage
 from evalmake.plan.config import load_config
 from evalmake.plan.cost import USUAL_REPLY_TOKENS, estimate_cost, mean_reply_lengths
 from evalmake.plan.plan import Plan, make_plan
-from evalmake.plan.requests import request_maker
+from evalmake.plan.requests import model_settings, request_maker
 from evalmake.plan.reuse import contested_folders, reuse_offers
 from evalmake.plan.samples import prepare
 from evalmake.records import Sample, words_of
@@ -71,6 +72,8 @@ def _show_first_prompt(plan: Plan, model: str, dataset: str, full: bool) -> None
     prepared = prepare(plan, dataset)
     [sample] = islice(read_lines(plan.results.samples(dataset), Sample), 1)
     request = request_maker(backend, dataset, task)(sample, 0)
+    if task.lm_eval:
+        request = next(LmEvalMethod(backend, model_settings(backend, dataset)).requests(task, sample, request))
     scorers = ", ".join(scorer.name() for scorer in plan.config.scorers[dataset])
     lines = [f"== {dataset}: {prepared.questions} of {prepared.rows} rows, {task.method}, scored by {scorers}"]
     for message in request.messages:

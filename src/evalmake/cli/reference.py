@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import msgspec
 
+from evalmake.config.lm_eval import LmEval
 from evalmake.config.settings import Settings
 from evalmake.config.task import Shots, Task
 from evalmake.models.application import Application
@@ -68,6 +69,7 @@ def manual() -> str:
         *((f"### {name}", BACKENDS.find(name, "")) for name in BACKENDS.builtin_names()),
         ("## Datasets", Task),
         ("### shots", Shots),
+        ("### lm_eval", LmEval),
         ("## Scorers", Scorer),
         *((f"### {name}", SCORERS.find(name, "")) for name in SCORERS.builtin_names()),
     ]

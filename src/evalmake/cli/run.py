@@ -16,6 +16,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from evalmake.cli.task_names import dataset_for
 from evalmake.config.yaml_file import parse_yaml, read_yaml
 from evalmake.errors import UserError
 from evalmake.files import BUNDLED
@@ -33,7 +34,10 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     group.add_argument("--model", help="its name on the server; without --base-url, a hub name or folder to run here")
     group.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server, usually ending in /v1")
     group.add_argument("--api-key-env", metavar="NAME", help="the environment variable that holds the key")
-    group.add_argument("--tasks", "--task", nargs="+", metavar="NAME", help="built-in tasks; see `evalmake tasks`")
+    group.add_argument(
+        "--tasks", "--task", nargs="+", metavar="NAME", help="our tasks or lm-eval's; see `evalmake tasks`"
+    )
+    group.add_argument("--shots", "--num_fewshot", type=int, metavar="N", help="solved examples before each question")
     group.add_argument("--limit", type=int, metavar="N", help="ask only so many samples of each")
     group.add_argument("--max-tokens", type=int, metavar="N", help="the longest reply")
     options, snakemake_args = parser.parse_known_args(words)
@@ -92,4 +96,8 @@ def _config_from_options(options: Namespace) -> dict[str, Any]:
         model["params"] = {"max_tokens": options.max_tokens}
     name = re.sub(r"[^A-Za-z0-9._-]+", "-", Path(options.model).name).strip("._-") or "model"
     tasks = [task for word in options.tasks for task in word.split(",") if task]
-    return {"models": {name: model}, "datasets": {task: {"task": task, "limit": options.limit} for task in tasks}}
+    shared = {"limit": options.limit}
+    if options.shots is not None:
+        shared["shots"] = options.shots
+    datasets = {dataset: block | shared for dataset, block in map(dataset_for, tasks)}
+    return {"models": {name: model}, "datasets": datasets}

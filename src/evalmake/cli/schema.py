@@ -10,6 +10,7 @@ import msgspec
 from evalmake import methods, plugins
 from evalmake.cli.reference import descriptions
 from evalmake.config.builtin import ENTRY_POINT_GROUP, task_names
+from evalmake.config.lm_eval import LmEval
 from evalmake.config.settings import Settings, parse
 from evalmake.config.suites import suite_names
 from evalmake.config.task import Shots, Task
@@ -23,7 +24,7 @@ from evalmake.scoring.lookup import SCORERS
 
 T = TypeVar("T")
 
-_BLOCKS: list[type[Settings]] = [ConfigFile, Watch, Task, Shots, Override, Price, ReasoningMarkers]
+_BLOCKS: list[type[Settings]] = [ConfigFile, Watch, Task, Shots, LmEval, Override, Price, ReasoningMarkers]
 
 
 def schema(with_plugins: bool = False) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from evalmake.config.builtin import with_task_file
 from evalmake.config.functions import existing_function
+from evalmake.config.lm_eval import LmEval, parse_lm_eval
 from evalmake.config.settings import (
     NonNegativeInt,
     PositiveFloat,
@@ -49,11 +50,13 @@ class Shots(Settings, frozen=True, kw_only=True):
 
 
 class Task(Settings, frozen=True, kw_only=True):
-    """Under `datasets:`, by name. Give one of `task`, `path`, `url` and `hub`."""
+    """Under `datasets:`, by name. Give one of `task`, `lm_eval`, `path`, `url` and `hub`."""
 
     task: str | None = None
     """A built-in task, an installed one, or a YAML file relative to the config file. Any of its keys can be
     overridden, and `path` gives it a local copy of its data."""
+    lm_eval: str | LmEval | None = None
+    """A task, group or tag of lm-evaluation-harness, or a YAML file of one. It needs the `lm-eval` extra."""
     version: str | int = ""
     """The task's version, recorded with its results."""
     title: str = ""
@@ -211,6 +214,8 @@ class Task(Settings, frozen=True, kw_only=True):
 
     def origin(self) -> str:
         """Where the rows come from, in a line that is safe to show."""
+        if isinstance(self.lm_eval, LmEval):
+            return f"lm-eval's {self.lm_eval.task}"
         if self.hub:
             configs = self.config if isinstance(self.config, list) else [self.config]
             return f"{self.hub} ({', '.join(filter(None, [*configs, self.split, self.revision]))})"
@@ -240,6 +245,10 @@ def is_glob(path: str) -> bool:
 
 
 def parse_task(raw: object, folder: Path, where: str) -> Task:
+    if isinstance(raw, dict) and raw.get("lm_eval") is not None:
+        settings = parse_lm_eval(raw, folder, where)
+        task = parse(Task, raw, where)
+        return replace(task, lm_eval=settings, shots=task.examples)
     if isinstance(raw, dict) and raw.get("prompt"):
         if raw.get("prompts"):
             raise UserError(f"{where}: give `prompt` or `prompts`, not both.")

@@ -83,13 +83,17 @@ def fetch_hub(task: Task, config: str | None, split: str) -> Path:
             f"{task.hub} could not be fetched: {' '.join(describe(error).split()):.400}\n"
             "A gated dataset needs its terms accepted and HF_TOKEN set. Or give a local copy as `path`."
         ) from None
-    if not os.path.isabs(task.hub or ""):
-        from huggingface_hub import dataset_info
-
-        with suppress(Exception):  # If the hub does not answer, the dataset counts as gated.
-            if not dataset_info(task.hub or "", token=False, timeout=10).gated:
-                _public_marker(task).touch()
+    if not os.path.isabs(task.hub or "") and is_open_on_hub(task.hub or ""):
+        _public_marker(task).touch()
     return path
+
+
+def is_open_on_hub(name: str) -> bool:
+    from huggingface_hub import dataset_info
+
+    with suppress(Exception):  # If the hub does not answer, the dataset counts as gated.
+        return not dataset_info(name, token=False, timeout=10).gated
+    return False
 
 
 def _public_marker(task: Task) -> Path:

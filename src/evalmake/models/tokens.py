@@ -86,7 +86,7 @@ class PromptEncoder:
         continuation = request.continuation or ""
         if request.rolling:
             return "", continuation
-        if self._chat_for_loglikelihood:
+        if self._chat_for_loglikelihood and request.messages:
             context = self._apply_chat_template(request, self._template_arguments)
             if marker := left_open(context, self.markers).strip():
                 raise Stop(
@@ -94,6 +94,8 @@ class PromptEncoder:
                     "Turn thinking off under `params.chat_template_kwargs`, remove `chat_template: true`, or use "
                     "`method: generate`."
                 )
+            if request.verbatim:
+                return context.rstrip(), context + continuation
             return context, context + continuation.removeprefix(" ")
         # Tokenizers join a space to the word after it, so a space at the boundary belongs to the continuation.
         return request.text.rstrip(), request.text + continuation
@@ -145,6 +147,8 @@ class PromptEncoder:
     def _apply_chat_template(self, request: Request, arguments: dict[str, Any]) -> str:
         try:
             options = {"add_generation_prompt": True, **arguments, "tokenize": False}
+            if request.verbatim and request.messages[-1]["role"] == "assistant":
+                options |= {"add_generation_prompt": False, "continue_final_message": True}
             return str(self.tokenizer.apply_chat_template(request.messages, **options))
         except Exception as error:  # A template is a program, and may raise anything.
             raise Stop(f"the model's chat template refused the messages: {error}") from None

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from evalmake import methods, plugins
 from evalmake.config.credentials import register_credentials
+from evalmake.config.lm_eval import LmEval
 from evalmake.config.settings import (
     PositiveFloat,
     PositiveInt,
@@ -24,6 +25,8 @@ from evalmake.config.task import Task, parse_task
 from evalmake.config.variants import model_label, split_dataset
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, suggest
+from evalmake.lmeval.records import Build
+from evalmake.lmeval.scorer import scorer_of
 from evalmake.models.backends.api.backend import Api
 from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Backend, Override, Seat
 from evalmake.models.lookup import BACKENDS, parse_backend
@@ -95,6 +98,8 @@ class Config(Struct, frozen=True, kw_only=True):
     """Each variant is a dataset here, such as `tickets+terse`."""
     scorers: dict[str, list[Scorer]]
     """By dataset."""
+    builds: dict[str, Build]
+    """For each dataset with `lm_eval`, the requests that lm-eval has built."""
     groups: dict[str, list[str]]
     watching: bool
     watch: Watch
@@ -154,12 +159,18 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     everyone = _share_limits(everyone)
     datasets = {name: parse_task(block, folder, f"datasets.{name}") for name, block in top.datasets.items()}
     datasets = {name: series.with_runners(name, task) for name, task in datasets.items()}
-    scorers = {name: _parse_scorers(task, top, folder, f"datasets.{name}") for name, task in datasets.items()}
+    builds = _build_lm_eval_datasets(datasets, {name: everyone[name] for name in top.models}, folder)
+    datasets |= {name: built.applied_to(datasets[name]) for name, built in builds.items()}
+    scorers: dict[str, list[Scorer]] = {
+        name: [scorer_of(builds[name])] if name in builds else _parse_scorers(task, top, folder, f"datasets.{name}")
+        for name, task in datasets.items()
+    }
     config = Config(
         models={name: everyone[name] for name in top.models},
         judges={name: everyone[name] for each in scorers.values() for scorer in each for name in scorer.needs().judges},
         datasets=datasets,
         scorers=scorers,
+        builds=builds,
         groups=top.groups,
         watching=top.watch is not False,
         watch=top.watch if isinstance(top.watch, Watch) else Watch(),
@@ -193,6 +204,7 @@ def _expand_variants(config: Config, series: Series) -> Config:
         judges={name: with_variant_overrides(judge, list(datasets)) for name, judge in judges.items()},
         datasets=datasets,
         scorers={name: config.scorers[split_dataset(name)[0]] for name in datasets},
+        builds={name: config.builds[split_dataset(name)[0]] for name, task in datasets.items() if task.lm_eval},
     )
 
 
@@ -203,6 +215,18 @@ def use_plugins(names: list[str], folder: Path) -> None:
         if file.suffix != ".py":
             raise UserError(f"plugins: {file} is not a Python file. Name a file that ends in .py.")
     plugins.use_files(files, [BACKENDS, SCORERS])
+
+
+def _build_lm_eval_datasets(datasets: dict[str, Task], models: dict[str, Backend], folder: Path) -> dict[str, Build]:
+    builds = {}
+    for name, task in datasets.items():
+        if isinstance(task.lm_eval, LmEval):
+            from evalmake.lmeval.build import build
+
+            _check_params(task.params, f"datasets.{name}.params")
+            runners = [model for key, model in models.items() if task.models is None or key in task.models]
+            builds[name] = build(task.lm_eval, runners, folder, f"datasets.{name}.lm_eval")
+    return builds
 
 
 def _parse_scorers(task: Task, top: ConfigFile, folder: Path, where: str) -> list[Scorer]:

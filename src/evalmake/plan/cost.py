@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from evalmake import methods, plugins
 from evalmake.models.base import parsing
 from evalmake.models.money import length_limit, prompt_tokens
 from evalmake.plan.plan import Plan
-from evalmake.plan.requests import request_maker
+from evalmake.plan.requests import method_for, request_maker
 from evalmake.records import Reply, Request, Sample
 from evalmake.store.journals import Journals, key_of
 from evalmake.store.lookup import look_up
@@ -64,7 +63,7 @@ async def estimate_cost(
             result.output_tokens += length
         return Reply(text="word " * round(length), loglikelihood=0)
 
-    method = plugins.find(methods, task.method, dataset).ask
+    method = method_for(backend, dataset, task)
     request_for = request_maker(backend, dataset, task)
     for sample in samples:
         for repeat in range(task.repeats):

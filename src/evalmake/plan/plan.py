@@ -120,7 +120,10 @@ def make_plan(config: Config) -> Plan:
 
     return Plan(
         config,
-        data={name: fingerprint(task) for name, task in config.datasets.items()},
+        data={
+            name: config.builds[name].fingerprint() if task.lm_eval else fingerprint(task)
+            for name, task in config.datasets.items()
+        },
         models={
             name: digest(model.fingerprint(), model.reasoning_markers, code_version_of(model))
             for name, model in (config.models | config.judges).items()

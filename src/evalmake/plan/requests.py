@@ -1,19 +1,20 @@
 """From a sample to its first request: the parameters, the system prompt and the repeat number."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from evalmake import methods, plugins
 from evalmake.config.task import Task
 from evalmake.files import digest
 from evalmake.models.application import Application
-from evalmake.models.base import LOGPROB_METHODS, Backend, Override
+from evalmake.models.base import LOGPROB_METHODS, Backend, Model, Override
 from evalmake.models.money import LENGTH_LIMITS
 from evalmake.plan.columns import column_taker
-from evalmake.records import Message, Origin, Request, Sample
+from evalmake.records import Message, Origin, Prediction, Request, Sample
 from evalmake.store.journals import key_of
 from evalmake.store.lookup import asks_for_greedy
 
@@ -90,6 +91,17 @@ def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample,
         return replace(request, messages=messages, defaults=defaults, repeat=repeat, origin=origin)
 
     return make_request
+
+
+def method_for(
+    model: Backend, dataset: str, task: Task
+) -> Callable[[Task, Sample, Request, Model], Awaitable[Prediction]]:
+    """The `ask` function of the dataset's method."""
+    if task.lm_eval:
+        from evalmake.lmeval.asking import LmEvalMethod
+
+        return LmEvalMethod(model, model_settings(model, dataset)).ask
+    return plugins.find(methods, task.method, dataset).ask  # type: ignore[no-any-return]
 
 
 def with_system(messages: list[Message], model: Backend, dataset: str) -> list[Message]:

@@ -116,6 +116,7 @@ def _shard_key(sample: Sample, with_row: bool) -> int:
 def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[Sample]:
     """The dataset's samples, each accepted by its scorers. Their number is left in `counts`."""
     from evalmake.data.samples import render_samples
+    from evalmake.lmeval.samples import selected_samples
 
     task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
 
@@ -127,6 +128,9 @@ def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[S
         check_columns(columns, sample.row)
 
     def samples() -> Iterator[Sample]:
+        if task.lm_eval:
+            counts.rows = yield from selected_samples(task, plan.config.builds[dataset], check)
+            return
         with_rows = _needs_rows(plan, dataset)
         counts.rows = yield from render_samples(task, with_rows, check, models_read_rows=all(columns.values()))
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from evalmake.lmeval.scorer import recorded_formula
 from evalmake.report.aggregates import aggregate_test
 from evalmake.report.classes import class_tests
 from evalmake.report.comparisons import SIGNIFICANT, Comparison
@@ -99,8 +100,7 @@ class Pairing:
         if metric in self._a.counts:
             counts_a = question_counts(self._a, metric)[in_a]
             counts_b = question_counts(self._b, metric)[in_b]
-            formula = corpus_formula(metric, self._a.entry.dataset, self._a.entry.provenance, self._b.entry.provenance)
-            test = paired.of_corpora(counts_a, counts_b, formula, *design)
+            test = paired.of_corpora(counts_a, counts_b, self._formula(metric), *design)
         else:
             test = paired.of_means(values_a[both], values_b[both], *design)
         gains = (values_a - values_b if self._lower_is_better(metric) else values_b - values_a)[both]
@@ -141,6 +141,12 @@ class Pairing:
             only_b=[self._a.ids[index] for index in in_a[gains > 0].tolist()],
             note=self._note(metric),
         )
+
+    def _formula(self, metric: str) -> intervals.CorpusFormula:
+        entry = self._a.entry
+        if "lm_eval" in entry.provenance["task"]:
+            return recorded_formula(entry.provenance, metric)
+        return corpus_formula(metric, entry.dataset, entry.provenance, self._b.entry.provenance)
 
     def _values(self, metric: str) -> tuple[Floats, Floats]:
         return np.asarray(self._a.values[metric])[self._in_a], np.asarray(self._b.values[metric])[self._in_b]

@@ -36,7 +36,7 @@ class ScoreTable(QuestionScores):
             self.ids.append(rows[0].id)
             self.starts.append(self.starts[-1] + len(rows))
             self.not_ok.append({row.outcome for row in rows} != {"ok"})
-        self.pad(names)
+        self.pad(list(self.values))  # Rows may hold metrics of their subset alone.
         self._subset_names = list(self.subset_numbers)
 
     def subset(self, index: int) -> str:

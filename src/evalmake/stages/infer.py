@@ -10,12 +10,11 @@ from contextlib import closing
 import msgspec
 from msgspec.structs import replace
 
-from evalmake import methods, plugins
 from evalmake.errors import describe
 from evalmake.files import write_json
 from evalmake.models.base import LETTERS, Failed, Model, Rejected, Seat, Stop
 from evalmake.plan.plan import Job, Plan
-from evalmake.plan.requests import request_kind, request_maker
+from evalmake.plan.requests import method_for, request_kind, request_maker
 from evalmake.plan.samples import prepare
 from evalmake.progress.heartbeat import Heartbeat, HeartbeatWriter
 from evalmake.progress.predictions import PredictionBuffer
@@ -117,7 +116,7 @@ class _DatasetShard:
         self.all_sent = asyncio.Event()
         self._inference = inference
         self._task = plan.config.datasets[dataset]
-        self._method = plugins.find(methods, self._task.method, dataset)
+        self._method = method_for(backend, dataset, self._task)
         self._make_request = request_maker(backend, dataset, self._task)
 
         samples = prepare(plan, dataset)
@@ -172,7 +171,7 @@ class _DatasetShard:
         """None if the dataset cannot go on."""
         request = self._make_request(sample, repeat)
         try:
-            prediction: Prediction = await self._method.ask(self._task, sample, request, model)
+            prediction: Prediction = await self._method(self._task, sample, request, model)
         except Rejected as error:
             self._count_rejection(sample, error)
             return _without_reply(request, "rejected", error)

@@ -109,6 +109,7 @@ class Scoring(AsyncExitStack):
 
     async def _score_into(self, result: DatasetResult, model: str, dataset: str) -> None:
         """Write the scores file, and fill in the result."""
+        from evalmake.lmeval.scores import LmEvalScores, score_dataset
         from evalmake.scoring.aggregate import MetricAggregator
 
         plan = self.plan
@@ -118,6 +119,8 @@ class Scoring(AsyncExitStack):
         result.meter = UsageMeter.total(status.meter for status in statuses_of(plan, model, dataset))
         result.provenance = _provenance(plan, model, dataset)
         aggregator = MetricAggregator(scorer_set, result.provenance["of"])
+        if built := plan.config.builds.get(dataset):
+            scorer_set = await score_dataset(scorer_set, built, answered(plan, model, dataset))
         last_reasons: dict[str, str] = {}
         has_scores = False
         with writing_lines(path) as writer, closing(ScorerWorkers()) as workers:
@@ -136,6 +139,9 @@ class Scoring(AsyncExitStack):
         result.rejection = last_reasons.get("rejected", "")
         result.sha256 = sha256_of(path)
         result.error = _why_incomplete(scorer_set.task, aggregator.outcomes, last_reasons, path)
+        if not result.error and isinstance(scorer_set, LmEvalScores):
+            result.metrics, result.subsets = await asyncio.to_thread(scorer_set.summarize)
+            return
         if not result.error and not has_scores:
             result.error = "every row was left out: the scorer gave None for each."
         if not result.error:
