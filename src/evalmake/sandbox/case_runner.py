@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 REFERENCE_SECONDS = 120
 """What the reference solution may take for one case."""
+LOADING_SECONDS = 10
+"""Loading a program, with its imports, may take at least this long."""
 SLOWDOWN = 4
 """A program may always take this many times as long as the reference solution."""
 
@@ -31,13 +33,15 @@ def run(program: str, tests: CaseTests, progress: "memoryview[float]") -> str:
     """Why the program fails, or nothing if it passes. `progress` tells the supervisor which case is running."""
     site.setquit()
     del sys.argv[1:]
+    timeout = progress[SECONDS]
+    progress[SECONDS] = max(timeout, LOADING_SECONDS)
     try:
         if "random" in program:
             __import__("random").seed(0)
         if tests["function"]:
-            _test_function(program, tests, progress)
+            _test_function(program, tests, timeout, progress)
         else:
-            _test_script(program, tests, progress)
+            _test_script(program, tests, timeout, progress)
     except CaseFailed as failure:
         return str(failure)
     except BaseException as error:
@@ -54,7 +58,7 @@ def _load(name: str, *parts: "CodeType") -> "dict[str, Any]":
     return vars(module)
 
 
-def _test_function(program: str, tests: CaseTests, progress: "memoryview[float]") -> None:
+def _test_function(program: str, tests: CaseTests, timeout: float, progress: "memoryview[float]") -> None:
     prelude = compile(tests["prelude"], PROGRAM_FILE, "exec")
     _trusted("prelude", _load, "program", prelude)
     accepts = _checker(tests, _same_value)
@@ -64,23 +68,24 @@ def _test_function(program: str, tests: CaseTests, progress: "memoryview[float]"
         reference = _trusted("reference", eval, tests["function"], names)
     hide_tests()
     function = eval(tests["function"], _load("program", prelude, compile(program, PROGRAM_FILE, "exec")))
-    timeout = progress[SECONDS]
     for number, (packed, expected) in enumerate(tests["cases"], 1):
+        seconds = timeout
         # Each use unpacks the arguments anew, since a function may change them.
         if reference:
             progress[SECONDS] = REFERENCE_SECONDS
             progress[CASE_NUMBER] = -number
             start = time.process_time()
             expected = _trusted("reference", reference, *marshal.loads(packed))
-            progress[SECONDS] = max(timeout, SLOWDOWN * (time.process_time() - start))
+            seconds = max(timeout, SLOWDOWN * (time.process_time() - start))
         progress[CASE_NUMBER] = number
+        progress[SECONDS] = seconds
         result = function(*marshal.loads(packed))
         progress[SECONDS] = REFERENCE_SECONDS if reference else timeout  # A large result takes long to compare.
         _judge(accepts, marshal.loads(packed), result, expected)
         refuse_wildcards(result, deep=True)
 
 
-def _test_script(program: str, tests: CaseTests, progress: "memoryview[float]") -> None:
+def _test_script(program: str, tests: CaseTests, timeout: float, progress: "memoryview[float]") -> None:
     prelude = compile(tests["prelude"], PROGRAM_FILE, "exec")
     code = compile(program, PROGRAM_FILE, "exec")
     accepts = _checker(tests, _same_output)
@@ -88,6 +93,7 @@ def _test_script(program: str, tests: CaseTests, progress: "memoryview[float]") 
     hide_tests()
     for number, (given, expected) in enumerate(tests["cases"], 1):
         progress[CASE_NUMBER] = number
+        progress[SECONDS] = timeout
         _judge(accepts, given, _output_of(prelude, code, given), expected)
 
 

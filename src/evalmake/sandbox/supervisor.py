@@ -181,17 +181,20 @@ def wait_within_limits(child: int, progress: "memoryview[float]", memory: int) -
                 _signal.sigtimedwait([_signal.SIGCHLD], POLL_SECONDS - elapsed)
             continue
         last_poll += elapsed
+        seconds = progress[SECONDS]
+        current_case = progress[CASE_NUMBER]
         cpu_seconds, resident_bytes, busy = resource_usage()
         if not busy:
             idle_seconds += min(elapsed, 1)  # A longer gap means that the whole job was suspended.
-        seconds = progress[SECONDS]
-        if progress[CASE_NUMBER] != case_number:
-            case_number = progress[CASE_NUMBER]
+        if resident_bytes > memory:
+            return f"out of memory ({memory >> 20} MB)"
+        if progress[CASE_NUMBER] != current_case:
+            continue  # The reading may belong to either case.
+        if current_case != case_number:
+            case_number = current_case
             case_start = cpu_seconds + idle_seconds
         if cpu_seconds + idle_seconds - case_start > seconds:
             return f"out of time ({round(seconds, 3):g} s)"
-        if resident_bytes > memory:
-            return f"out of memory ({memory >> 20} MB)"
     sys.exit(1)
 
 

@@ -82,7 +82,7 @@ def take_script(reply: str) -> str | None:
     """A whole program that prints its result: the reply's last one that it does not call wrong, as it was written."""
     reply = reply.replace("\r\n", "\n")
     # Fenced code comes before other text, and code that prints and reads before a fragment. Then the last one wins.
-    ranked = []
+    ranked: list[tuple[bool, bool, bool, bool, int, str]] = []
     introduction = ""
     for section in _sections(reply):
         text = "\n".join(section.lines)
