@@ -16,7 +16,10 @@ _LAST_LINE = Exact(after="Answer:")
 
 def with_choices(row: Row) -> Row:
     """The column `options` holds a list in Python's notation. It is empty for an open question."""
-    return row | {"choices": [str(option) for option in ast.literal_eval(row["options"])]}
+    options = ast.literal_eval(row["options"])
+    if len(options) == 1 and isinstance(options[0], list):  # MMMU-Pro has a list within a list.
+        options = options[0]
+    return row | {"choices": list(map(str, options))}
 
 
 def question(row: Row) -> Row:

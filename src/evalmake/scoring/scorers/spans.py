@@ -21,7 +21,7 @@ class Spans(Exact, frozen=True, kw_only=True):
     """The parts of the reply, which semicolons divide, are those of a target, in any order. Its metrics are `f1`, over
     the words of the best pairing of parts, and `accuracy`. A part with the wrong number gets no credit."""
 
-    def metrics(self) -> list[MetricSpec]:  # type: ignore[override]
+    def metrics(self) -> list[MetricSpec]:
         return [MetricSpec("f1", PROPORTION), MetricSpec("accuracy", PROPORTION)]
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
@@ -47,7 +47,7 @@ def _span(part: str) -> Span:
             tokens.append(float(number[1]))
         elif word and word not in _ARTICLES:
             tokens.append(word)
-    return tuple(tokens)
+    return tuple(tokens) or (part.strip(),)  # Otherwise "A" and "?" would equal each other.
 
 
 def _paired_f1(said: list[Span], gold: list[Span]) -> float:
