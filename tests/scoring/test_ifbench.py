@@ -67,7 +67,7 @@ CASES = [
     ("format:title_case", {}, "It's A Title", "It's a Title"),
     ("ratio:overlap", {"reference_text": "abcd", "percentage": 50}, "abcdxy", "abcd"),
     ("ratio:sentence_balance", {}, "Yes. No? Go!", "Yes. No?"),
-    ("ratio:sentence_type", {}, "Dr. Who came. He left. Why?", "He left. Why?"),
+    ("ratio:sentence_type", {}, 'Dr. Who came. He said "no." Why?', "He left. Why?"),
     ("ratio:sentence_words", {}, "One. Two. Six.", "One. Two. Three."),
     ("ratio:stop_words", {"percentage": 50}, "the cat", "of the cat"),
     ("repeat:repeat_change", {"prompt_to_repeat": "Write a poem"}, "Sing a poem", "Write a poem"),
@@ -116,8 +116,8 @@ def test_a_missing_extra_is_reported_before_anything_is_asked(project, monkeypat
         )
 
 
-def test_the_makers_sample_replies_get_their_published_verdicts_but_four(project, data):
-    """docs/validation.md explains the four."""
+def test_the_makers_sample_replies_get_their_published_verdicts_but_three(project, data):
+    """docs/validation.md explains the three."""
 
     def read(name):
         with gzip.open(data / f"ifbench/{name}.jsonl.gz") as file:
@@ -129,7 +129,7 @@ def test_the_makers_sample_replies_get_their_published_verdicts_but_four(project
     project.replay("d", [{"id": key, "response": row["response"]} for key, row in replies])
     assert project.evaluate()
     ours = {str(row["id"]): row["scores"] for row in project.scores("d")}
-    for reading, prompts, instructions in ("strict", 79, 95), ("loose", 90, 111):
+    for reading, prompts, instructions in ("strict", 80, 96), ("loose", 91, 112):
         published = zip(keys, read(f"eval_results_{reading}"), strict=True)
         differing = {
             str(key)
@@ -137,6 +137,6 @@ def test_the_makers_sample_replies_get_their_published_verdicts_but_four(project
             if ours[str(key)][f"instruction_{reading}"] * len(row["instruction_id_list"])
             != sum(row["follow_instruction_list"])
         }
-        assert differing == {"163", "257", "258", "261"}
+        assert differing == {"257", "258", "261"}
         assert project.value("d", metric=f"prompt_{reading}") == pytest.approx(prompts / 294, abs=1e-4)
         assert project.value("d", metric=f"instruction_{reading}") == pytest.approx(instructions / 335, abs=1e-4)

@@ -1,7 +1,7 @@
 """The 58 instructions of IFBench (Pyatkin et al. 2025).
 
-A check is a function of the reply and of the instruction's `kwargs`, whose names are the dataset's. Each accepts what
-the makers' checker accepts, also where that is less than the instruction asks for, so that scores can be compared.
+A check is a function of the reply and of the instruction's `kwargs`, whose names are the dataset's. So that scores can be
+compared, each is as lenient as the makers' checker, even where the instruction asks for more.
 """
 
 import csv
@@ -88,13 +88,18 @@ def _trigrams(text: str) -> set[str]:
     return {text[start : start + 3] for start in range(len(text) - 2)}
 
 
+def _endings(reply: str) -> Counter[str]:
+    """How many sentences end with each sign. A closing quotation mark does not hide the sign before it."""
+    return Counter(sentence.rstrip("\"'”’")[-1:] for sentence in sentences(reply))
+
+
 def two_statements_per_question(reply: str) -> bool:
-    endings = Counter(sentence[-1] for sentence in sentences(reply))
+    endings = _endings(reply)
     return endings["."] == 2 * endings["?"]
 
 
 def balanced_sentence_types(reply: str) -> bool:
-    endings = Counter(sentence[-1] for sentence in sentences(reply))
+    endings = _endings(reply)
     return endings["."] == endings["?"] == endings["!"]
 
 
