@@ -48,10 +48,11 @@ class Pairing:
                 comparisons.append(comparison)
         return comparisons
 
-    def class_comparisons(self, name_a: str, name_b: str) -> list[Comparison]:
-        """One for each class's precision and recall. Both sides must be from one run, so that their labels agree."""
+    def class_comparisons(self, comparisons: list[Comparison]) -> list[Comparison]:
+        """One for each class's precision and recall, given this pair's `comparisons`. Both sides must be from one run."""
         classes = self._a.entry.classes
-        if not classes or not (overall := self._compare(classes.metric, name_a, name_b)):
+        overall = next((each for each in comparisons if classes and each.metric == classes.metric), None)
+        if not classes or not overall:
             return []
         values_a, values_b = self._values(classes.metric)
         both = ~np.isnan(values_a + values_b)

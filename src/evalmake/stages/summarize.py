@@ -56,8 +56,9 @@ def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[list[Compar
             from evalmake.report.pairing import Pairing  # It needs NumPy, which a run of one model need not import.
 
             pairing = Pairing(a, b)
-            comparisons[a.entry.dataset] += pairing.comparisons(a.entry.label, b.entry.label)
-            by_class += pairing.class_comparisons(a.entry.label, b.entry.label)
+            of_pair = pairing.comparisons(a.entry.label, b.entry.label)
+            comparisons[a.entry.dataset] += of_pair
+            by_class += pairing.class_comparisons(of_pair)
         if not entries[0].private:
             if entries[0].method == "loglikelihood":
                 for dataset in {entry.pair[1] for entry in entries}:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -186,17 +187,26 @@ def _share_interval(
 
 def resampled_sums(counts: Floats, clusters: Labels) -> Floats:
     """A seeded bootstrap, over clusters, of the sums of `counts`, which has a row for each question."""
-    rng = np.random.default_rng(0)
     clusters = renumbered(clusters)
     cluster_count = int(clusters.max()) + 1
     if cluster_count == 1:
         return np.array([])
+    block_of_cluster, times_drawn = _bootstrap_draws(cluster_count)
+    block_sums = np.zeros((times_drawn.shape[1], counts.shape[1]))
+    np.add.at(block_sums, block_of_cluster[clusters], counts)
+    return np.array([times @ block_sums for times in times_drawn])
+
+
+@lru_cache(maxsize=1)
+def _bootstrap_draws(cluster_count: int) -> tuple[Labels, Floats]:
+    """Each cluster's block, and how often each resample draws each block. All pairs of models use the same draws."""
+    rng = np.random.default_rng(0)
     blocks = min(cluster_count, _MAX_BOOTSTRAP_BLOCKS)
     block_of_cluster = rng.permutation(cluster_count) % blocks
-    block_sums = np.zeros((blocks, counts.shape[1]))
-    np.add.at(block_sums, block_of_cluster[clusters], counts)
-    times_drawn = (np.bincount(rng.integers(blocks, size=blocks), minlength=blocks) for _ in range(RESAMPLES))
-    return np.array([times @ block_sums for times in times_drawn])
+    times_drawn = np.empty((RESAMPLES, blocks))
+    for times in times_drawn:
+        times[:] = np.bincount(rng.integers(blocks, size=blocks), minlength=blocks)
+    return block_of_cluster, times_drawn
 
 
 def bootstrap_interval(value: float, resampled: Floats) -> Estimate:

@@ -41,8 +41,8 @@ _CLAIMED = re.compile(r"(?:\b(?:is|it's|be|as|to|under|say|choose|pick)|[:=→]|
 _OPENS_SENTENCE = re.compile(r"(?:\A|[.!?。]\s|\n)[\s#>(•-]*(?:\d+[.)] )?\Z")
 _IN_REASON = re.compile(r"\b(?:because|since|although|though|despite|as it|as the|reason(?:ing)?:)[^.!?\n]*\Z")
 _OFFERED = re.compile(
-    rf"(?:\b(?:{OR})\b|或者?|还是|\b(?:also|alternatively|otherwise|either|could|might|may)\b)"
-    r"(?:,? [\w']+){0,4}[ ,]*\Z"
+    rf"(?:\b(?:{OR})\b|或者?|还是|\b(?:also|alternatively|otherwise|leaning|either|could|might|may)\b)"
+    r"(?:,? [\w']+){0,4}[ ,:]*\Z"
 )
 _SUPPOSED = re.compile(r"\b(?:if|whether|unless)\b[^,.;!?\n]*\Z")
 
@@ -52,7 +52,11 @@ _DENIED_AFTER = re.compile(
 )
 _ENDS_CLAUSE = re.compile(r" *(?:\Z|[\n.!,;:()。，—]|- |because\b|since\b)")
 _ASKED = re.compile(r"[^.!\n]*\?")
-_ALSO_FITS = re.compile(r"(?: \w+)? (?:(?:is|would|could|might|may) (?:also|be possible)|is possible|too\b|as well)")
+_ALSO_FITS = re.compile(
+    r"(?: \w+)? (?:(?:is|would|could|might|may) (?:also|be possible)|is possible|is (?:a )?close|too\b|as well)"
+)
+_NUMBER_AFTER = re.compile(r" ?[:(=-]? ?(?:\d?\.\d|\d+ ?%)")
+"""A probability, as in "positive: 0.4, negative: 0.6"."""
 _NEXT_WORD = re.compile(r" (?!or\b|and\b|because\b|since\b)[a-z]")
 _COMMON_WORDS = ("a", "i", "no", "none", "other")
 """Labels that are mostly ordinary words when another word follows them, as in "no way to tell"."""
@@ -99,7 +103,7 @@ class LabelReader:
             if not mentions:
                 break
             correction = withdrawal(text, mentions[0].end)
-            if not correction or not any(self._mentions(correction)):
+            if not correction or not any(map(_is_given, self._mentions(correction))):
                 answer = _choose(text, mentions)
                 break
             text = correction
@@ -135,6 +139,12 @@ def _spellings(label: str) -> str:
     return r"[ _-]{0,3}".join(map(regex.escape, words))
 
 
+def _is_given(mention: _Mention) -> bool:
+    """Whether it may be an answer, and is not just a word of a sentence such as "I forgot my account password"."""
+    is_announced = _CLAIMED.search(mention.before) or _STATED.search(mention.before)
+    return bool(is_announced or (not mention.before.strip(" ,.:!—-") and _ENDS_CLAUSE.match(mention.after)))
+
+
 def _choose(text: str, mentions: list[_Mention]) -> Answer[str | None]:
     """The label that is given most plainly. Labels in its explanation do not count, unless they are offered too."""
     listed = _listed_together(text, mentions)
@@ -162,6 +172,9 @@ def _choose(text: str, mentions: list[_Mention]) -> Answer[str | None]:
 def _listed_together(text: str, mentions: list[_Mention]) -> set[_Mention]:
     """The mentions that stand next to another label, as in "billing or shipping" and "billing/shipping"."""
     listed = set()
+    with_numbers = {each for each in mentions if _NUMBER_AFTER.match(each.after)}
+    if len({each.label for each in with_numbers}) > 1:
+        listed |= with_numbers
     for first, second in pairwise(mentions):
         between = _MARKUP.sub("", text[first.end : second.start])
         explains = _BEFORE_EXPLANATION.fullmatch(between) and _NEXT_WORD.match(second.after)

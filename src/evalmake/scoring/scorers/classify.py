@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from statistics import fmean
 from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
@@ -90,7 +89,8 @@ class Classify(Scorer, frozen=True, kw_only=True):
             return ratio(sums)
         size = len(sums) // 3
         classes = zip(sums[:size], sums[size : 2 * size], sums[2 * size :], strict=True)
-        return fmean([2 * right / (wanted + given) for right, wanted, given in classes if wanted + given > _ROUNDING])
+        f1s = [2 * right / (wanted + given) for right, wanted, given in classes if wanted + given > _ROUNDING]
+        return sum(f1s) / len(f1s)
 
 
 def ratio(sums: list[float]) -> float:
