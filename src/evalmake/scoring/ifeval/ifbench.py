@@ -1,7 +1,7 @@
 """The 58 instructions of IFBench (Pyatkin et al. 2025).
 
-A check is a function of the reply and of the instruction's `kwargs`, whose names are the dataset's. So that scores can be
-compared, each is as lenient as the makers' checker, even where the instruction asks for more.
+A check is a function of the reply and of the instruction's `kwargs`, whose names are the dataset's.
+So that scores can be compared, each is as lenient as the makers' checker, even where the instruction asks for more.
 """
 
 import csv
