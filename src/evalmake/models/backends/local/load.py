@@ -1,5 +1,6 @@
 """Weights and a tokenizer from a folder, onto the best device."""
 
+import threading
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +19,8 @@ from evalmake.models.backends.local.runner import ModelRunner
 from evalmake.models.base import Stop
 
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "n_ctx", "max_seq_len", "seq_length")
+_loading = threading.Lock()
+"""transformers patches its own classes while it loads. A model that loads beside another loses its tied weights."""
 
 
 def load_tokenizer(folders: list[Path], remote_code: bool) -> Any:
@@ -39,9 +42,10 @@ def load_runner(
     transformers.logging.disable_progress_bar()
     devices = _claim_gpus(1 if gpus is None else gpus, gpu_locks) if torch.cuda.is_available() else []
     placement = _placement(devices, gpus)
-    model, report = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=getattr(torch, dtype), trust_remote_code=remote_code, output_loading_info=True, **placement
-    )
+    with _loading:
+        model, report = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=getattr(torch, dtype), trust_remote_code=remote_code, output_loading_info=True, **placement
+        )
     if missing := sorted(report["missing_keys"]):
         raise Stop(f"{folder} lacks weights that a {type(model).__name__} needs, such as {missing[0]}.")
     for adapter in adapters:
