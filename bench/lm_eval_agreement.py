@@ -2,7 +2,7 @@
 
     python bench/lm_eval_agreement.py DATA_FOLDER WORK_FOLDER [TASK ...]
 
-The model is a tiny one with random weights and GPT-2's tokenizer. Every metric of every task and group is compared, and
+The model is a tiny one with random weights and a small tokenizer of GPT-2's kind. Every metric is compared, and
 so is each log-likelihood and each reply. That model gets no generated answer right, so tasks that generate are also
 run on scripted replies, of which some are right.
 """
@@ -18,7 +18,7 @@ os.environ |= {"HF_DATASETS_OFFLINE": "1", "TQDM_DISABLE": "1", "HF_DATASETS_DIS
 
 import torch
 import transformers
-from lm_eval import simple_evaluate
+from lm_eval import evaluator, simple_evaluate
 from lm_eval.api.model import LM
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
@@ -61,11 +61,13 @@ SCRIPTS = ("{}", "The answer is {}.", "I do not know.", "So the answer is ({})."
 
 
 def save_model(folder):
-    tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
+    texts = [path.read_text() for path in sorted(Path("cais").glob("**/*.jsonl"))]
+    tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2").train_new_from_iterator(texts, 2000)
     tokenizer.chat_template = TEMPLATE
-    tokenizer.model_max_length = 2048
+    tokenizer.model_max_length = 4096
     tokenizer.save_pretrained(folder)
-    sizes = {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 2048, "initializer_range": 0.3}
+    sizes = {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 4096, "initializer_range": 0.3}
+    sizes |= {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0}
     torch.manual_seed(0)
     transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes)).save_pretrained(folder)
 
@@ -167,6 +169,7 @@ def check(name, shots, with_chat, manager, model):
 def main():
     data, work, *names = sys.argv[1:]
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
+    evaluator.add_env_info = lambda results: None  # It runs `pip list` after each evaluation.
     torch.set_num_threads(1)
     write_all(Path(work), Path(data), ROWS)
     os.chdir(work)

@@ -64,11 +64,16 @@ def choices(data, count):
     boolq = [row | {"label": int(row["answer"])} for row in read_arrow(data / "boolq")]
     yield "aps/super_glue", "boolq", splits(boolq, count, "validation", "train")
     labels = (data / "piqa/valid-labels.lst").read_text().split()
-    piqa = [row | {"label": int(label)} for row, label in zip(read_lines(data / "piqa/valid.jsonl"), labels, strict=True)]
+    piqa = [
+        row | {"label": int(label)} for row, label in zip(read_lines(data / "piqa/valid.jsonl"), labels, strict=True)
+    ]
     yield "baber/piqa", "default", splits(piqa, count, "validation", "train")
     truthful = [
         {"question": row["question"]}
-        | {key: {"choices": list(row[key]), "labels": list(row[key].values())} for key in ("mc1_targets", "mc2_targets")}
+        | {
+            key: {"choices": list(row[key]), "labels": list(row[key].values())}
+            for key in ("mc1_targets", "mc2_targets")
+        }
         for row in json.loads((data / "truthfulqa/mc_task.json").read_text())
     ]
     yield "truthfulqa/truthful_qa", "multiple_choice", splits(truthful, count, "validation")
@@ -100,7 +105,11 @@ def questions(data, count):
     for language in XQUAD_LANGUAGES:
         articles = json.loads((data / f"xquad/xquad.{language}.json").read_text(encoding="utf-8"))["data"]
         rows = [
-            {"context": paragraph["context"], "question": each["question"], "answers": {"text": [each["answers"][0]["text"]]}}
+            {
+                "context": paragraph["context"],
+                "question": each["question"],
+                "answers": {"text": [each["answers"][0]["text"]]},
+            }
             for paragraph in articles[0]["paragraphs"]
             for each in paragraph["qas"]
         ]

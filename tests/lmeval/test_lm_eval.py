@@ -6,6 +6,7 @@ import random
 from contextlib import chdir
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import yaml
@@ -114,9 +115,9 @@ def write_tasks(project):
 
 @pytest.fixture(scope="module", autouse=True)
 def offline(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_DATASETS_OFFLINE", "1")
-        patch.setenv("HF_DATASETS_CACHE", str(tmp_path_factory.mktemp("datasets")))
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("HF_DATASETS_OFFLINE", "1")
+        monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path_factory.mktemp("datasets")))
         yield
 
 
@@ -125,7 +126,8 @@ def by_lm_eval(project, model, name, **options):
     from lm_eval import simple_evaluate
     from lm_eval.tasks import TaskManager
 
-    with chdir(project.folder):
+    # `add_env_info` runs `pip list`, which takes seconds.
+    with chdir(project.folder), patch("lm_eval.evaluator.add_env_info"):
         manager = TaskManager(include_path="tasks", include_defaults=False)
         results = simple_evaluate(model, tasks=[name], task_manager=manager, bootstrap_iters=0, **options)
     return {
@@ -152,8 +154,8 @@ def both(tmp_path_factory, offline):
     project.models["text"] = {"local": "tiny", "chat_template": False}
     project.models["chat"] = {"local": "tiny", "chat_template": True}
     project.datasets["theirs"] = {"lm_eval": {"task": "everything", "include_path": "tasks"}, "shots": 2}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EVALMAKE_CACHE", str(project.folder / "cache"))
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("EVALMAKE_CACHE", str(project.folder / "cache"))
         assert project.evaluate(), project.table()
     return project
 
