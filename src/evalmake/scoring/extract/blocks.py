@@ -21,9 +21,9 @@ _INLINE_LINES = re.compile(r"(?<!`)(`{1,2}+)\s*+((?:def|class|import|from) [^`\n
 _CODE = re.compile(r"(async def|def|class|import|return) |from \S+ import |@\w|\w+ ?=")
 # Signs that code writes to standard output, and that it reads standard input.
 _PRINTS = re.compile(r"\bprint ?\(|\bstdout\b|\.write(lines)?\(")
-_READS = re.compile(r"\binput ?\(|stdin\b|\b(open|read)\(0|\bfileinput\b")
-# A line that starts with two words, as no Python statement with a capital letter does.
-_SENTENCE = re.compile(r"[A-Z][\w']*[,!]? [A-Za-z`].*")
+_READS = re.compile(r"\binput\b|stdin\b|\b(open|read)\(0|\bfileinput\b")
+# A capitalised word, and then another word or a closing mark: "Here is the program." or "Sure!"
+_SENTENCE = re.compile(r"[A-Z][\w']*([,!.]? [A-Za-z`][^=]*|[.!:])")
 
 # Words that present the next code as one not to use, unless other words present it as a correction.
 _WARNING = re.compile(
@@ -79,11 +79,10 @@ def find_code(reply: str) -> tuple[list[Block], str]:
 
 
 def take_script(reply: str) -> str | None:
-    """A whole program that prints its result: the reply's last one that it does not call wrong, as it was written."""
+    """A whole program that prints its result: the reply's last one, as it was written."""
     reply = reply.replace("\r\n", "\n")
     # Fenced code comes before other text, and code that prints and reads before a fragment. Then the last one wins.
-    ranked: list[tuple[bool, bool, bool, bool, int, str]] = []
-    introduction = ""
+    ranked: list[tuple[bool, bool, bool, int, str]] = []
     for section in _sections(reply):
         text = "\n".join(section.lines)
         prints = bool(_PRINTS.search(text))
@@ -91,8 +90,7 @@ def take_script(reply: str) -> str | None:
             if not section.fenced:
                 text = _without_prose(section.lines)
             reads = bool(_READS.search(text))
-            ranked.append((section.fenced, prints, reads, not _is_warning(introduction), len(ranked), text))
-        introduction = "" if section.fenced else text
+            ranked.append((section.fenced, prints, reads, len(ranked), text))
     if not ranked:
         return None
     script = max(ranked)[-1].strip("\n")
