@@ -69,6 +69,7 @@ class LmEvalMethod:
         if isinstance(self.backend, Api) and sample.prompts["text"][0].continuations:
             form = "text"
         is_local_chat = form == "chat" and isinstance(self.backend, Local)
+        defaults = {key: value for key, value in first.defaults.items() if key == "temperature"}
         for prompt in sample.prompts[form]:
             messages = self._with_system(task, prompt.messages)
             for continuation in prompt.continuations:
@@ -88,7 +89,7 @@ class LmEvalMethod:
                     first,
                     messages=messages,
                     params=self._params(task, prompt),
-                    defaults={},
+                    defaults=defaults,
                     repeat=first.repeat * prompt.replies + number,
                     verbatim=verbatim,
                 )

@@ -134,8 +134,10 @@ def request_params(generation_kwargs: dict[str, Any]) -> dict[str, Any]:
 
     params = dict(normalize_gen_kwargs(generation_kwargs))
     params["max_tokens"] = params.pop("max_gen_toks")
-    samples = params.pop("do_sample")
-    params.setdefault("temperature", 1 if samples else 0)
+    if params.pop("do_sample"):
+        params.setdefault("temperature", 1)
+    if params.get("temperature") == 0:
+        del params["temperature"]  # It is our default too, and a default is dropped for a model that refuses it.
     params.pop("num_beams", None)  # Tasks with more than one beam are refused.
     if stop := [text for text in params.pop("until") if text]:
         params["stop"] = stop
