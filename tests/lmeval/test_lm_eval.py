@@ -236,6 +236,11 @@ def test_replies_are_filtered_and_aggregated_by_the_task_and_an_edit_of_its_code
     chrf = metrics_of(project, "m")["free", "chrf"]
     assert chrf["ci_low"] < chrf["value"] < chrf["ci_high"]
 
+    project.datasets["theirs"]["primary"] = "own/shortest"
+    assert project.evaluate()
+    _, skipped = compare(Side(project.results, "m"), Side(project.results, "m"))
+    assert "no sound paired test" in skipped["theirs"].reason
+
     before = project.plan.data["theirs"]
     (project.folder / "tasks/code.py").write_text(CODE.replace("min(", "max("))
     assert parse_config(project.config, project.folder).builds["theirs"].fingerprint() != before

@@ -1,5 +1,6 @@
 """Compare two models' results, from one folder or two, and say where a drop could have gone unseen."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -103,7 +104,8 @@ def _compare_dataset(
     pairing = Pairing(a, b)
     comparisons = pairing.comparisons(name_a, name_b)
     primary = b.entry.metrics[0].metric
-    if primary in b.inputs and not any(comparison.metric == primary for comparison in comparisons):
+    has_values = not all(map(math.isnan, b.values[primary]))  # An lm-eval task's own aggregation leaves none.
+    if (primary in b.inputs or not has_values) and not any(comparison.metric == primary for comparison in comparisons):
         return comparisons, f"{primary} has no sound paired test on the shared questions. Choose another `primary`"
     if not comparisons:
         shared_metrics = a.values.keys() & b.values.keys()
