@@ -2,6 +2,7 @@
 
 Outside the sandbox:
     bubblewrap   starts the sandbox
+    workspace    keeps one open for an agent's episode
     compiler     prepares the tests for one program
     instrument   rewrites the tests so that they report their assertions
     assertions   says which statements are assertions, and refuses checks that cannot fail
@@ -19,4 +20,5 @@ Inside the sandbox (these start once for each program, so they import little):
     namespace    holds the tests' global names, apart from the program's
     observer     counts the assertions
     guards       stops a program that tampers with its tests
+    workspace_server  holds a workspace's files and runs its tools, in place of `supervisor.main`
 """

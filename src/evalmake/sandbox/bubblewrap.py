@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -37,6 +38,11 @@ def run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = ""
     """Why the program fails its tests, or nothing if it passes. Blocks until all its processes are gone."""
     require()
     reason = _run(program, compile_tests(tests, program, stub), seconds, memory_mb, seconds)
+    return with_test_lines(reason, tests)
+
+
+def with_test_lines(reason: str, tests: str) -> str:
+    """A reason from the sandbox, with the text of each line of the tests that it refers to."""
     lines = dict(enumerate(tests.split("\n"), 1))
     return re.sub(LINE + r"(\d+)", lambda match: lines.get(int(match[1]), "").strip(), reason)[:200]
 
@@ -57,7 +63,7 @@ def require() -> None:
         problem = str(error)
     if problem:
         raise UserError(
-            f"the code scorer cannot start its sandbox ({problem}). It needs Linux 5.14 with user namespaces, and "
+            f"the sandbox cannot start ({problem}). It needs Linux 5.14 with user namespaces, and "
             "bubblewrap 0.8: `conda install -c conda-forge bubblewrap` or `apt install bubblewrap`."
         )
 
@@ -69,10 +75,10 @@ def import_path() -> list[str]:
 
 
 @cache
-def _compiled_modules() -> bytes:
+def compiled_modules(*more: str) -> bytes:
     """The modules that run inside the sandbox, each after those that it imports."""
     modules = {}
-    for name in ("interface", "guards", "namespace", "observer", "runner", "case_runner", "supervisor"):
+    for name in ("interface", "guards", "namespace", "observer", "runner", "case_runner", "supervisor", *more):
         source = Path(__file__).with_name(f"{name}.py").read_bytes()
         with PARSER_LOCK:
             modules[f"{__package__}.{name}"] = compile(source, SANDBOX_FILE, "exec")
@@ -81,15 +87,15 @@ def _compiled_modules() -> bytes:
 
 def _run(program: str, tests: CompiledTests | CaseTests, seconds: float, memory_mb: int, total_seconds: float) -> str:
     job = (program, tests, seconds, memory_mb << 20)
-    payload = marshal.dumps((_compiled_modules(), job))  # type: ignore[arg-type]
+    payload = marshal.dumps((compiled_modules(), job))  # type: ignore[arg-type]
     timeout = 60 + 30 * total_seconds
     # The supervisor ends everything when this pipe closes, and the kernel closes it however this process ends.
     reader, writer = os.pipe()
     with open(reader, "rb"), open(writer, "wb"):
-        command = [*_command(), str(reader)]
+        arguments = [*command(), str(reader)]
         try:
             done = subprocess.run(
-                command, input=payload, capture_output=True, env={}, pass_fds=[reader], timeout=timeout
+                arguments, input=payload, capture_output=True, env={}, pass_fds=[reader], timeout=timeout
             )
         except subprocess.TimeoutExpired:
             raise SandboxError(f"no verdict after {timeout:g} s: the machine is overloaded") from None
@@ -99,23 +105,33 @@ def _run(program: str, tests: CompiledTests | CaseTests, seconds: float, memory_
     return done.stdout.decode(errors="replace")
 
 
-def _command() -> list[str]:
+def python_executable() -> str:
+    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+
+
+def scratch_mount(path: str, size: int = SCRATCH_BYTES) -> list[str]:
+    """The arguments that make a writable folder in memory."""
+    return ["--size", str(size), "--perms", "1777", "--tmpfs", path]
+
+
+def command(mounts: Sequence[str] = ()) -> list[str]:
+    """The command that starts a sandbox. `mounts` are further arguments for bubblewrap."""
     bwrap = shutil.which("bwrap") or shutil.which("bwrap", path=Path(sys.executable).parent)
     if not bwrap:
         raise SandboxError("bwrap was not found")
-    python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-    command = [bwrap, "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]
-    command += ["--as-pid-1", "--new-session", "--die-with-parent", "--cap-drop", "ALL"]
+    python = python_executable()
+    arguments = [bwrap, "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]
+    arguments += ["--as-pid-1", "--new-session", "--die-with-parent", "--cap-drop", "ALL"]
     # Root needs another user's id to give to the program, and a user namespace would hold only its own.
-    command += ["--unshare-user"] if os.getuid() else ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
-    command += ["--proc", "/proc", "--dev", "/dev"]
+    arguments += ["--unshare-user"] if os.getuid() else ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+    arguments += ["--proc", "/proc", "--dev", "/dev"]
     for scratch in ("/tmp", "/dev/shm"):
-        command += ["--size", str(SCRATCH_BYTES), "--perms", "1777", "--tmpfs", scratch]
+        arguments += scratch_mount(scratch)
     # Of Python's prefix only the libraries: the rest may be a home or a project, or hold keys in an activation script.
     for path in [*_SYSTEM_PATHS, python, os.path.realpath(f"{sys.base_prefix}/lib"), *import_path()]:
-        command += ["--dir", os.path.dirname(path), "--ro-bind-try", path, path]
-    command += ["--ro-bind", str(Path(__file__).with_name("bootstrap.py")), "/bootstrap.py"]
-    command += ["--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
+        arguments += ["--dir", os.path.dirname(path), "--ro-bind-try", path, path]
+    arguments += ["--ro-bind", str(Path(__file__).with_name("bootstrap.py")), "/bootstrap.py", *mounts]
+    arguments += ["--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
     environment = {
         "PATH": "/usr/bin:/bin",
         "HOME": "/tmp",
@@ -127,5 +143,5 @@ def _command() -> list[str]:
         "MALLOC_ARENA_MAX": "1",
     }
     for name, value in environment.items():
-        command += ["--setenv", name, value]
-    return [*command, python, "-S", "/bootstrap.py"]
+        arguments += ["--setenv", name, value]
+    return [*arguments, python, "-S", "/bootstrap.py"]

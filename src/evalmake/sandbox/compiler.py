@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from evalmake.sandbox.instrument import Instrumenter
-from evalmake.sandbox.interface import TESTS_FILE, CompiledTests
+from evalmake.sandbox.interface import PROGRAM_MODULES, TESTS_FILE, CompiledTests
 from evalmake.sandbox.names import builtins_from_program, names_for_program, names_of, shared_variables
 from evalmake.sandbox.parsing import PARSER_LOCK, package_of, parse, parse_stub, strings_in
 
@@ -44,6 +44,7 @@ def _compile(source: str, stub: str) -> CompiledTests:
         "definitions": instrumenter.definitions,
         "docstrings": docstrings,
         "library_paths": sorted(name for name in names.dotted_names if package_of(name) in libraries),
+        "program_modules": PROGRAM_MODULES,
         "own_globals": names.globals,
         "from_program": names.from_program,
         "builtins_from_program": set(),

@@ -6,7 +6,7 @@ import gc
 import sys
 from _collections import deque  # type: ignore[import-not-found]  # `collections` is slow to import.
 
-from evalmake.sandbox.interface import PROGRAM_FILE, SANDBOX_FILE, TESTS_FILE
+from evalmake.sandbox.interface import PROGRAM_FILE, SANDBOX_FILE, TESTS_FILE, WORKSPACE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -182,8 +182,8 @@ def hide_tests() -> None:
         # A trace function can jump over lines, and new code changes a function without replacing it.
         tampers = event == "sys.settrace"
         if event == "object.__setattr__" and arguments[1] == "__code__":
-            tampers = arguments[0].__code__.co_filename != PROGRAM_FILE
-        if tampers and sys._getframe(1).f_code.co_filename == PROGRAM_FILE:
+            tampers = not _is_written_by_model(arguments[0].__code__.co_filename)
+        if tampers and _is_written_by_model(sys._getframe(1).f_code.co_filename):
             raise Cheating("the program tried to change how the tests run")
 
     sys.addaudithook(audit)
@@ -202,8 +202,12 @@ def _hide_attribute(kind: type, name: str, filename: "Callable[[Any], str]", emp
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
 
 
+def _is_written_by_model(name: str) -> bool:
+    return name == PROGRAM_FILE or name.startswith(f"{WORKSPACE}/")
+
+
 def is_program_file(name: str) -> bool:
-    return name in (PROGRAM_FILE, "<string>")  # The second is what it passes to `exec`.
+    return _is_written_by_model(name) or name == "<string>"  # The second is what it passes to `exec`.
 
 
 def called_by_program() -> bool:

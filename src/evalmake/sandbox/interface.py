@@ -5,6 +5,16 @@ PROGRAM_FILE = "<program>"
 TESTS_FILE = "<tests>"
 SANDBOX_FILE = "<sandbox>"
 
+# Paths in a workspace's sandbox.
+WORKSPACE = "/workspace"
+IMAGE = "/image"
+"""If the sandbox has this folder, it becomes the root of the model's processes."""
+HOST_PYTHON = "/.python"
+"""Where those processes find the libraries of the interpreter that runs the tests."""
+
+CACHE_FOLDERS = ("__pycache__", ".pytest_cache")
+"""These are no part of a workspace's starting or final files."""
+
 PROGRAM_MODULES = {"solution", "program", "submission", "main"}
 """The tests may import the program under these names."""
 OBSERVER = "__observer__"
@@ -26,6 +36,9 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any, TypedDict
 
+    Files = dict[str, tuple[int, bytes]]
+    """For each relative path, its `st_mode` and its content. A link's content is its target."""
+
     class CompiledTests(TypedDict):
         code: CodeType
         has_assertions: bool
@@ -35,6 +48,8 @@ if TYPE_CHECKING:
         """The texts in the tests and the stub that hold doctest examples."""
         library_paths: list[str]
         """What the tests use from libraries, as dotted names."""
+        program_modules: set[str]
+        """The names under which the tests can import the program."""
         own_globals: set[str]
         """The global names that the tests define."""
         from_program: set[str]
@@ -61,4 +76,4 @@ if TYPE_CHECKING:
         checker: str
         prelude: str
 else:
-    CompiledTests = CaseTests = dict
+    CompiledTests = CaseTests = Files = dict

@@ -4,7 +4,7 @@ import builtins
 import sys
 
 from evalmake.sandbox.guards import called_by_program
-from evalmake.sandbox.interface import PROGRAM_MODULES, CompiledTests
+from evalmake.sandbox.interface import CompiledTests
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Namespace(dict[str, object]):
 
     def connect(self) -> None:
         """Call this when the program has run, and its names are known."""
-        sys.modules.update(dict.fromkeys(PROGRAM_MODULES, sys.modules["program"]))
+        sys.modules.update(dict.fromkeys(self.tests["program_modules"], sys.modules.pop("program")))
         self.shared = self.tests["shared_variables"] & set(self.program)
         for name in self.tests["names_for_program"]:
             if name not in self.program or isinstance(self.program[name], type):

@@ -15,7 +15,7 @@ import sys
 import time
 
 from evalmake.sandbox.case_runner import run as run_cases
-from evalmake.sandbox.interface import BROKEN_CASES, CASE_NUMBER, SECONDS
+from evalmake.sandbox.interface import BROKEN_CASES, CASE_NUMBER, IMAGE, SECONDS
 from evalmake.sandbox.runner import run
 
 TYPE_CHECKING = False
@@ -119,19 +119,26 @@ def run_child(
         exit_now(0)
 
 
+def give_up_root() -> None:
+    """RLIMIT_NPROC does not apply to root."""
+    if os.getuid() == 0:
+        os.setgroups([])
+        os.setgid(NOBODY)
+        os.setuid(NOBODY)
+
+
 def confine(memory: int) -> None:
     def call(name: str, *arguments: object) -> None:
         if getattr(libc, name)(*arguments):
             raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
     libc = ctypes.CDLL(None, use_errno=True)
-    if os.getuid() == 0:  # RLIMIT_NPROC does not apply to root.
-        os.setgroups([])
-        os.setgid(NOBODY)
-        os.setuid(NOBODY)
+    give_up_root()
     # In a user namespace of its own, the program's processes are counted apart from all others, and cannot trace
     # this one. It maps no ids, so no further one can be made in it; and its capabilities are dropped.
     call("unshare", CLONE_NEWUSER)
+    if os.path.isdir(IMAGE):
+        os.chroot(IMAGE)
     call("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
     rules = seccomp_filter()
     filter_program = struct.pack("HP", len(rules) // 8, ctypes.addressof(rules))
