@@ -6,6 +6,7 @@ from provider import completion
 from sklearn import metrics as sk
 
 from evalmake.errors import UserError
+from evalmake.report.gate import Side, compare
 from evalmake.scoring.extract.label import LabelReader
 from evalmake.scoring.labels import labels_of
 
@@ -220,6 +221,16 @@ def test_classes_have_paired_tests_and_stay_out_of_the_short_table(project):
     assert (tests["recall_billing"]["better"], tests["recall_shipping"]["n"]) == ("", "20")
     assert float(project.row("t", "a", "recall_billing")["ci_low"]) == pytest.approx(0.839, abs=1e-3)
     assert "recall" not in (project.results / "summary.md").read_text()
+
+
+def test_a_model_that_never_gives_the_positive_label_does_not_pass_a_gate_on_precision(project):
+    truth = SPAM * 20
+    tickets(project, truth, {"name": "classify", "positive": "spam"}, primary="precision")
+    project.replay("t", truth, name="a")
+    project.replay("t", ["not spam"] * 40, name="b")
+    assert project.evaluate()
+    _, skipped = compare(Side(project.results, "a"), Side(project.results, "b"))
+    assert "precision" in skipped["t"].reason
 
 
 def test_a_private_datasets_labels_stay_out_of_the_page(project):

@@ -86,6 +86,12 @@ def test_a_missing_field_is_null_and_an_extra_one_spoils_only_the_whole(project)
     assert project.row("d")["no_answer"] == "1"
 
 
+def test_a_target_built_from_cells_matches_null_booleans_and_numbers(project):
+    replies = [{"po": None, "paid": True, "total": 12.5}, {"po": False, "paid": False, "total": None}]
+    scores = scored(project, replies, {"po": "", "paid": "TRUE", "total": "12.50"})
+    assert [each["field_accuracy"] for each in scores] == [1, 0]
+
+
 def test_lists_may_be_unordered_and_fields_ignored(project):
     target = {"items": [{"name": "a", "n": 1}, {"name": "b", "n": 2}]}
     replies = [

@@ -49,7 +49,7 @@ class Pairing:
         return comparisons
 
     def class_comparisons(self, comparisons: list[Comparison]) -> list[Comparison]:
-        """One for each class's precision and recall, given this pair's `comparisons`. Both sides must be from one run."""
+        """One for each class's precision and recall, given the pair's `comparisons`. Both sides are from one run."""
         classes = self._a.entry.classes
         overall = next((each for each in comparisons if classes and each.metric == classes.metric), None)
         if not classes or not overall:
@@ -184,6 +184,11 @@ class Pairing:
         if a.entry.provenance["evalmake"] != b.entry.provenance["evalmake"]:
             notes.append("scored by different versions of evalmake")
         return "; ".join(notes)
+
+
+def _is_empty_ratio(counts: Floats) -> bool:
+    """Such as the precision of a class that is never answered. A test of it would find no difference from any value."""
+    return counts.shape[1] == 2 and not counts.any()
 
 
 def _scored_shares(table: ScoreTable, metric: str) -> Floats:

@@ -144,6 +144,9 @@ class Json(Scorer, frozen=True, kw_only=True):
             return len(given) == len(wanted) and self._same_items(given, wanted, path)
         if isinstance(given, str) and isinstance(wanted, str):
             return literal(given, self.normalize) == literal(wanted, self.normalize)
+        if isinstance(wanted, str) and (given is None or isinstance(given, bool)):
+            # A target that is built from a table's cells has only texts.
+            return wanted.strip().lower() == ("" if given is None else json.dumps(given))
         one, other = _as_number(given), _as_number(wanted)
         if one is None or other is None:
             return given is wanted  # Null, true or false.
