@@ -101,6 +101,8 @@ class Pairing:
         if metric in self._a.counts:
             counts_a = question_counts(self._a, metric)[in_a]
             counts_b = question_counts(self._b, metric)[in_b]
+            if _is_empty_ratio(counts_a) != _is_empty_ratio(counts_b):
+                return None
             test = paired.of_corpora(counts_a, counts_b, self._formula(metric), *design)
         else:
             test = paired.of_means(values_a[both], values_b[both], *design)
