@@ -11,14 +11,18 @@ prompt: |
   {{ prompt | trim }}
   ```
 scorer:
-  name: code
-  stub: "{{ prompt }}"
-  function: "{{ entry_point }}"
-  cases: ["{{ base_cases }}", "{{ plus_cases }}"]
-  reference: "{{ prompt }}{{ canonical_solution }}"
-  checker: "{{ checker }}"
-  timeout: 1
-  memory_mb: 4096
+  - &all_tests
+    name: code
+    stub: "{{ prompt }}"
+    function: "{{ entry_point }}"
+    cases: ["{{ base_cases }}", "{{ plus_cases }}"]
+    reference: "{{ prompt }}{{ canonical_solution }}"
+    checker: "{{ checker }}"
+    timeout: 1
+    memory_mb: 4096
+  - <<: *all_tests
+    cases: "{{ base_cases }}"
+    metric: base_accuracy
 
 url: https://raw.githubusercontent.com/evalplus/humanevalplus_release/200defce9e3429d28ca215b6dd061c0f7f31c18b
 sha256:

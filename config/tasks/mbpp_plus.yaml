@@ -9,13 +9,17 @@ prompt: |
 
   {{ prompt | trim }}
 scorer:
-  name: code
-  function: "{{ entry_point }}"
-  cases: ["{{ base_cases }}", "{{ plus_cases }}"]
-  reference: "{{ canonical_solution }}"
-  checker: "{{ checker }}"
-  timeout: 1
-  memory_mb: 4096
+  - &all_tests
+    name: code
+    function: "{{ entry_point }}"
+    cases: ["{{ base_cases }}", "{{ plus_cases }}"]
+    reference: "{{ canonical_solution }}"
+    checker: "{{ checker }}"
+    timeout: 1
+    memory_mb: 4096
+  - <<: *all_tests
+    cases: "{{ base_cases }}"
+    metric: base_accuracy
 
 url: https://raw.githubusercontent.com/evalplus/mbppplus_release/dadf43da556a00f7bacd71cb154f2932757d9144
 sha256:

@@ -125,3 +125,12 @@ def test_bfcl_v4_takes_its_own_answers(project, data):
     # These answers contradict their tools' schemas, and the makers' checker fails them too.
     contradictory = ["live_simple_106-63-0", "live_simple_112-68-0", "parallel_multiple_12", "parallel_multiple_26"]
     assert [row["id"] for row in project.scores("d") if not row["scores"]["accuracy"]] == contradictory
+
+
+def test_bfcl_offers_each_question_its_own_tools(project, provider, data):
+    provider.script = lambda call: "No tool fits."
+    project.api(provider)
+    project.datasets["d"] = {"task": "bfcl", "path": str(data / "bfcl/v4"), "files": "*irrelevance*", "limit": 5}
+    assert project.evaluate()
+    assert [call.body["tools"][0]["function"]["parameters"]["type"] for call in provider.calls] == ["object"] * 5
+    assert project.value("d") == 1

@@ -36,8 +36,8 @@ def replay(project, task, path, replies, **keys):
 @pytest.mark.parametrize(
     ("task", "name", "some", "figures"),
     [
-        ("humaneval_plus", "HumanEvalPlus", [0, 1, 2, 4, 22, 32], (105, 94)),
-        ("mbpp_plus", "MbppPlus", [2, 3, 7, 63, 115, 124, 404, 558, 581, 737, 793], (249, 211)),
+        ("humaneval_plus", "HumanEvalPlus", [1, 2, 22, 32], (105, 94)),
+        ("mbpp_plus", "MbppPlus", [2, 7, 115, 124, 558, 581, 737, 793], (249, 211)),
     ],
 )
 def test_evalplus_gives_the_published_verdicts(project, data, task, name, some, figures):
@@ -45,18 +45,12 @@ def test_evalplus_gives_the_published_verdicts(project, data, task, name, some, 
     problems = [row for row in lines(data / task, name) if FULL or int(row["task_id"].split("/")[1]) in some]
     replies = [{"id": task_id, "response": runs[0]["solution"]} for task_id, runs in published.items()]
     rows = replay(project, task, project.write("problems.jsonl", problems), replies)
-    here = {}
+    here = {row["id"]: (row["scores"]["base_accuracy"], row["scores"]["accuracy"]) for row in rows}
     there = {}
-    for problem, row in zip(problems, rows, strict=True):
-        # The base cases run first, so the number of the failed case says whether they all passed.
-        failed = re.match(r"case (\d+)", row.get("reason", ""))
-        plus = row["scores"]["accuracy"] == 1
-        here[row["id"]] = (plus or bool(failed and int(failed[1]) > len(problem["base_input"])), plus)
-        [run] = published[row["id"]]
-        there[row["id"]] = (run["base_status"] == "pass", run["base_status"] == run["plus_status"] == "pass")
-    assert {
-        (row["id"], there[row["id"]], row.get("reason")) for row in rows if here[row["id"]] != there[row["id"]]
-    } == set()
+    for problem in problems:
+        [run] = published[problem["task_id"]]
+        there[run["task_id"]] = (run["base_status"] == "pass", run["base_status"] == run["plus_status"] == "pass")
+    assert here == there
     if FULL:
         assert tuple(map(sum, zip(*here.values(), strict=True))) == figures
 
