@@ -3,6 +3,7 @@
 Outside the sandbox:
     bubblewrap   starts the sandbox
     workspace    keeps one open for an agent's episode
+    hidden_tests prepares the tests for a workspace's final files
     compiler     prepares the tests for one program
     instrument   rewrites the tests so that they report their assertions
     assertions   says which statements are assertions, and refuses checks that cannot fail

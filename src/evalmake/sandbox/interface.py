@@ -7,6 +7,8 @@ SANDBOX_FILE = "<sandbox>"
 
 # Paths in a workspace's sandbox.
 WORKSPACE = "/workspace"
+SOURCE_FOLDERS = [WORKSPACE, f"{WORKSPACE}/src"]
+"""Where hidden tests look for modules."""
 IMAGE = "/image"
 """If the sandbox has this folder, it becomes the root of the model's processes."""
 HOST_PYTHON = "/.python"

@@ -13,7 +13,16 @@ import sys
 from _blake2 import blake2b
 from importlib.machinery import PathFinder
 
-from evalmake.sandbox.interface import CACHE_FOLDERS, CASE_NUMBER, HOST_PYTHON, IMAGE, SECONDS, WORKSPACE, CompiledTests
+from evalmake.sandbox.interface import (
+    CACHE_FOLDERS,
+    CASE_NUMBER,
+    HOST_PYTHON,
+    IMAGE,
+    SECONDS,
+    SOURCE_FOLDERS,
+    WORKSPACE,
+    CompiledTests,
+)
 from evalmake.sandbox.supervisor import confine, give_up_root, supervise, wait_within_limits
 
 TYPE_CHECKING = False
@@ -25,7 +34,6 @@ if TYPE_CHECKING:
 
 MAX_CHANGED_BYTES = 16 << 20
 MAX_CHANGED_FILES = 10_000
-SOURCE_FOLDERS = [WORKSPACE, f"{WORKSPACE}/src"]
 
 
 def main(memory: int, variables: dict[str, str]) -> None:
@@ -62,6 +70,10 @@ class Server:
         try:
             for path, (mode, content) in sorted(files.items()):
                 create_file(path, mode, content)
+            # A read-only folder must get its files before it gets its permissions.
+            for path, (mode, _) in sorted(files.items(), reverse=True):
+                if not stat.S_ISLNK(mode):
+                    os.chmod(path, stat.S_IMODE(mode))
         except OSError as error:
             return f"{path}: {error.strerror}"
         self.starting_digests = {path: digest(mode, content) for path, (mode, content) in files.items()}
@@ -199,13 +211,11 @@ class Output:
 def create_file(path: str, mode: int, content: bytes) -> None:
     if stat.S_ISLNK(mode):
         os.symlink(content, path)
-        return
-    if stat.S_ISDIR(mode):
+    elif stat.S_ISDIR(mode):
         os.mkdir(path)
     else:
         with open(path, "xb") as file:
             file.write(content)
-    os.chmod(path, stat.S_IMODE(mode))
 
 
 def walk() -> "Iterator[tuple[str, os.stat_result]]":
