@@ -72,6 +72,15 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     hashes: RowHashes | None = None
     prompts: dict[str, list[Prompt]] = {}
     """With `lm_eval`, all that is sent for the sample, as plain `text` or for `chat`."""
+    brief: str = ""
+    """What the simulated user is told."""
+
+
+class Step(Struct, frozen=True, array_like=True):
+    """One entry of an episode's log: a digest of what the agent did, and the environment's answer."""
+
+    action: str
+    result: Any
 
 
 class Origin(Struct, frozen=True):
@@ -80,12 +89,12 @@ class Origin(Struct, frozen=True):
     dataset: str = ""
     id: str | int = ""
     turn: int = 0
-    function: str = ""
-    """For a tool call, where the function is."""
+    in_episode: bool = False
+    """`turn` counts all of the agent's replies, those with tool calls too."""
     letter: bool = False
     """The continuation is a choice's letter, so the likeliest first tokens of a reply can give its likelihood."""
-    timeout: float = 0
-    """For a tool call, the seconds that it may take."""
+    step: Step | None = None
+    """For a request with a `call`, what to store if the store has nothing."""
     repeat: int = 0
     rotation: int = 0
     cut_at_new_question: Literal["never", "always", "if_base_model"] = "never"
@@ -110,12 +119,14 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Apply the chat template as lm-eval does. A last message of the assistant is continued, and white space at the
     template's end is scored with the continuation."""
     call: "ToolCall | None" = None
-    """Ask for the result of running this call, not for a reply."""
+    """Ask the store for a step of an episode, and not the model for a reply."""
     call_version: str = ""
     row: dict[str, Any] = {}
     """What an application under test takes from the sample's row."""
     target_columns: dict[str, Any] = {}
     """The rest of a whole row: the columns that only the target is made from."""
+    episode: str = ""
+    """Keeps apart the replies of conversations with a simulated user that begin alike."""
     origin: Origin = Origin()
 
     @property
@@ -182,6 +193,25 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """When it was stored, in seconds since 1970. The store fills it in on reading."""
     metadata: dict[str, Any] = {}
     """What an application returned besides its response, such as the contexts that it retrieved."""
+    step: Step | None = None
+    """If this is set, the record is a step of an episode and no reply."""
+
+
+class Episode(Struct, frozen=True, kw_only=True):
+    """How an episode went."""
+
+    state: Any
+    """The environment's, at the end."""
+    steps: int
+    """The agent's replies."""
+    tool_errors: int
+    cost: float | None
+    """Of the agent's replies, if it has a `price`."""
+    ended_by: str
+    """`agent`, `environment`, `user`, or the key of the limit that was reached."""
+    user_usage: Usage = Usage()
+    diverged: bool = False
+    """A tool answered otherwise when the episode was resumed, and it went on live from there."""
 
 
 class Prediction(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -214,6 +244,7 @@ class Prediction(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """In a conversation, that of each reply before the last. Empty if no reply has any."""
     row_digest: str = ""
     """Of what an application took from the row. Rows share a reply only if this is equal too."""
+    episode: Episode | None = None
 
 
 class HumanLabel(Struct, frozen=True, omit_defaults=True):

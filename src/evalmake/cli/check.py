@@ -57,6 +57,8 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
             print("Replayed replies cost nothing.")
         if config.judges:
             print("Judges' calls are not estimated.")
+        if config.environments:
+            print("An episode is counted only up to its first new reply. It may take up to `max_steps` of them.")
         for offer in reuse_offers(plan.config, backends):
             print(printable(offer))
 
@@ -86,6 +88,8 @@ def _show_first_prompt(plan: Plan, model: str, dataset: str, full: bool) -> None
         "choices to weigh": not generated and sample.choices,
         "later turns": sample.turns,
         "tools": [tool["function"]["name"] for tool in sample.tools] + task.functions,
+        "environment": task.environment,
+        "brief of the simulated user": sample.brief,
         "target": sample.target,
         f"parameters for {model}": generated and request.defaults | request.params,
     }

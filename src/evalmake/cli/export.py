@@ -54,7 +54,8 @@ def _metric_values(summary: Summary, label: str) -> dict[str, float]:
     for dataset, metric in metrics:
         if metric.value is None:
             continue
-        name = re.sub(r"[^\w./-]", "_", f"{dataset}/{metric.metric.replace('@', '_at_')}")
+        spelt_out = metric.metric.replace("@", "_at_").replace("^", "_hat_")
+        name = re.sub(r"[^\w./-]", "_", f"{dataset}/{spelt_out}")
         values[name] = metric.value
         for field in ("stderr", "ci_low", "ci_high", "n"):
             if getattr(metric, field) is not None:

@@ -59,15 +59,18 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
             is_named = entry.dataset in datasets or (not variant and split_dataset(entry.dataset)[0] in options.dataset)
             if datasets and not is_named and entry.key not in keys:
                 return False
+            if entry.reply.step:
+                # An episode's log goes only with all of its replies.
+                return not (options.outcome or options.fingerprint)
             if options.outcome and _outcome(entry, markers) not in options.outcome:
                 return False
             return not options.fingerprint or entry.reply.settings.get("system_fingerprint") in options.fingerprint
 
         counts = Counter[tuple[str, str]]()
         for journal in journal_paths(folder):
-            entries = filter(selected, read_entries(journal))
-            in_journal = Counter((entry.dataset, _outcome(entry, markers)) for entry in entries)
-            if in_journal and options.yes:
+            entries = list(filter(selected, read_entries(journal)))
+            in_journal = Counter((entry.dataset, _outcome(entry, markers)) for entry in entries if not entry.reply.step)
+            if entries and options.yes:
                 _invalidate_results(plan, model)
                 _move_entries(journal, folder / f"forgotten/{time.time_ns()}.jsonl", selected)
             counts += in_journal
@@ -121,7 +124,8 @@ def _keys_used_by(plan: Plan, model: str, datasets: list[str], folder: Path) -> 
     with closing(Journals(folder)) as journals:
         for dataset in datasets:
             samples = checked_samples(plan, dataset, SamplesInfo(digest=""))
-            keys |= asyncio.run(estimate_cost(plan, model, dataset, samples, journals, set())).stored
+            estimate = asyncio.run(estimate_cost(plan, model, dataset, samples, journals, set()))
+            keys |= estimate.stored | estimate.steps
     return keys
 
 
@@ -130,6 +134,8 @@ def _invalidate_results(plan: Plan, name: str) -> None:
     config = plan.config
     for model, dataset in config.pairs():
         plan.results.metrics(model, dataset).unlink(missing_ok=True)
-        if config.models[model].identity() == (config.models | config.judges)[name].identity():
+        user = config.datasets[dataset].user
+        speakers = [config.models[model], config.judges[user.model]] if user else [config.models[model]]
+        if (config.models | config.judges)[name].identity() in [speaker.identity() for speaker in speakers]:
             for shard in plan.shards(model):
                 plan.results.status(model, dataset, shard).unlink(missing_ok=True)

@@ -10,7 +10,8 @@ import msgspec
 
 from evalmake.config.lm_eval import LmEval
 from evalmake.config.settings import Settings
-from evalmake.config.task import Shots, Task
+from evalmake.config.task import Shots, Task, User
+from evalmake.environments.lookup import ENVIRONMENTS
 from evalmake.models.application import Application
 from evalmake.models.backends.api.backend import Api
 from evalmake.models.backends.api.settings import ApiSettings
@@ -70,6 +71,8 @@ def manual() -> str:
         ("## Datasets", Task),
         ("### shots", Shots),
         ("### lm_eval", LmEval),
+        ("### user", User),
+        *((f"### environment: {name}", ENVIRONMENTS.find(name, "")) for name in ENVIRONMENTS.builtin_names()),
         ("## Scorers", Scorer),
         *((f"### {name}", SCORERS.find(name, "")) for name in SCORERS.builtin_names()),
     ]

@@ -13,7 +13,7 @@ from evalmake.config.builtin import ENTRY_POINT_GROUP, task_names
 from evalmake.config.lm_eval import LmEval
 from evalmake.config.settings import Settings, parse
 from evalmake.config.suites import suite_names
-from evalmake.config.task import Shots, Task
+from evalmake.config.task import Shots, Task, User
 from evalmake.config.yaml_file import read_yaml
 from evalmake.models.base import Override
 from evalmake.models.lookup import BACKENDS
@@ -24,7 +24,7 @@ from evalmake.scoring.lookup import SCORERS
 
 T = TypeVar("T")
 
-_BLOCKS: list[type[Settings]] = [ConfigFile, Watch, Task, Shots, LmEval, Override, Price, ReasoningMarkers]
+_BLOCKS: list[type[Settings]] = [ConfigFile, Watch, Task, Shots, User, LmEval, Override, Price, ReasoningMarkers]
 
 
 def schema(with_plugins: bool = False) -> dict[str, Any]:

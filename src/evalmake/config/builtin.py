@@ -95,6 +95,12 @@ def _with_absolute_paths(keys: dict[str, Any], folder: Path, where: str) -> dict
     }
     if "scorer" in keys:
         changed["scorer"] = in_scorer(keys["scorer"])
+    environment = keys.get("environment")
+    if isinstance(environment, dict):
+        classes = {key: in_scorer(environment[key]) for key in ("name", "class") if key in environment}
+        changed["environment"] = environment | classes
+    elif environment:
+        changed["environment"] = in_scorer(environment)
     shots = keys.get("shots")
     if isinstance(shots, dict) and "path" in shots:
         changed["shots"] = shots | {"path": absolute(shots["path"])}
@@ -119,11 +125,11 @@ def _without_replaced_source(keys: dict[str, Any], own: dict[str, Any]) -> dict[
 
 
 def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """`shots`, `params` and `arguments` are merged key by key, so `shots: 5` keeps where the shots come from."""
+    """`shots`, `params`, `arguments` and `user` are merged key by key, so `shots: 5` keeps the shots' source."""
     if "shots" in over and not isinstance(over["shots"], dict):
         over = over | {"shots": {"count": over["shots"]}}
     merged = under | over
-    for key in ("shots", "params", "arguments"):
+    for key in ("shots", "params", "arguments", "user"):
         if isinstance(under.get(key), dict) and isinstance(over.get(key), dict):
             merged[key] = under[key] | over[key]
     return merged

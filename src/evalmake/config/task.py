@@ -49,6 +49,19 @@ class Shots(Settings, frozen=True, kw_only=True):
     """A template of the answer that a shot shows, such as a worked solution. By default, its target."""
 
 
+class User(Settings, frozen=True, kw_only=True):
+    """Under `user:`."""
+
+    model: str = ""
+    """A name under `judges:` or `models:`. By default, the only judge."""
+    brief: str | None = None
+    """A template of its system prompt: whom it plays, what it wants, and when to write `stop`."""
+    stop: str = "###STOP###"
+    """The episode ends when the user's message holds this text."""
+    opens: bool = False
+    """Say `prompt` to the user, whose reply is then the agent's first message. Otherwise `prompt` is that message."""
+
+
 class Task(Settings, frozen=True, kw_only=True):
     """Under `datasets:`, by name. Give one of `task`, `lm_eval`, `path`, `url` and `hub`."""
 
@@ -145,10 +158,18 @@ class Task(Settings, frozen=True, kw_only=True):
     """Tool schemas: a column that holds them, or the list itself."""
     functions: list[str] = []
     """Python functions, as `file.py:function`, that the model may call before it answers."""
+    environment: str | dict[str, Any] | None = None
+    """What the model acts on: a class as `file.py:Class`, a built-in kind's name, or `{name: ..., option: ...}`."""
+    user: User | None = None
+    """A second model that plays the user, and answers each reply that calls no tool."""
     max_steps: PositiveInt = 10
-    """The most replies that a model may take to reach an answer with `functions`."""
+    """The most replies that a model may take with `functions`, an `environment` or a `user`. With `turns`, in each."""
+    max_episode_tokens: PositiveInt | None = None
+    """An episode gets no further reply once the model has read and written this many tokens in it."""
+    max_episode_cost: PositiveFloat | None = None
+    """The same for the cost of its replies. The model needs a `price`."""
     function_timeout: PositiveFloat = DEFAULT_TIMEOUT
-    """Seconds that one call of `read`, `row` or one of `functions` may take, and so may importing its file."""
+    """Seconds that one call of `read`, `row` or a tool may take, and so may importing its file."""
     subset: str | None = None
     """A template of the row's subset, which gets its own scores. By default, each file of a glob is one."""
     cluster: str | None = None
@@ -187,6 +208,12 @@ class Task(Settings, frozen=True, kw_only=True):
     def examples(self) -> Shots:
         """`shots` in its long form."""
         return self.shots if isinstance(self.shots, Shots) else Shots(count=self.shots)
+
+    def has_episodes(self) -> bool:
+        return bool(self.environment or self.user)
+
+    def takes_steps(self) -> bool:
+        return bool(self.functions) or self.has_episodes()
 
     def asked(self) -> "Task":
         """The task with only the keys that can change a prediction. The others are at their defaults."""
@@ -259,6 +286,7 @@ def parse_task(raw: object, folder: Path, where: str) -> Task:
     _check_source(task, where)
     _check_file_keys(task, where)
     _check_prompt(task, where)
+    _check_episode_keys(task, where)
     shots = task.examples
     hub_folder = folder / expand_path(task.hub or "", f"{where}.hub")
     local_hub = task.hub and (task.hub.startswith(".") or os.path.isdir(hub_folder))
@@ -325,6 +353,25 @@ def _check_file_keys(task: Task, where: str) -> None:
         raise UserError(
             f"{where}.encoding: '{task.encoding}' is not known. Use one of Python's names, such as cp1252 or shift_jis."
         ) from None
+
+
+def _check_episode_keys(task: Task, where: str) -> None:
+    if task.method != "generate":
+        task.refuse_keys(["environment", "user"], where)
+    if task.environment and (task.functions or task.tools):
+        raise UserError(f"{where}.environment: it has all the tools. Remove `functions` and `tools`.")
+    if (task.max_episode_tokens or task.max_episode_cost) and not task.takes_steps():
+        raise UserError(f"{where}: a limit on episodes needs `environment`, `user` or `functions`.")
+    if not task.user:
+        return
+    if task.turns:
+        raise UserError(f"{where}: give `user` or `turns`, not both.")
+    if task.tools:
+        raise UserError(f"{where}.tools: with a `user`, calls must be run. Use `environment` or `functions`.")
+    if not (task.user.brief or task.environment):
+        raise UserError(f'{where}.user.brief is missing. Say whom the user plays, as in `brief: "{{{{ goal }}}}"`.')
+    if not task.user.stop.strip():
+        raise UserError(f"{where}.user.stop is empty. Give the text with which the user ends the conversation.")
 
 
 def _check_prompt(task: Task, where: str) -> None:

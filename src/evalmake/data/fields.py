@@ -46,7 +46,8 @@ def question_columns(task: Task) -> list[str]:
 def request_columns(task: Task) -> list[str]:
     """The columns that reach the model."""
     tools = task.tools if isinstance(task.tools, str) else None
-    return [*question_columns(task), *columns_read([task.system, task.intro], [task.turns, tools])]
+    brief = task.user.brief if task.user else None
+    return [*question_columns(task), *columns_read([task.system, task.intro, brief], [task.turns, tools])]
 
 
 def all_columns(task: Task) -> frozenset[str]:
@@ -57,6 +58,8 @@ def check_braces(task: Task, row: Row) -> None:
     """Refuse a column's name with no braces, or single ones. `target: answer` would make every target "answer"."""
     unread = set(map(normalize_column, row)) - set(map(normalize_column, all_columns(task)))
     templates = [(key, getattr(task, key)) for key in ("prompt", "system", "target", "id", "subset", "cluster")]
+    if task.user:
+        templates.append(("user.brief", task.user.brief))
     for key in ("choices", "turns"):
         if isinstance(listed := getattr(task, key), list):
             templates += [(key, source) for source in listed]

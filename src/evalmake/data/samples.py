@@ -46,7 +46,7 @@ def render_samples(
     `models_read_rows`, the prompt needs no column.
     """
     files = sources.files(task)
-    if not (models_read_rows or fields.request_columns(task)):
+    if not (models_read_rows or task.environment or fields.request_columns(task)):
         _check_single_row(task, files)
     if task.choices and task.target and not task.target_is:
         task = replace(task, target_is=_detect_target_form(task))
@@ -108,6 +108,7 @@ class _Renderer:
                 turns=fields.texts(task.turns, row) if task.turns else [],
                 tools=fields.tools(task.tools, row) if task.tools else [],
                 stop=prompts.default_stop(task, shots),
+                brief=render(task.user.brief, row) if task.user and task.user.brief else "",
                 subset=subset,
                 cluster=_cluster(task.cluster, row) if task.cluster else "",
                 rotation=rotation,

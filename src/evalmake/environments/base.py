@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from evalmake.config.settings import Settings
 from evalmake.config.task import Task
+from evalmake.models.protocol import Failed
 from evalmake.records import ToolCall
 
 Row = dict[str, Any]
@@ -35,6 +36,10 @@ class Observation(Struct, frozen=True, omit_defaults=True):
     """The episode ends here."""
 
 
+class EnvironmentLost(Failed):
+    """The environment is gone, perhaps through another episode's fault. The episode is started once more."""
+
+
 class Environment:
     """One episode's world. Its methods are called one at a time. If it is broken, they raise `Failed`."""
 
@@ -53,6 +58,10 @@ class Environment:
         """The final state as JSON types. It is asked for once, after the last step."""
         return None
 
+    async def files_read(self) -> dict[str, str]:
+        """After `state`: the hash of each file that it turned out to depend on, by path."""
+        return {}
+
 
 OpenEnvironment = Callable[[Row], AbstractAsyncContextManager[Environment]]
 """Makes a fresh environment from a row, and cleans up after it."""
@@ -68,6 +77,9 @@ class EnvironmentKind(Settings, frozen=True, kw_only=True):
     def version(self) -> str:
         """A digest of the files that decide how it behaves. The options and the row count already."""
         return ""
+
+    def check_setup(self, task: Task) -> None:
+        """Like `check`, but once for the dataset."""
 
     def check(self, row: Row, task: Task) -> None:
         """Raise `UserError` for a row that cannot be run. `evalmake check` calls this, so it must change nothing."""

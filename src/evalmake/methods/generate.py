@@ -1,4 +1,6 @@
-"""The model writes a reply. With `turns` the conversation goes on, and with `functions` its tool calls are run."""
+"""The model writes a reply. With `turns` the conversation goes on. `episodes/` adds tools that are run."""
+
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
@@ -6,12 +8,11 @@ from evalmake.config.task import Task
 from evalmake.data.new_question import new_question_position
 from evalmake.errors import UserError
 from evalmake.files import digest
-from evalmake.models import tools
 from evalmake.models.base import Model
 from evalmake.records import Prediction, Reply, Request, Sample
 
-_BLOCKED = "..."
-"""Stands in the conversation for a reply that a content filter blocked, since servers refuse an empty message."""
+NO_TEXT = "..."
+"""Stands in the conversation for a reply that is blocked or empty, since servers refuse an empty message."""
 
 
 def check(task: Task, where: str) -> None:
@@ -20,18 +21,28 @@ def check(task: Task, where: str) -> None:
 
 
 async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Prediction:
-    if sample.tools or task.functions:
-        request = replace(request, tools=[*sample.tools, *tools.schemas(task)])
-    request, reply = await _take_turn(task, request, model)
+    async def take_turn(request: Request) -> tuple[Request, Reply]:
+        return request, await reply_to(request, model)
+
+    if sample.tools:
+        request = replace(request, tools=sample.tools)
+    return await converse(sample, request, take_turn)
+
+
+async def converse(
+    sample: Sample, request: Request, take_turn: Callable[[Request], Awaitable[tuple[Request, Reply]]]
+) -> Prediction:
+    """`take_turn` returns the model's reply, and the request with any messages that came before that reply."""
+    request, reply = await take_turn(request)
     replies = [reply]
     for turn, user_text in enumerate(sample.turns, 1):
         if not reply.text and reply.outcome != "refused":
             # There is no reply to send back, so the remaining turns go unanswered.
             replies.append(Reply(outcome=reply.outcome))
             continue
-        exchange = [{"role": "assistant", "content": reply.text or _BLOCKED}, {"role": "user", "content": user_text}]
+        exchange = [{"role": "assistant", "content": reply.text or NO_TEXT}, {"role": "user", "content": user_text}]
         request = replace(request, messages=request.messages + exchange, origin=replace(request.origin, turn=turn))
-        request, reply = await _take_turn(task, request, model)
+        request, reply = await take_turn(request)
         replies.append(reply)
     earlier_metadata = [reply.metadata for reply in replies[:-1]]
     return Prediction(
@@ -51,33 +62,12 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
     )
 
 
-async def _take_turn(task: Task, request: Request, model: Model) -> tuple[Request, Reply]:
-    """Ask, and run tool calls until the model answers.
-
-    Returns the last request, and its reply with the tool calls and the usage of all steps.
-    """
+async def reply_to(request: Request, model: Model) -> Reply:
     reply = await model(request)
     cut = request.origin.cut_at_new_question
     if cut == "always" or (cut == "if_base_model" and reply.from_base_model):
         reply = _cut_at_new_question(request, reply)
-    if not task.functions:
-        return request, reply
-    calls = list(reply.tool_calls)
-    usage = reply.usage
-    for _ in range(task.max_steps - 1):
-        if not reply.tool_calls:
-            break
-        messages = [*request.messages, tools.calling_message(reply)]
-        for call in reply.tool_calls:
-            result = await model(tools.call_request(call, task, replace(request, messages=messages)))
-            messages = [*messages, {"role": "tool", "tool_call_id": call.id, "content": result.text}]
-        request = replace(request, messages=messages)
-        reply = await model(request)
-        calls += reply.tool_calls
-        usage += reply.usage
-    if reply.tool_calls:
-        reply = replace(reply, text="", outcome="truncated")
-    return request, replace(reply, tool_calls=calls, usage=usage)
+    return reply
 
 
 def _cut_at_new_question(request: Request, reply: Reply) -> Reply:

@@ -41,7 +41,7 @@ LOGPROB_METHODS = ("loglikelihood", "perplexity")
 """The methods that ask for likelihoods."""
 LETTERS = "weigh: letter"
 LIKELIHOODS = (*(f"method: {method}" for method in LOGPROB_METHODS), LETTERS)
-BEYOND_TEXT = ("tools", "functions", "images")
+BEYOND_TEXT = ("tools", "functions", "environment", "images")
 
 
 async def gather_all(steps: Iterable[Awaitable[T]]) -> list[T]:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Callable
 from functools import cache
 from typing import Any, get_type_hints
 
@@ -15,8 +16,11 @@ _NETWORKING = ("http", "urllib", "requests", "aiohttp", "openai")
 
 @cache
 def _arguments(reference: str) -> Any:
+    return arguments_type(load(reference))
+
+
+def arguments_type(function: Callable[..., Any]) -> Any:
     """A record with the function's parameters."""
-    function = load(reference)
     hints = get_type_hints(function, include_extras=True)
     fields = [
         (name, hints.get(name, Any), msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default)
@@ -27,22 +31,43 @@ def _arguments(reference: str) -> Any:
 
 
 def tool_schema(reference: str) -> dict[str, Any]:
+    return schema_of(reference.rpartition(":")[2], load(reference))
+
+
+def schema_of(name: str, function: Callable[..., Any]) -> dict[str, Any]:
     """From the function's name, docstring and type hints."""
     try:
-        definitions = msgspec.json.schema(_arguments(reference))["$defs"]
+        definitions = msgspec.json.schema(arguments_type(function))["$defs"]
     except (TypeError, NameError) as error:
-        raise UserError(f"it needs parameters whose types JSON can express: {error}") from None
+        raise UserError(f"{name}() needs parameters whose types JSON can express: {error}") from None
     parameters = definitions.pop("Arguments") | ({"$defs": definitions} if definitions else {})
     del parameters["title"]
-    described = {"name": reference.rpartition(":")[2], "description": inspect.getdoc(load(reference)) or ""}
+    described = {"name": name, "description": inspect.getdoc(function) or ""}
     return {"type": "function", "function": described | {"parameters": parameters}}
 
 
 def call_tool(reference: str, arguments: str) -> tuple[str, bool]:
+    return run_tool(load(reference), _arguments(reference), arguments)
+
+
+def run_tool(function: Callable[..., Any], record: Any, arguments: str) -> tuple[str, bool]:
+    """`record` is the function's `arguments_type`."""
+
+    def call() -> Any:
+        parsed = msgspec.json.decode(arguments, type=record, strict=False)
+        return function(**msgspec.structs.asdict(parsed))
+
+    return result_of(call)
+
+
+def unknown_tool(name: str) -> str:
+    return f"there is no tool named {name}."
+
+
+def result_of(call: Callable[[], Any]) -> tuple[str, bool]:
     """The text for the model, and whether it is an error. A network error is not the model's fault, so it is raised."""
     try:
-        parsed = msgspec.json.decode(arguments, type=_arguments(reference), strict=False)
-        result = finished(load(reference)(**msgspec.structs.asdict(parsed)))
+        result = finished(call())
     except (Exception, SystemExit) as error:
         about_a_file = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
         if (isinstance(error, OSError) and not about_a_file) or type(error).__module__.startswith(_NETWORKING):

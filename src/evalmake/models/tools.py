@@ -1,23 +1,18 @@
-"""Python functions as tools. A call is a request like any other, so its result is stored and a rerun sees the same."""
+"""The schemas of a dataset's functions, and tool calls as messages."""
 
 from functools import cache
 from typing import Any
 
-from msgspec.structs import replace
-
 from evalmake import usercode
 from evalmake.config.task import Task
 from evalmake.models.base import Failed, Model
-from evalmake.models.tool_functions import call_tool, tool_schema
-from evalmake.records import Message, Reply, Request, ToolCall, words_of
-from evalmake.secrets import redact, redacted
-from evalmake.workers.async_client import AsyncWorker
+from evalmake.models.tool_functions import tool_schema
+from evalmake.records import Message, Reply, Request, words_of
 from evalmake.workers.client import Worker
-from evalmake.workers.messages import CallError
 
-_THREADS = 32
-_MAX_RESULT_CHARACTERS = 100_000
-_TIMEOUT_OPTION = "the dataset's `function_timeout`"
+THREADS = 32
+"""How many tools a worker runs at once."""
+TIMEOUT_OPTION = "the dataset's `function_timeout`"
 
 
 def schemas(task: Task) -> list[dict[str, Any]]:
@@ -29,7 +24,7 @@ def schemas(task: Task) -> list[dict[str, Any]]:
 def _schemas(references: tuple[str, ...], timeout: float) -> list[dict[str, Any]]:
     found = {}
     for file in dict.fromkeys(map(usercode.file_of, references)):
-        with Worker(file, timeout, _TIMEOUT_OPTION) as worker:
+        with Worker(file, timeout, TIMEOUT_OPTION) as worker:
             for reference in references:
                 if usercode.file_of(reference) == file:
                     found[reference] = worker.call(reference, tool_schema, reference)
@@ -51,39 +46,14 @@ def spelt_out(message: Message) -> str:
     return "\n".join(filter(None, [words_of(message), *calls]))
 
 
-def call_request(call: ToolCall, task: Task, request: Request) -> Request:
-    reference = next((function for function in task.functions if usercode.name_of(function) == call.name), "")
-    origin = replace(request.origin, function=reference, timeout=task.function_timeout)
-    return replace(request, call=call, call_version=reference and usercode.version(reference), origin=origin)
-
-
-def running_calls(model: Model) -> Model:
-    """Answers requests that are calls, and passes on the rest."""
-    workers: dict[tuple[str, str, str], AsyncWorker] = {}
-
-    def worker_for(request: Request) -> AsyncWorker:
-        origin = request.origin
-        file = usercode.file_of(origin.function)
-        # A file edited during the run gets a new worker, so that no result is stored under the wrong version.
-        key = (origin.dataset, file, request.call_version)
-        if key not in workers or workers[key].error:
-            workers[key] = AsyncWorker(file, origin.timeout, _TIMEOUT_OPTION, _THREADS)
-        return workers[key]
+def keeping_steps(model: Model) -> Model:
+    """Hands an episode's steps back to the store, which keeps them like replies. Other requests are passed on."""
 
     async def ask(request: Request) -> Reply:
-        call = request.call
-        reference = request.origin.function
-        if not call:
+        if not request.call:
             return await model(request)
-        if not reference:
-            return Reply(text=f"Error: there is no tool named {call.name}.")
-        try:
-            label = f"the tool {call.name} failed"
-            text, is_error = await worker_for(request).call(label, call_tool, reference, call.arguments)
-        except CallError as error:
-            raise Failed(str(error)) from None
-        # This text goes to the model's server, and the model may try again after an error.
-        text = f"Error: {redact(text)}" if is_error else redacted(text)
-        return Reply(text=text[:_MAX_RESULT_CHARACTERS])
+        if not request.origin.step:
+            raise Failed("this step is not stored")
+        return Reply(step=request.origin.step)
 
     return ask

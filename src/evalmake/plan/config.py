@@ -24,6 +24,8 @@ from evalmake.config.suites import expand_suites
 from evalmake.config.task import Task, parse_task
 from evalmake.config.variants import model_label, split_dataset
 from evalmake.config.yaml_file import read_yaml
+from evalmake.environments.base import EnvironmentKind
+from evalmake.environments.lookup import ENVIRONMENTS, parse_environment
 from evalmake.errors import UserError, suggest
 from evalmake.lmeval.records import Build
 from evalmake.lmeval.scorer import scorer_of
@@ -93,11 +95,13 @@ class ConfigFile(Settings, frozen=True, kw_only=True):
 class Config(Struct, frozen=True, kw_only=True):
     models: dict[str, Backend]
     judges: dict[str, Backend]
-    """The models that some scorer consults."""
+    """The models that some scorer consults, or that play a user."""
     datasets: dict[str, Task]
     """Each variant is a dataset here, such as `tickets+terse`."""
     scorers: dict[str, list[Scorer]]
     """By dataset."""
+    environments: dict[str, EnvironmentKind]
+    """For each dataset whose samples take several steps."""
     builds: dict[str, Build]
     """For each dataset with `lm_eval`, the requests that lm-eval has built."""
     groups: dict[str, list[str]]
@@ -159,17 +163,25 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     everyone = _share_limits(everyone)
     datasets = {name: parse_task(block, folder, f"datasets.{name}") for name, block in top.datasets.items()}
     datasets = {name: series.with_runners(name, task) for name, task in datasets.items()}
+    datasets = {name: _with_user_model(task, top, f"datasets.{name}.user") for name, task in datasets.items()}
     builds = _build_lm_eval_datasets(datasets, {name: everyone[name] for name in top.models}, folder)
     datasets |= {name: built.applied_to(datasets[name]) for name, built in builds.items()}
     scorers: dict[str, list[Scorer]] = {
         name: [scorer_of(builds[name])] if name in builds else _parse_scorers(task, top, folder, f"datasets.{name}")
         for name, task in datasets.items()
     }
+    judges = [name for each in scorers.values() for scorer in each for name in scorer.needs().judges]
+    users = [task.user.model for task in datasets.values() if task.user]
     config = Config(
         models={name: everyone[name] for name in top.models},
-        judges={name: everyone[name] for each in scorers.values() for scorer in each for name in scorer.needs().judges},
+        judges={name: everyone[name] for name in judges + users},
         datasets=datasets,
         scorers=scorers,
+        environments={
+            name: parse_environment(task, folder, f"datasets.{name}.environment")
+            for name, task in datasets.items()
+            if task.takes_steps()
+        },
         builds=builds,
         groups=top.groups,
         watching=top.watch is not False,
@@ -204,6 +216,9 @@ def _expand_variants(config: Config, series: Series) -> Config:
         judges={name: with_variant_overrides(judge, list(datasets)) for name, judge in judges.items()},
         datasets=datasets,
         scorers={name: config.scorers[split_dataset(name)[0]] for name in datasets},
+        environments={
+            name: config.environments[split_dataset(name)[0]] for name, task in datasets.items() if task.takes_steps()
+        },
         builds={name: config.builds[split_dataset(name)[0]] for name, task in datasets.items() if task.lm_eval},
     )
 
@@ -214,7 +229,7 @@ def use_plugins(names: list[str], folder: Path) -> None:
     for file in files:
         if file.suffix != ".py":
             raise UserError(f"plugins: {file} is not a Python file. Name a file that ends in .py.")
-    plugins.use_files(files, [BACKENDS, SCORERS])
+    plugins.use_files(files, [BACKENDS, SCORERS, ENVIRONMENTS])
 
 
 def _build_lm_eval_datasets(datasets: dict[str, Task], models: dict[str, Backend], folder: Path) -> dict[str, Build]:
@@ -227,6 +242,17 @@ def _build_lm_eval_datasets(datasets: dict[str, Task], models: dict[str, Backend
             runners = [model for key, model in models.items() if task.models is None or key in task.models]
             builds[name] = build(task.lm_eval, runners, folder, f"datasets.{name}.lm_eval")
     return builds
+
+
+def _with_user_model(task: Task, top: ConfigFile, where: str) -> Task:
+    if not task.user:
+        return task
+    if not task.user.model and len(top.judges) != 1:
+        raise UserError(f"{where}: put one model under `judges:`, or choose one with `model: NAME`.")
+    name = task.user.model or next(iter(top.judges))
+    if name not in top.judges | top.models:
+        raise UserError(f"{where}.model: '{name}' is not in this config. {suggest(name, top.judges | top.models)}")
+    return replace(task, user=replace(task.user, model=name))
 
 
 def _parse_scorers(task: Task, top: ConfigFile, folder: Path, where: str) -> list[Scorer]:
@@ -383,6 +409,9 @@ def _check_variants(config: Config) -> None:
 
 
 def _check_prices(config: Config) -> None:
+    for name, dataset in config.pairs():
+        if config.datasets[dataset].max_episode_cost and not config.models[name].price:
+            raise UserError(f"models.{name}: it needs a `price`, since datasets.{dataset} has `max_episode_cost`.")
     for name, model in (config.models | config.judges).items():
         if config.budget and model.remote and not model.price:
             section = "models" if name in config.models else "judges"

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evalmake import plugins
+from evalmake.environments.lookup import environment_version
 from evalmake.errors import UserError
 from evalmake.files import atomic_write, digest, sha256_of
 from evalmake.models.base import code_version_of
@@ -45,6 +46,8 @@ class Plan:
     """A fingerprint of each dataset's rows."""
     models: dict[str, str]
     """A fingerprint of each model."""
+    environments: dict[str, str]
+    """A fingerprint of each dataset's environment."""
     code: str
     """A fingerprint of evalmake, so that an upgrade makes results anew from the stored replies."""
     id: str = field(default_factory=lambda: f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
@@ -107,7 +110,16 @@ class Plan:
             model = self.config.models[name]
             settings = model_settings(model, dataset)
             digests[name, dataset] = digest(asked[dataset], self.models[name], model.shards, settings)
+            if dataset in self.environments:
+                digests[name, dataset] = digest(digests[name, dataset], self._episodes_digest(dataset), model.price)
         return digests
+
+    def _episodes_digest(self, dataset: str) -> str:
+        user = self.config.datasets[dataset].user
+        if not user:
+            return self.environments[dataset]
+        settings = model_settings(self.config.judges[user.model], dataset)
+        return digest(self.environments[dataset], self.models[user.model], settings)
 
     def freeze(self) -> None:
         with atomic_write(self.folder.plan) as file:
@@ -128,6 +140,7 @@ def make_plan(config: Config) -> Plan:
             name: digest(model.fingerprint(), model.reasoning_markers, code_version_of(model))
             for name, model in (config.models | config.judges).items()
         },
+        environments={name: environment_version(kind) for name, kind in config.environments.items()},
         code=_code_fingerprint(),
     )
 

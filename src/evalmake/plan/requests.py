@@ -84,8 +84,11 @@ def request_maker(model: Backend, dataset: str, task: Task) -> Callable[[Sample,
             # A local model may turn out to have a chat template.
             origin = replace(origin, cut_at_new_question="always" if model.remote else "if_base_model")
         request = take_columns(blank, sample.row) if take_columns else blank
+        if task.user and task.user.opens:
+            request = replace(request, episode=str(sample.id))  # Every sample has the same prompt: a greeting.
         if is_sampling:
-            prompt = hash(msgspec.json.encode((messages, sample.tools, repeat, request.row, request.target_columns)))
+            asked = (messages, sample.tools, repeat, request.row, request.target_columns, request.episode)
+            prompt = hash(msgspec.json.encode(asked))
             repeat += times_seen[prompt] * max(_REPEATS_PER_DUPLICATE, task.repeats)
             times_seen[prompt] += 1
         return replace(request, messages=messages, defaults=defaults, repeat=repeat, origin=origin)

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.files import digest, is_intact, read_json, read_lines, sha256_of, write_json, writing_lines
 from evalmake.models import tools
@@ -52,6 +53,8 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
     task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
     columns = sorted({tuple(model.columns()) for model in _models_of(plan, dataset).values()})
     wanted = digest(plan.code, plan.data[dataset], task.asked(), _needs_rows(plan, dataset), columns)
+    if dataset in plan.environments:
+        wanted = digest(wanted, plan.environments[dataset])
     prepared = read_json(info_path, SamplesInfo)
     if prepared and prepared.digest == wanted and is_intact(path, prepared.sha256):
         if prepared.checked == checked:
@@ -73,7 +76,7 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
     with writing_lines(path) as writer:
         for sample in checked_samples(plan, dataset, prepared):
             writer.write(sample)
-            prepared.shard_keys.append(_shard_key(sample, with_row=all_take_whole_row))
+            prepared.shard_keys.append(_shard_key(task, sample, with_row=all_take_whole_row))
     prepared.scorer_options = _options_from_targets(plan, dataset)
     prepared.sha256 = sha256_of(path)
     write_json(info_path, prepared)
@@ -85,7 +88,7 @@ def _models_of(plan: Plan, dataset: str) -> dict[str, Backend]:
 
 
 def _needs_rows(plan: Plan, dataset: str) -> bool:
-    if any(scorer.needs_row for scorer in plan.config.scorers[dataset]):
+    if plan.config.datasets[dataset].environment or any(scorer.needs_row for scorer in plan.config.scorers[dataset]):
         return True
     return any(model.columns() for model in _models_of(plan, dataset).values())
 
@@ -108,8 +111,10 @@ def with_options(scorers: list[Scorer], options: list[dict[str, Any]]) -> list[S
     return [replace(scorer, **own) if own else scorer for scorer, own in zip(scorers, options, strict=True)]
 
 
-def _shard_key(sample: Sample, with_row: bool) -> int:
+def _shard_key(task: Task, sample: Sample, with_row: bool) -> int:
     asked = [*sample.messages[-1:], sample.row] if with_row else sample.messages[-1:]
+    if task.user and task.user.opens:
+        asked = [{"id": sample.id}]
     return int.from_bytes(hashlib.sha256(msgspec.json.encode(asked)).digest()[:8]) % _SHARD_KEYS
 
 
@@ -122,8 +127,11 @@ def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[S
 
     models = _models_of(plan, dataset)
     columns = {name: model.columns() for name, model in models.items()}
+    environment = plan.config.environments.get(dataset)
 
     def check(sample: Sample) -> None:
+        if environment:
+            environment.check(sample.row, task)
         check_sample(scorers, sample)
         check_columns(columns, sample.row)
 
@@ -136,6 +144,8 @@ def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[S
 
     with _errors_naming(dataset):
         tools.schemas(task)
+        if environment:
+            environment.check_setup(task)
         clusters: set[str] = set()
         seen_columns: set[str] = set()
         for sample in samples():

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from os.path import abspath
 from pathlib import Path
 
+from evalmake import usercode
 from evalmake.files import digest, read_json
 from evalmake.models.base import Backend
 from evalmake.plan.plan import Job, Plan
@@ -27,7 +28,7 @@ def summary_digest(plan: Plan, results: Mapping[tuple[str, str], DatasetResult |
 
 def _must_ask(plan: Plan, model: str, dataset: str, shard: int) -> bool:
     status = finished(plan, model, dataset, shard)
-    if not status or status.failed:
+    if not status or status.failed or not usercode.unchanged(status.files):
         return True
     if not rejected_by_server([status]):
         return False

@@ -28,6 +28,12 @@ class Status(Struct, kw_only=True, omit_defaults=True):
     """The hash of the prediction file. It shows whether the file is late, cut short or edited."""
     started: float = 0
     ended: float = 0
+    user_meter: UsageMeter | None = None
+    """The simulated user's."""
+    diverged: int = 0
+    """Episodes in which a tool answered otherwise when it was run again."""
+    files: dict[str, str] = {}
+    """The hash of each file that the environment read."""
 
     def count(self, outcome: str) -> None:
         self.completed += 1

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from evalmake.data.values import json_text
 from evalmake.models.tools import spelt_out
-from evalmake.records import Prediction, Sample, ScoreRow
+from evalmake.records import Episode, Prediction, Sample, ScoreRow, Usage
 from evalmake.report.score_table import ScoreTable
 
 T = TypeVar("T")
@@ -216,12 +216,31 @@ class _SampleReader:
             rotation=score.rotation,
         )
         shown.metadata = [(name, _clip(_readable(value))) for name, value in prediction.metadata.items()]
-        if prediction.tool_calls:
+        if episode := prediction.episode:
+            shown.metadata += _episode_facts(episode, prediction.usage)
+        elif prediction.tool_calls:  # An episode's calls are in its transcript.
             shown.calls = _clip("\n".join(f"{call.name}({call.arguments})" for call in prediction.tool_calls))
         if self._samples and prediction.loglikelihoods:
             choices = self._samples[row // self._repeats].choices or shown.target
             shown.choices = list(zip(map(_clip, choices), prediction.loglikelihoods, strict=True))
         return shown
+
+
+def _episode_facts(episode: Episode, usage: Usage) -> list[tuple[str, str]]:
+    facts = [
+        f"steps: {episode.steps}",
+        f"tool errors: {episode.tool_errors}",
+        f"tokens: {usage.input_tokens + usage.output_tokens:,}",
+        f"ended by: {episode.ended_by}",
+    ]
+    if episode.cost is not None:
+        facts.append(f"cost: {episode.cost:.4g}")
+    if episode.diverged:
+        facts.append("A tool answered otherwise when this episode was resumed.")
+    shown = [("episode", "\n".join(facts))]
+    if episode.state is not None:
+        shown.append(("final state", _clip(json_text(episode.state, indent=2))))
+    return shown
 
 
 def _readable(value: object) -> str:

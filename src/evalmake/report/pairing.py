@@ -41,7 +41,7 @@ class Pairing:
             name = metric.metric
             if name not in self._b.values or (name in self._a.counts) != (name in self._b.counts):
                 continue
-            if name == "pass@1" and name != self._primary:
+            if name in ("pass@1", "pass^1") and name != self._primary:
                 continue  # It equals `accuracy`, and would only make the correction harsher.
             compare = self._compare_aggregate if name in self._b.inputs else self._compare
             if comparison := compare(name, name_a, name_b):

@@ -16,7 +16,8 @@ class ScoreTable(QuestionScores):
         ks = [int(k) for name in names if (k := name.removeprefix("pass@")).isdecimal()]
         vote = next((name for name in names if name.startswith("maj@")), "")
         lower_is_better = {metric.metric for metric in entry.metrics if metric.lower_is_better}
-        super().__init__(ks, vote, lower_is_better.__contains__)
+        all_pass_ks = [k for k in ks if f"pass^{k}" in names]
+        super().__init__(ks, vote, lower_is_better.__contains__, all_pass_ks)
         self.accuracy = entry.accuracy_metric
         self.results = results
         self.entry = entry

@@ -70,6 +70,10 @@ class SummaryEntry(Struct, kw_only=True):
     inferred: int = 0
     """The samples whose answer was inferred from the reply, and not stated in it."""
     classes: Classes | None = None
+    diverged: int = 0
+    """The episodes in which a tool answered otherwise when it was run again."""
+    episode_limits: bool = False
+    """A sample may be `truncated` because it took too many steps."""
 
     @property
     def label(self) -> str:
@@ -100,6 +104,8 @@ class SummaryEntry(Struct, kw_only=True):
             notes.append(f'rejected with "{self.rejection}"')
         if self.unlisted and metric.kind != "subset":
             notes.append(f"in {self.unlisted} samples a letter was not among the server's likeliest tokens")
+        if self.diverged and metric.kind != "subset":
+            notes.append(f"in {self.diverged} resumed episodes a tool answered otherwise than before")
         asked, rows = self.provenance.get("questions", 0), self.provenance.get("of", 0)
         if asked < rows:
             part = "the first rows only" if self.provenance["task"].get("pick") == "first" else "a subset"
@@ -119,6 +125,8 @@ class SummaryEntry(Struct, kw_only=True):
             "truncated": "raise max_tokens" if self.method == "generate" else "prompts were cut to fit the context",
             "too_long": "the context is too small",
         }
+        if self.episode_limits:
+            advice["truncated"] = "raise max_steps, the episode's other limits or max_tokens"
         total = sum(outcomes.values())
         notes = []
         for outcome, count in outcomes.items():
@@ -224,6 +232,9 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
         return Spending(judge, meter, price.of(meter.usage) if price and not unmetered else None)
 
     meters = {"": UsageMeter.total(status.meter for status in statuses)} | (result.judges if result else {})
+    if task.user:
+        as_user = [status.user_meter for status in statuses if status.user_meter]
+        meters[task.user.model] = UsageMeter.total([meters.get(task.user.model, UsageMeter()), *as_user])
     name, variant = split_dataset(dataset)
     step = config.steps.get(model)
     return SummaryEntry(
@@ -244,6 +255,8 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
         provenance=result.provenance if result else {},
         asking=[(status.started, status.ended) for status in statuses if status.started and status.ended],
         rejection=result.rejection if result else "",
+        diverged=sum(status.diverged for status in statuses),
+        episode_limits=task.takes_steps(),
         unlisted=result.unlisted if result else 0,
         scoring=(result.started, result.ended) if result else None,
         inferred=result.inferred if result and _expects_stated_answer(config.scorers[dataset][0]) else 0,

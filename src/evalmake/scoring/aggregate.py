@@ -34,7 +34,7 @@ class MetricAggregator:
         """`dataset_rows` is the size of the whole dataset, before any `limit`."""
         self._scorers = scorers
         self._dataset_rows = dataset_rows
-        self._questions = QuestionScores(scorers.ks, scorers.vote, scorers.is_lower_better)
+        self._questions = QuestionScores(scorers.ks, scorers.vote, scorers.is_lower_better, scorers.all_pass_ks)
         self._current_rows: list[ScoreRow] = []
         self._outcomes: dict[str, Counter[str]] = defaultdict(Counter)
         """By subset."""

@@ -89,6 +89,8 @@ class CheckedScorer:
         score = await run_scorer(self.scorer, sample, prediction, context)
         self._check_score(score, sample)
         self._learn_metrics(score)
+        if prediction.episode and prediction.outcome != "ok":
+            return self._unfinished(score)
         if self._uses_judge or prediction.outcome == "ok":
             # A judge gives a missing reply the lowest grade itself. An empty reply with outcome `ok` keeps its score.
             return score
@@ -97,6 +99,12 @@ class CheckedScorer:
         if prediction.loglikelihoods or prediction.tool_calls or (prediction.response or "").strip():
             return score
         return self._without_credit(score, score.reason)
+
+    def _unfinished(self, score: Score) -> Score:
+        """An episode that was cut off gets no credit for its state. What counts against it, such as steps, stays."""
+        kept = {metric: value for metric, value in score.scores.items() if self.spec(metric).lower_is_better}
+        score = self._without_credit(score, "The episode was cut off before its end.")
+        return replace(score, scores={**score.scores, **kept})
 
     def _without_credit(self, score: Score, reason: str) -> Score:
         scores = dict(score.scores)

@@ -9,7 +9,7 @@ from operator import attrgetter
 from statistics import fmean
 
 from evalmake.records import ScoreRow
-from evalmake.stats.pass_at import pass_at
+from evalmake.stats.pass_at import pass_all, pass_at
 
 IsLowerBetter = Callable[[str], bool]
 
@@ -18,10 +18,16 @@ class QuestionScores:
     """A dataset's scores as compact arrays with one entry for each question, so that a million fit in memory."""
 
     def __init__(
-        self, ks: Sequence[int] = (), vote: str = "", is_lower_better: IsLowerBetter = lambda name: False
+        self,
+        ks: Sequence[int] = (),
+        vote: str = "",
+        is_lower_better: IsLowerBetter = lambda name: False,
+        all_pass_ks: Sequence[int] = (),
     ) -> None:
         """`ks` are the k of each pass@k. `vote` is the name of the majority vote's metric, if there is one."""
         self._ks = ks
+        self._all_pass_ks = all_pass_ks
+        """The k of each pass^k."""
         self._vote = vote
         self.is_lower_better = is_lower_better
         self.accuracy = "accuracy"
@@ -46,7 +52,7 @@ class QuestionScores:
         """Add the next question, given all its rows."""
         index = len(self.subsets)
         first = rows[0]
-        reduced = reduce_question(rows, self._ks, self._vote, self.is_lower_better, self.accuracy)
+        reduced = reduce_question(rows, self._ks, self._vote, self.is_lower_better, self.accuracy, self._all_pass_ks)
         for name, value in reduced.items():
             if len(self.values[name]) < index:
                 self.pad([name])
@@ -87,12 +93,17 @@ def by_question(rows: Iterable[ScoreRow]) -> Iterator[list[ScoreRow]]:
 
 
 def is_derived(metric: str) -> bool:
-    """True for pass@k and maj@k, which no row holds: they are computed from `accuracy` over a question's repeats."""
-    return metric.startswith(("pass@", "maj@"))
+    """True for pass@k, pass^k and maj@k, which no row holds: they come from `accuracy` over a question's repeats."""
+    return metric.startswith(("pass@", "pass^", "maj@"))
 
 
 def reduce_question(
-    rows: Sequence[ScoreRow], ks: Sequence[int], vote: str, is_lower_better: IsLowerBetter, accuracy: str
+    rows: Sequence[ScoreRow],
+    ks: Sequence[int],
+    vote: str,
+    is_lower_better: IsLowerBetter,
+    accuracy: str,
+    all_pass_ks: Sequence[int] = (),
 ) -> dict[str, float]:
     """One question's value for each metric. Metrics that have no value, as after a failure, are left out."""
     if len(rows) == 1 and not ks and not vote:
@@ -103,6 +114,9 @@ def reduce_question(
         for k in ks:
             if k <= len(accuracies):
                 reduced[f"pass@{k}"] = pass_at(k, accuracies.count(1), len(accuracies))
+        for k in all_pass_ks:
+            if k <= len(accuracies):
+                reduced[f"pass^{k}"] = pass_all(k, accuracies.count(1), len(accuracies))
         if vote:
             rotations = {row.rotation for row in rows}
             reduced[vote] = min(

@@ -8,7 +8,7 @@ from typing import Any
 from evalmake.errors import UserError, suggest
 from evalmake.workers.loading import finished, load
 
-GIVEN = ("response", "target", "row", "choices", "reasoning", "metadata", "sample", "prediction")
+GIVEN = ("response", "target", "row", "choices", "reasoning", "metadata", "state", "sample", "prediction")
 
 Returned = tuple[dict[str, float | None], dict[str, str | None]]
 """The metrics, and whichever of `answer` and `reason` the function gave."""

@@ -20,7 +20,7 @@ class ScorerSet:
         """`greedy` says that equal requests get equal replies, so repeats are not independent samples."""
         self.task = task
         self.scorers = scorers
-        self.greedy = greedy
+        self.greedy = greedy and not task.user  # A simulated user makes each repeat another conversation.
         self.members = [CheckedScorer(scorer) for scorer in scorers]
         self._owners: dict[str, tuple[CheckedScorer, str]] = {}
         """The scorer and the metric of each label."""
@@ -35,6 +35,8 @@ class ScorerSet:
                 self._label(number, metric)
         self.ks = self._pass_at()
         """The values of k for pass@k."""
+        self.all_pass_ks = self.ks if task.has_episodes() else []
+        """The values of k for pass^k."""
         self.vote = f"maj@{task.repeats}" if self._can_vote() else ""
         """The label of the majority vote, if there is one."""
         self.names = list(self._owners)
@@ -42,6 +44,7 @@ class ScorerSet:
         self.names += [each.given_name for each in self.members if each.given_name and not each.metric_names]
         if self.accuracy:
             self.names += [f"pass@{k}" for k in self.ks]
+            self.names += [f"pass^{k}" for k in self.all_pass_ks]
             if self.vote:
                 self.names.append(self.vote)
 
@@ -54,7 +57,7 @@ class ScorerSet:
 
     def _can_vote(self) -> bool:
         """A vote needs short answers. A scorer that compares with a target gives those, and a user's function may."""
-        if self.task.repeats == 1 or self.greedy:
+        if self.task.repeats == 1 or self.greedy or self.task.has_episodes():
             return False
         return self.scorers[0].needs_target or not self.members[0].metric_names
 
@@ -126,7 +129,8 @@ class ScorerSet:
         inputs = self._labelled_inputs(results)
         scores, counts = self._labelled(results)
         answer = results[0].answer if results else None
-        if answer is None and outcome == "ok":
+        # An episode can succeed by its actions alone.
+        if answer is None and outcome == "ok" and not self.task.environment:
             outcome = "no_answer"
         return ScoreRow(
             id=sample.id,

@@ -4,21 +4,24 @@ import asyncio
 import signal
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import msgspec
 from msgspec.structs import replace
 
+from evalmake.episodes.runner import open_episodes
 from evalmake.errors import describe
-from evalmake.files import write_json
+from evalmake.files import digest, write_json
 from evalmake.models.base import LETTERS, Failed, Model, Rejected, Seat, Stop
+from evalmake.plan.episodes import episode_setup, user_model
 from evalmake.plan.plan import Job, Plan
 from evalmake.plan.requests import method_for, request_kind, request_maker
 from evalmake.plan.samples import prepare
 from evalmake.progress.heartbeat import Heartbeat, HeartbeatWriter
 from evalmake.progress.predictions import PredictionBuffer
 from evalmake.progress.status import Status, rejected_by_server, tolerated_failures, too_many_rejected
+from evalmake.progress.usage import UsageMeter
 from evalmake.records import Outcome, Prediction, Request, Sample
 from evalmake.store.open import open_model
 
@@ -63,6 +66,9 @@ class Inference:
         self._heartbeat = Heartbeat(activity=self.seat.activity, statuses=self.statuses)
         self.heartbeat_writer = HeartbeatWriter(plan, job, self._heartbeat)
         self._work: asyncio.Task[None] | None = None
+        self.users: dict[str, Model] = {}
+        """The simulated users, by name."""
+        self._seats = [self.seat]
 
     async def run(self) -> None:
         """Leaves every dataset's status at `done` or `fail`."""
@@ -83,7 +89,8 @@ class Inference:
         """Send nothing more, and end once the replies in flight have had time to arrive."""
         if self._work and not self._heartbeat.interrupted:
             self._heartbeat.interrupted = True
-            self.seat.activity.stopped = "interrupted"
+            for seat in self._seats:
+                seat.activity.stopped = "interrupted"
             asyncio.get_running_loop().call_later(GRACE_SECONDS, self._work.cancel)
 
     def _fail_unfinished(self, reason: str) -> None:
@@ -99,12 +106,29 @@ class Inference:
             step.remember(self.backend)
         async with (
             open_model(self.backend, self.seat, plan.config.store_settings(), plan.may_ask) as model,
+            self._open_users(),
             asyncio.TaskGroup() as group,
         ):
             for shard in self._shards:
                 # The next dataset starts as soon as this one has nothing left to send, so the model is never idle.
                 group.create_task(shard.ask_all(model))
                 await shard.all_sent.wait()
+
+    @asynccontextmanager
+    async def _open_users(self) -> AsyncIterator[None]:
+        plan = self.plan
+        tasks = [plan.config.datasets[name] for name in self.job.datasets]
+        async with AsyncExitStack() as stack:
+            for name in sorted({task.user.model for task in tasks if task.user}):
+                # Only a job that asks the same agent can send the user the same request.
+                asks = frozenset(digest(name, self.backend.identity(), kind) for kind in self.seat.asks)
+                seat = Seat(
+                    name, self.seat.store, self.seat.shard, self.seat.shards, run=plan.id, judging=True, asks=asks
+                )
+                self._seats.append(seat)
+                user = open_model(plan.config.judges[name], seat, plan.config.store_settings(), plan.may_ask)
+                self.users[name] = await stack.enter_async_context(user)
+            yield
 
 
 class _DatasetShard:
@@ -147,7 +171,7 @@ class _DatasetShard:
                 buffer.put(position, replace(prediction, index=index))
 
         with closing(PredictionBuffer(self._inference.plan.results.work, self.status.total)) as buffer:
-            async with asyncio.TaskGroup() as group:
+            async with self._playing_episodes(model), asyncio.TaskGroup() as group:
                 for position, (index, sample, repeat) in enumerate(self._rows()):
                     await pending_samples.acquire()
                     if self._given_up:
@@ -156,6 +180,24 @@ class _DatasetShard:
                     group.create_task(ask_and_keep(position, index, sample, repeat))
                 self.all_sent.set()
             await self._finish(buffer)
+
+    @asynccontextmanager
+    async def _playing_episodes(self, model: Model) -> AsyncIterator[None]:
+        """Where samples take several steps, episodes take the method's place."""
+        if not self._task.takes_steps():
+            yield
+            return
+        plan, job = self._inference.plan, self._inference.job
+        user = None
+        if self._task.user:
+            self.status.user_meter = UsageMeter()
+            metered = self.status.user_meter.around(self._inference.users[self._task.user.model])
+            user = user_model(plan, job.model, self.dataset, metered)
+        async with open_episodes(episode_setup(plan, job.model, self.dataset), model, user, job.shard) as episodes:
+            self._method = episodes.ask
+            yield
+        self.status.diverged = episodes.diverged
+        self.status.files = episodes.files.hashes
 
     def _rows(self) -> Iterator[tuple[int, Sample, int]]:
         """The index in the dataset, the sample and the repeat number of each row of this shard."""

@@ -46,7 +46,13 @@ def prepare_run(selection: Selection) -> list[str]:
 
 
 def _judges_of(config: Config, datasets: Iterable[str]) -> set[str]:
-    return {name for dataset in datasets for scorer in config.scorers[dataset] for name in scorer.needs().judges}
+    """The simulated users too."""
+    names = set()
+    for dataset in datasets:
+        names.update(name for scorer in config.scorers[dataset] for name in scorer.needs().judges)
+        if user := config.datasets[dataset].user:
+            names.add(user.model)
+    return names
 
 
 def _check_judges(config: Config, datasets: Iterable[str]) -> None:

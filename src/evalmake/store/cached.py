@@ -58,11 +58,11 @@ class CachedModel:
         if not found.entry:
             return await self._ask_and_store(found, request)
         run = self._journals.run_of(found.entry)
-        if run == self._seat.run:
+        if run == self._seat.run or request.call:
             return found.entry
         # A prompt that was too long may fit now, so those form a group of their own.
         group = (run, found.entry.dataset, _is_free_rejection(found.entry.reply))
-        if group not in self._server_fixed and not request.call:
+        if group not in self._server_fixed:
             async with self._probing:
                 if group not in self._server_fixed:
                     fresh = await self._probe(found.entry, request)
@@ -93,7 +93,8 @@ class CachedModel:
             return True
         if self._seat.judging and not is_plain_fault(entry.reply):
             return False  # A judge may well give the same verdict in the same words every time.
-        return all_show_a_fault((other.key, other.reply) for other in self._journals.stored_with(entry))
+        others = self._journals.stored_with(entry)
+        return all_show_a_fault((other.key, other.reply) for other in others if not other.reply.step)
 
     async def _ask_and_store(self, found: Lookup, request: Request) -> JournalEntry | None:
         """Returns None if the request was cancelled because this process lost its lease."""

@@ -4,7 +4,7 @@ A request passes through these wrappers in this order, and its reply comes back 
 
 1. `parsing` (models/base.py) splits the reasoning from the answer, and cuts the answer at a stop string.
 2. `CachedModel` (store/cached.py) returns the stored reply if there is one, and stores a new one.
-3. `running_calls` (models/tools.py) runs the request if it is a tool call.
+3. `keeping_steps` (models/tools.py) turns back a request that only stores a step of an episode.
 4. `Budget.ask` (store/budget.py) reserves the money for it. Only with a `budget`.
 5. `ModelGuard` (store/guard.py) stops the model if its server now holds other weights. Only for remote models.
 6. `LazyModel` (this file) opens the back end at the first request.
@@ -26,7 +26,7 @@ from pathlib import Path
 from evalmake.errors import describe
 from evalmake.files import digest, write_json
 from evalmake.models.base import Backend, Failed, Model, Seat, Stop, parsing
-from evalmake.models.tools import running_calls
+from evalmake.models.tools import keeping_steps
 from evalmake.records import Reply, Request, Usage
 from evalmake.store.budget import Budget, SpendingLimit
 from evalmake.store.cached import CachedModel
@@ -105,7 +105,7 @@ async def open_judges(
 
 async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, settings: StoreSettings, may_ask: bool) -> Model:
     if not backend.stored:
-        return running_calls(LazyModel(backend, seat, stack))
+        return keeping_steps(LazyModel(backend, seat, stack))
     identity = backend.identity()
     if not may_ask:
         return _read_only_model(stack, backend, seat, "the target `score` asks for none")
@@ -130,7 +130,7 @@ async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, settings: S
     if budget:
         stack.callback(budget.close)
         model = partial(budget.ask, model)
-    cached = CachedModel(running_calls(model), backend, journals, seat, may_ask=True)
+    cached = CachedModel(keeping_steps(model), backend, journals, seat, may_ask=True)
     stack.callback(asyncio.create_task(cached.watch_lease(our_lease)).cancel)
     return cached
 

@@ -88,10 +88,11 @@ class Replay(Backend, frozen=True, kw_only=True):
             raise Failed(f"{self.replay} has no row with '{variant}' in a column `variant` for {key}")
 
         async def ask(request: Request) -> Reply:
-            reply = reply_to(request)
-            # With `functions`, the row is asked for again when its calls have run. Its text is then the answer.
             has_results = str(request.messages[-1].get("tool_call_id")).startswith(_CALL_ID)
-            return replace(reply, tool_calls=[]) if has_results else reply
+            if has_results and not request.origin.in_episode:
+                # With `functions`, the row is asked for again when its calls have run. Its text is then the answer.
+                return replace(reply_to(request), tool_calls=[])
+            return reply_to(request)
 
         yield ask
 

@@ -23,9 +23,9 @@ _ROWS_QUEUED = 256
 
 class Python(ContextScorer, frozen=True, kw_only=True):
     """Your own function; `scorer: file.py:function` is short for it. It takes any of `response`, `target`, `row`,
-    `choices`, `reasoning`, `metadata`, `sample` and `prediction` by name. It returns true or false (the metric
-    `accuracy`), a number (a metric of its own name), or a dict of metrics, with `answer` and `reason` if it likes.
-    `None` leaves the row out, of all metrics or of one."""
+    `choices`, `reasoning`, `metadata`, `state`, `sample` and `prediction` by name. It returns true or false (the
+    metric `accuracy`), a number (a metric of its own name), or a dict of metrics, with `answer` and `reason` if it
+    likes. `None` leaves the row out, of all metrics or of one."""
 
     needs_target: ClassVar[bool] = False
     needs_row: ClassVar[bool] = True
@@ -75,6 +75,7 @@ class Python(ContextScorer, frozen=True, kw_only=True):
             "choices": sample.choices,
             "reasoning": prediction.reasoning,
             "metadata": prediction.metadata,
+            "state": prediction.episode.state if prediction.episode else None,
             "sample": sample,
             "prediction": prediction,
         }
