@@ -78,8 +78,11 @@ def test_the_examples_in_the_docs_are_valid(example, tmp_path, monkeypatch):
         monkeypatch.setenv(name, "x")
     for name in re.findall(r'"([\w./*-]+\.(?:jsonl?|csv|tsv|xlsx|parquet|py|pem))[":]', text):
         (path := tmp_path / name.replace("*", "a")).parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
+        path.write_text("{}" if path.suffix == ".json" else "")
     for model in (config["models"] | config.get("judges", {})).values():
+        if "python" in model:
+            file, _, function = model["python"].partition(":")
+            (tmp_path / file).write_text(f"def {function}(**inputs): ...")
         for key in model.keys() & {"local", "adapter"}:  # Stand-ins, so that nothing is downloaded.
             model[key] = "."
             model.pop("revision", None)
