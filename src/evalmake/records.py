@@ -257,6 +257,8 @@ class HumanLabel(Struct, frozen=True, omit_defaults=True):
     """What the reply scores by the label."""
     response: str
     is_rating: bool = False
+    contexts: str = ""
+    """A digest of the contexts that the reply was judged against, if there were any."""
 
 
 class Score(Struct, frozen=True, kw_only=True):

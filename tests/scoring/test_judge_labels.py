@@ -216,3 +216,12 @@ def test_the_rag_example_finds_its_judge_too_lenient(project):
     assert (found["faithfulness"], found["has_fact"], found["guesses"]) == (21 / 24, 18 / 24, 3 / 24)
     assert found["faithfulness_corrected"] < found["faithfulness"]
     assert any("Sundays" in row["response"] for row in project.table("disagreements.csv"))
+
+
+def test_labels_of_faithfulness_are_not_used_after_the_contexts_have_changed(project, judge):
+    rows = [{"question": f"q{i}", "answer": "a", "human": "yes"} for i in range(4)]
+    project.dataset("d", rows, scorer={"name": "judge", "mode": "faithfulness", "labels": "human"})
+    for passage in ("old", "new"):
+        project.replay("d", [{"id": i, "response": "It is yes", "contexts": [passage]} for i in range(4)])
+        assert project.evaluate()
+        assert ("have changed since" in project.row("d")["notes"]) == (passage == "new")

@@ -84,7 +84,7 @@ def _count_changed_replies(plan: Plan, dataset: str, column: str, labelled: list
     """A label in a column outlives its reply, as when the model is edited. So the reply that it first met is noted."""
     path = plan.results.labelled_replies(digest(split_dataset(dataset)[0], column))
     seen = read_json(path, _SeenReplies) or _SeenReplies()
-    replies = [digest(each.label.response) for each in labelled]
+    replies = [digest(each.label.response, each.label.contexts) for each in labelled]
     rows = [digest(each.row.hashes) for each in labelled]
     ids = [digest(each.row.id, each.label.label) for each in labelled]
     all_seen = set().union(*seen.by_row.values())

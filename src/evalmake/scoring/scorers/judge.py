@@ -12,6 +12,7 @@ from evalmake.config.task import Task
 from evalmake.data.templates import render
 from evalmake.data.values import normalize_column
 from evalmake.errors import UserError, suggest
+from evalmake.files import digest
 from evalmake.records import HumanLabel, Prediction, Sample, Score
 from evalmake.scoring.base import PROPORTION, ContextScorer, MetricSpec, Needs, ScoringContext, metric_names, run_scorer
 from evalmake.scoring.judge import checklist, labels, material, pairwise, verdicts
@@ -199,7 +200,11 @@ class Judge(ContextScorer, frozen=True, kw_only=True):
         score = await self._grade_alone(sample, prediction, context)
         if not written or score.unjudged:
             return score
-        return self._with_label(score, written, response_text(sample, prediction))
+        response, contexts = response_text(sample, prediction), ""
+        if response and (self.mode == "faithfulness" or self.contexts):
+            _, background = self._prepare(sample, prediction, context)
+            contexts = digest({name: text for name, text in background.items() if name != "reference"})
+        return self._with_label(score, written, response, contexts)
 
     async def _grade_alone(self, sample: Sample, prediction: Prediction, context: ScoringContext) -> Score:
         response = response_text(sample, prediction)
@@ -280,7 +285,7 @@ class Judge(ContextScorer, frozen=True, kw_only=True):
         word = labels.read_verdict(written, words, yes_or_no=not self.verdicts)
         return word, float(word == words[0])
 
-    def _with_label(self, score: Score, written: str, response: str) -> Score:
+    def _with_label(self, score: Score, written: str, response: str, contexts: str) -> Score:
         label, label_score = self._read_label(written)
         metric, *_ = score.scores
         if self.mode == "rating":
@@ -289,7 +294,7 @@ class Judge(ContextScorer, frozen=True, kw_only=True):
             verdict = self.verdicts[list(score.scores.values()).index(1)]
         else:
             verdict = _YES_AND_NO[self.mode][0 if score.scores[metric] else 1]
-        human = HumanLabel(label, verdict, label_score, response, is_rating=self.mode == "rating")
+        human = HumanLabel(label, verdict, label_score, response, is_rating=self.mode == "rating", contexts=contexts)
         return replace(score, human_labels={metric: human})
 
 
