@@ -162,6 +162,10 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     """Fields of the call that the server wants back with its result, such as Gemini's thought signature."""
 
 
+CallFormat = str | dict[str, Any]
+"""How a local model writes tool calls: a name in `CALL_FORMATS`, or its tokenizer's `response_template`."""
+
+
 class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a model gave back. This is the store's format: add fields with defaults, and change none."""
 
@@ -172,6 +176,8 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A local model's special tokens that occur in `text`. They may mark reasoning, and are no part of the answer."""
     from_base_model: bool = False
     """A local model wrote it without a chat template."""
+    call_format: CallFormat = ""
+    """Set if `text` may hold tool calls. `parse_calls` takes them out when the reply is read."""
     outcome: Outcome = "ok"
     usage: Usage = Usage()
     tool_calls: list[ToolCall] = []

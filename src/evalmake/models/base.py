@@ -15,6 +15,7 @@ from evalmake import plugins
 from evalmake.config.settings import NonNegativeInt, PositiveFloat, PositiveInt, Settings
 from evalmake.errors import describe
 from evalmake.files import digest
+from evalmake.models.call_formats import parse_calls
 from evalmake.models.money import Price
 from evalmake.models.protocol import Activity as Activity
 from evalmake.models.protocol import Failed as Failed
@@ -55,10 +56,11 @@ async def gather_all(steps: Iterable[Awaitable[T]]) -> list[T]:
 
 
 def parsing(model: Model, markers: Markers) -> Model:
-    """The model, with reasoning split off its replies and stop strings applied."""
+    """The model, with tool calls and reasoning split off its replies and stop strings applied."""
 
     async def ask(request: Request) -> Reply:
-        return parse_reply(await model(request), request, markers)
+        reply = parse_calls(await model(request), request, markers)
+        return parse_reply(reply, request, markers)
 
     return ask
 

@@ -124,7 +124,19 @@ class Local(Backend, frozen=True, kw_only=True):
         return {key: value for key, value in options.items() if value is not None}
 
     def unsupported_features(self) -> dict[str, str]:
-        return dict.fromkeys(BEYOND_TEXT, "a local model takes text alone, unless you put it behind a server")
+        reason = self._why_no_tools()
+        unsupported = dict.fromkeys(BEYOND_TEXT, reason) if reason else {}
+        return unsupported | {"images": "a local model takes text alone, unless you put it behind a server"}
+
+    def _why_no_tools(self) -> str:
+        """What can be told without loading the tokenizer. The job tries the template itself."""
+        if self.chat_template is False:
+            return "tools are given through the chat template, and it has `chat_template: false`"
+        template = self._saved_chat_template()
+        return "its chat template has no place for tools" if template and "tools" not in template else ""
+
+    def _saved_chat_template(self) -> str:
+        return self._checkpoints()[-1].chat_template()
 
     def may_be_base_model(self) -> bool:
         return not self.chat_template

@@ -38,6 +38,14 @@ class Checkpoint:
         stats = {file.name: file.stat() for file in self._files(Path(self.name))}
         return {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()}
 
+    def chat_template(self) -> str:
+        """The text of its chat templates. It is empty if there is none on this machine."""
+        folder = _hub_cache_folder(self.name) / "snapshots" / self.commit if self.commit else Path(self.name)
+        files = [*folder.glob("chat_template.jinja"), *folder.glob("additional_chat_templates/*.jinja")]
+        if files:
+            return "\n".join(file.read_text(errors="replace") for file in files)
+        return str((read_json(folder / "tokenizer_config.json", dict) or {}).get("chat_template") or "")
+
     def fetch(self) -> Path:
         """The folder of the files. What the hub's cache lacks is downloaded."""
         if not self.commit:

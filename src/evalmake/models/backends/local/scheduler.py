@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -18,9 +19,10 @@ from evalmake.models.backends.local.loglikelihood import SpanScore, score_spans
 from evalmake.models.backends.local.params import SamplingParams, parse_params
 from evalmake.models.backends.local.runner import ModelRunner, is_out_of_memory
 from evalmake.models.backends.local.sequence import Sequence
+from evalmake.models.backends.local.tool_template import find_call_format, template_messages
 from evalmake.models.base import Stop
 from evalmake.models.tokens import PromptEncoder, TokenSpan
-from evalmake.records import Reply, Request, Usage
+from evalmake.records import CallFormat, Reply, Request, Usage
 
 _BATCH_WAIT_SECONDS = 0.005
 """Work starts once no request has arrived for this long."""
@@ -55,8 +57,8 @@ class Engine:
         self._arrived = asyncio.Event()
 
     async def __call__(self, request: Request) -> Reply:
-        if request.tools or not all(isinstance(message.get("content"), str) for message in request.messages):
-            raise Stop("a local model takes only text, not tools or images. Put it behind a server for this dataset.")
+        if any(isinstance(message.get("content"), list) for message in request.messages):
+            raise Stop("a local model takes only text, not images. Put it behind a server for this dataset.")
         if self._encoder.chat_for_generation and "stop" in request.defaults:
             # A chat model ends its own turn. The default stop string would cut a reply that quotes the question.
             defaults = {name: value for name, value in request.defaults.items() if name != "stop"}
@@ -175,7 +177,7 @@ class Engine:
             sequences = []
             for pending in self._take(queue, 4 * self._max_batch_size):
                 try:
-                    sequence = Sequence(pending.request, pending.params, self._encoder, self._eos_ids)
+                    sequence = self._sequence(pending)
                 except Stop as error:
                     finished.append((pending, error))
                     continue
@@ -193,6 +195,17 @@ class Engine:
             yield finished
             finished = []
         yield finished
+
+    @cached_property
+    def _call_format(self) -> CallFormat:
+        return find_call_format(self._encoder, self._eos_ids)
+
+    def _sequence(self, pending: _PendingRequest) -> Sequence:
+        request = pending.request
+        call_format = self._call_format if request.tools else ""
+        if call_format:
+            request = replace(request, messages=template_messages(request.messages, call_format))
+        return Sequence(request, pending.params, self._encoder, self._eos_ids, call_format)
 
     def _generated_reply(self, pending: _PendingRequest, sequence: Sequence) -> Reply:
         assert sequence.reply

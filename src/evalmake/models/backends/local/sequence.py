@@ -8,15 +8,24 @@ from evalmake.models.backends.local import sampler
 from evalmake.models.backends.local.params import SamplingParams
 from evalmake.models.thinking import split_thinking, stop_position, stop_strings
 from evalmake.models.tokens import PromptEncoder, Tokens
-from evalmake.records import Reply, Request, Usage
+from evalmake.records import CallFormat, Reply, Request, Usage
 
 
 class Sequence:
-    def __init__(self, request: Request, params: SamplingParams, encoder: PromptEncoder, eos_ids: set[int]) -> None:
+    def __init__(
+        self,
+        request: Request,
+        params: SamplingParams,
+        encoder: PromptEncoder,
+        eos_ids: set[int],
+        call_format: CallFormat = "",
+    ) -> None:
         self._params = params
         self._encoder = encoder
         self._eos_ids = eos_ids
-        self.prompt_ids, self._thinking_marker = encoder.encode_prompt(request, params.chat_template_kwargs)
+        self._call_format = call_format
+        tools = {"tools": request.tools} if request.tools else {}
+        self.prompt_ids, self._thinking_marker = encoder.encode_prompt(request, params.chat_template_kwargs | tools)
         self.output_ids: list[int] = []
         self.reply = Reply(outcome="too_long") if len(self.prompt_ids) > encoder.max_length else None
         """None until the sequence is finished."""
@@ -53,6 +62,7 @@ class Sequence:
                 text=text,
                 special_tokens=self._encoder.special_tokens_in(text),
                 from_base_model=not self._encoder.chat_for_generation,
+                call_format=self._call_format,
                 outcome="ok" if stopped else "truncated",
                 usage=Usage(input_tokens=len(self.prompt_ids), output_tokens=len(self.output_ids) + int(is_eos)),
             )
