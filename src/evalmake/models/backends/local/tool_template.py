@@ -58,7 +58,7 @@ def find_call_format(encoder: PromptEncoder, eos_ids: set[int]) -> CallFormat:
 
 def _reply_start(prompt: str, whole: str) -> int:
     """Where the two differ. They may part inside a tag, as `<think>` and `<tool_call>` do, which is then kept whole."""
-    shared = commonprefix([prompt, whole])
+    shared = commonprefix([prompt, whole])  # noqa: RUF071 (these are not paths)
     return shared.rfind("<") if shared.rfind("<") > shared.rfind(">") and shared != prompt else len(shared)
 
 
