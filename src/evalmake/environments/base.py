@@ -78,6 +78,10 @@ class EnvironmentKind(Settings, frozen=True, kw_only=True):
         """A digest of the files that decide how it behaves. The options and the row count already."""
         return ""
 
+    def row_inputs(self, row: Row) -> Any:
+        """What it takes from a row, as JSON types. An edit to the rest of the row runs no episode again."""
+        return row
+
     def check_setup(self, task: Task) -> None:
         """Like `check`, but once for the dataset."""
 

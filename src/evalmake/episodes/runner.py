@@ -86,7 +86,7 @@ class Episodes:
                 await episode.play_without_log()
 
     def _key(self, sample: Sample, request: Request) -> str:
-        row = sample.row if self._setup.task.environment else {}
+        row = self._setup.kind.row_inputs(sample.row) if self._setup.task.environment else {}
         start = (key_of(request), sample.tools, sample.turns, sample.brief)
         return digest(self._setup.version, self.files.generation, start, row)
 
