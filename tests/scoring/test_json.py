@@ -92,6 +92,12 @@ def test_a_target_built_from_cells_matches_null_booleans_and_numbers(project):
     assert [each["field_accuracy"] for each in scores] == [1, 0]
 
 
+def test_a_tables_timestamp_matches_only_the_same_time(project):
+    days = ["2024-01-02", "2024-01-02T00:00:00", "2024-01-03", "2024-01-02T09:00:00", "2 January"]
+    scores = scored(project, [{"day": day} for day in days], {"day": "2024-01-02 00:00:00"})
+    assert [each["accuracy_day"] for each in scores] == [1, 1, 0, 0, 0]
+
+
 def test_lists_may_be_unordered_and_fields_ignored(project):
     target = {"items": [{"name": "a", "n": 1}, {"name": "b", "n": 2}]}
     replies = [

@@ -9,6 +9,7 @@ from typing import Any, Self
 from evalmake.data.values import cleaned, to_json_types
 from evalmake.errors import UserError
 from evalmake.files import atomic_write, cache_folder, sha256_of, writing_lines
+from evalmake.notebook.targets import with_plain_targets
 from evalmake.notebook.versions import version_of
 from evalmake.workers import live
 
@@ -72,6 +73,8 @@ class Objects:
         if _is_instance(value, "pandas", "DataFrame"):
             return str(self._save_frame(value, where))
         if isinstance(value, Mapping):
+            if _is_instance(value.get("path"), "pandas", "DataFrame") and isinstance(value.get("target"), str):
+                value = {**value, "path": with_plain_targets(value["path"], value["target"])}
             return {str(key): self._plain(item, f"{where}.{key}") for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._plain(item, f"{where}[{index}]") for index, item in enumerate(value)]

@@ -21,6 +21,10 @@ _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}\p{{Hangul}}]]"
 _WORD_EDGE = rf"(?!(?<={_LETTER}){_LETTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|(?<=(?<!\w)-)\d|(?<=\w)[+\#]|(?<=\w)'[a-z])"
 """Any place that is not inside a word such as `know` or `C++`, or a number such as `-1` or `2.5`."""
 _MARKUP = re.compile(r"""\\(?:boxed|text\w*)|[*`"$\[\]{}«»「」]|(?<![^\W_])['_]|['_](?![^\W_])""")
+_MARKDOWN_ESCAPE = re.compile(r"\\{1,2}(?=[_*#+.!&%|<>~()\[\]-])")
+r"""The backslash of `tech\_support`. JSON doubles it."""
+_WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0)?")
+"""pandas writes 1 as 1.0 in a column that has had a missing value."""
 
 # These patterns read the text before a label, in lower case and without markup.
 _DENIED = re.compile(
@@ -70,8 +74,11 @@ _SCALE = re.compile(r"(?<=\d)(?:/| out of )(?:5|7|10|100)\b")
 
 
 def label_key(label: str) -> str:
-    """Equal for labels that differ only in letter case or spacing, such as `Not spam` and `not_spam`."""
-    return _WORD_GAP.sub("", fold_signs(label).casefold())
+    """Equal for labels that differ only in letter case or spacing, such as `Not spam` and `not_spam`. 1.0 is 1."""
+    folded = fold_signs(label).casefold().strip()
+    if number := _WHOLE_NUMBER.fullmatch(folded):
+        return number[1]
+    return _WORD_GAP.sub("", folded)
 
 
 class _Mention(NamedTuple):
@@ -86,6 +93,7 @@ class _Mention(NamedTuple):
 class LabelReader:
     def __init__(self, labels: Sequence[str]) -> None:
         self.labels_by_key = {label_key(label): label for label in labels}
+        self._has_backslashes = any("\\" in label for label in labels)
         # The longest comes first, so that `spam` is not found inside `not spam`.
         self._longest_first = sorted(labels, key=lambda label: -len(label_key(label)))
         alternatives = "|".join(f"({_spellings(label)})" for label in self._longest_first)
@@ -93,6 +101,8 @@ class LabelReader:
 
     def read(self, reply: str) -> Answer[str | None]:
         """None if the reply gives no label, or hedges between several."""
+        if not self._has_backslashes:
+            reply = _MARKDOWN_ESCAPE.sub("", reply)
         if label := self.labels_by_key.get(label_key(reply)):
             return Answer(label)
         text, marked = answer_part(reply)
@@ -135,7 +145,10 @@ class LabelReader:
 
 def _spellings(label: str) -> str:
     """A pattern for the label, with any spacing between its words."""
-    words = _WORD_GAP.split(fold_signs(label).casefold().strip())
+    folded = fold_signs(label).casefold().strip()
+    if number := _WHOLE_NUMBER.fullmatch(folded):
+        return rf"{number[1]}(?:\.0)?"
+    words = _WORD_GAP.split(folded)
     return r"[ _-]{0,3}".join(map(regex.escape, words))
 
 

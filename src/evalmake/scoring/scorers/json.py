@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar, Self
@@ -23,6 +24,8 @@ from evalmake.scoring.extract.text import Normalization, literal
 _MAX_FIELD_METRICS = 40
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?P<fraction>\.[0-9]+)?")
 """A number as JSON writes it. "007" and "1,200" are text."""
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d{1,6})?(?:[+-]\d\d:\d\d)?")
+"""A date as pandas and Parquet print it, such as "2024-01-02 00:00:00"."""
 
 
 class Json(Scorer, frozen=True, kw_only=True):
@@ -140,10 +143,12 @@ class Json(Scorer, frozen=True, kw_only=True):
         if isinstance(given, dict) and isinstance(wanted, dict):  # Items of a list.
             given, wanted = self._fields_of(given, path), self._fields_of(wanted, path)
             return all(self._same(given.get(field), wanted.get(field), field) for field in given | wanted)
+        if isinstance(given, list):
+            wanted = nested(wanted)  # A table's cell holds a list as text.
         if isinstance(given, list) and isinstance(wanted, list):
             return len(given) == len(wanted) and self._same_items(given, wanted, path)
         if isinstance(given, str) and isinstance(wanted, str):
-            return literal(given, self.normalize) == literal(wanted, self.normalize)
+            return literal(given, self.normalize) == literal(wanted, self.normalize) or _same_time(given, wanted)
         if isinstance(wanted, str) and (given is None or isinstance(given, bool)):
             # A target that is built from a table's cells has only texts.
             return wanted.strip().lower() == ("" if given is None else json.dumps(given))
@@ -190,6 +195,16 @@ def _read_schema(path: Path, where: str) -> dict[str, Any]:
 def _parents(field: str) -> list[str]:
     """`a` and `a.b` for `a.b.c`."""
     return [field[: dot.start()] for dot in re.finditer(r"\.", field[:1000])]
+
+
+def _same_time(given: str, wanted: str) -> bool:
+    """Whether the target is a table's timestamp, and the reply gives that time in ISO 8601. A date means midnight."""
+    if not _TIMESTAMP.fullmatch(wanted):
+        return False
+    try:
+        return datetime.fromisoformat(given) == datetime.fromisoformat(wanted)
+    except ValueError:
+        return False
 
 
 def _as_number(value: Any) -> int | float | None:

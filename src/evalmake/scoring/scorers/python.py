@@ -15,6 +15,7 @@ from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import ContextScorer, MetricSpec, Needs, ScoringContext
 from evalmake.scoring.scorer_calls import aggregate_arguments, call_scorer, call_with_inputs, wanted_arguments
 from evalmake.scoring.scorer_workers import TIMEOUT_OPTION
+from evalmake.workers import live
 from evalmake.workers.client import Worker
 
 _ROWS_QUEUED = 256
@@ -47,8 +48,11 @@ class Python(ContextScorer, frozen=True, kw_only=True):
     def resolve(self, task: Task, folder: Path, where: str) -> Self:
         function = existing_function(self.function, folder, where)
         aggregate = self.aggregate and existing_function(self.aggregate, folder, f"{where}.aggregate")
-        if aggregate and usercode.file_of(aggregate) != usercode.file_of(function):
-            raise UserError(f"{where}.aggregate: put this function in the same file as the scorer's own.")
+        if aggregate and not _can_share_worker(function, aggregate):
+            raise UserError(
+                f"{where}.aggregate: put this function in the same file as the scorer's own. "
+                "In a dict config, you may give both as function objects."
+            )
         if aggregate and self.each_turn:
             raise UserError(f"{where}: `aggregate` takes one value for each reply. Remove `each_turn`.")
         return replace(self, function=function, aggregate=aggregate)
@@ -89,6 +93,12 @@ class Python(ContextScorer, frozen=True, kw_only=True):
             scores, texts = await worker.call(label, call_scorer, self.function, arguments)
         answer = texts.get("answer", response.strip() or None)
         return Score(answer=answer, scores=scores, inputs=inputs, reason=texts.get("reason") or "")
+
+
+def _can_share_worker(function: str, aggregate: str) -> bool:
+    """Each function of a notebook has a file of its own that stands in for it, but they all run in this process."""
+    files = {usercode.file_of(function), usercode.file_of(aggregate)}
+    return len(files) == 1 or files.issubset(live.FUNCTIONS)
 
 
 @cache
