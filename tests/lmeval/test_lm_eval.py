@@ -238,6 +238,7 @@ def test_replies_are_filtered_and_aggregated_by_the_task_and_an_edit_of_its_code
 
     project.datasets["theirs"]["primary"] = "own/shortest"
     assert project.evaluate()
+    assert [row["answer"] for row in project.scores("theirs")[:4]] == ["0", "99", None, None]
     _, skipped = compare(Side(project.results, "m"), Side(project.results, "m"))
     assert "no sound paired test" in skipped["theirs"].reason
 

@@ -122,8 +122,8 @@ class Replies(Struct, frozen=True, array_like=True):
 
 
 class DocumentScore(Struct, frozen=True, array_like=True):
-    answer: str
-    """The reply after the first of the task's filters."""
+    answers: dict[str, str]
+    """The reply after each of the task's filters, by the filter's name. Empty for log-likelihoods."""
     values: dict[str, float | None]
     counts: dict[str, list[float]]
 

@@ -56,16 +56,16 @@ class _Scored(LmEvalScorer, frozen=True, kw_only=True):
     """Hands out the scores that lm-eval gave for one task, so that the rules for all scorers apply to them."""
 
     by_repeat: dict[int, SubtaskScores]
+    primary_filter: str
+    """The answer is what this filter found. If the task has no such filter, its first one is taken."""
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         document = self.by_repeat[prediction.repeat].documents[_document_of(sample)]
         values = {label: document.values.get(label) for label in self.declared}
-        answer: str | None = document.answer
-        if prediction.response is None:
-            answer = _likeliest_choice(sample, prediction)
-        elif answer in _NO_ANSWER:
-            answer = None
-        return Score(answer=answer, scores=values, counts=document.counts)
+        if not document.answers:
+            return Score(answer=_likeliest_choice(sample, prediction), scores=values, counts=document.counts)
+        answer = document.answers.get(self.primary_filter, next(iter(document.answers.values())))
+        return Score(answer=None if answer in _NO_ANSWER else answer, scores=values, counts=document.counts)
 
 
 def _likeliest_choice(sample: Sample, prediction: Prediction) -> str:
@@ -84,7 +84,8 @@ def _scored_subtask(scorers: ScorerSet, by_repeat: dict[int, SubtaskScores]) -> 
             custom[label].append(value)
     metrics |= {label: replace(metrics[label], aggregation="custom") for label in custom}
     in_rows = {label: info for label, info in metrics.items() if label not in custom}
-    scorer = _Scored(declared=in_rows, by_repeat=by_repeat)
+    primary_filter = (scorers.task.primary or "").partition(",")[2]
+    scorer = _Scored(declared=in_rows, by_repeat=by_repeat, primary_filter=primary_filter)
     with_gaps = {
         label
         for result in by_repeat.values()

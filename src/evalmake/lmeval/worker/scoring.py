@@ -33,7 +33,7 @@ def _score_task(task: Any, documents: dict[int, Any], replies: list[Replies]) ->
             for metric, item in task.process_results(instances[0].doc, results).items():
                 items[metric, filter_name][number] = item
 
-    unscored = {number: DocumentScore(_answer(instances), {}, {}) for number, instances in answered.items()}
+    unscored = {number: DocumentScore(_answers(instances), {}, {}) for number, instances in answered.items()}
     scores = SubtaskScores({}, unscored, {})
     for (metric, filter_name), its_items in items.items():
         if metric != "bypass":
@@ -60,10 +60,10 @@ def _answered_instances(task: Any, replies: Replies, document: Any, requests: li
     return sorted(instances, key=lambda instance: instance.idx)
 
 
-def _answer(instances: list[Any]) -> str:
+def _answers(instances: list[Any]) -> dict[str, str]:
     if instances[0].request_type != "generate_until":
-        return ""
-    return str(next(iter(instances[0].filtered_resps.values())))
+        return {}
+    return {filter_name: str(answer) for filter_name, answer in instances[0].filtered_resps.items()}
 
 
 def _add_metric(scores: SubtaskScores, task: Any, metric: str, label: str, items: Items) -> None:
