@@ -24,6 +24,8 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 from lm_eval_data import read_lines, write_all
 
+from evalmake.lmeval import catalogue
+from evalmake.lmeval.worker.loading import installed_index
 from evalmake.plan.config import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.stages.in_process import run_in_process
@@ -150,7 +152,7 @@ def check(name, shots, with_chat, manager, model):
     if output_type == "generate_until":
         replies = scripted_replies(theirs["text"]["samples"][name][:ROWS])
         theirs["scripted"] = simple_evaluate(Scripted(replies), **options)
-        rows = [json.dumps({"id": number, "response": reply}) for number, reply in enumerate(replies)]
+        rows = [json.dumps({"dataset": name, "id": i, "response": reply}) for i, reply in enumerate(replies)]
         Path(f"{name}.jsonl").write_text("\n".join(rows))
         models["scripted"] = {"replay": f"{name}.jsonl"}
 
@@ -173,8 +175,10 @@ def main():
     torch.set_num_threads(1)
     write_all(Path(work), Path(data), ROWS)
     os.chdir(work)
-    save_model("tiny")
-    manager = TaskManager()
+    if not Path("tiny").exists():
+        save_model("tiny")
+    manager = TaskManager(include_defaults=False)
+    manager.task_index.update(installed_index(str(catalogue.index_file())))  # lm-eval's own index, from the cache.
     model = HFLM("tiny", device="cpu", dtype="float32")
     agreed = [check(*case, manager, model) for case in CASES if not names or case[0] in names]
     print(f"{sum(agreed)} of {len(agreed)} tasks agree.")
