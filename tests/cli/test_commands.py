@@ -88,6 +88,12 @@ def test_the_examples_in_the_docs_are_valid(example, tmp_path, monkeypatch):
             model.pop("revision", None)
             (tmp_path / "config.json").touch()
             (tmp_path / "adapter_config.json").touch()
+    for name, block in config["datasets"].items():
+        if "lm_eval" in block:  # A whole config would have lm-eval download the data.
+            if block["lm_eval"].endswith(".yaml"):
+                (tmp_path / block["lm_eval"]).touch()
+            assert parse_task(block, tmp_path, name).lm_eval
+            config["datasets"][name] = {"task": "gsm8k"}
     assert parse_config(config, tmp_path).pairs()
 
 
