@@ -73,6 +73,30 @@ def test_values_keep_their_types_and_any_text_arrives_as_it_is(project, service)
     assert [row["response"] for row in project.predictions("d")] == [text.upper() for text in texts]
 
 
+def test_a_column_may_have_the_name_of_a_template_function(project, service):
+    project.dataset("d", [ROWS[0] | {"zip": "01", "namespace": "n"}])
+    service.model["body"] |= {
+        "at": "{{ zip }} {{ namespace | upper }}",
+        "n": "{{ zip | int }}",
+        "all": "{{ range(2) | list }}",
+    }
+    assert project.evaluate()
+    assert service.bodies() == [{"question": "q0", "at": "01 N", "n": 1, "all": [0, 1]}]
+
+
+def test_an_index_key_asks_again_and_an_api_key_does_not(project, service):
+    address = service.model["http"]
+    for query, key, header, asked in [
+        ("a", "k1", "a", 4),
+        ("a", "k2", "a", 4),
+        ("b", "k2", "a", 8),
+        ("b", "k2", "b", 12),
+    ]:
+        service.model |= {"http": f"{address}?index_key={query}&api_key={key}", "headers": {"X-Index-Key": header}}
+        assert project.evaluate()
+        assert len(service.seen) == asked
+
+
 def test_the_whole_row_is_sent_without_its_target(project, service):
     service.model["body"] = {"question": "{{ row }}", "as_text": "{{ row | tojson }}"}
     assert project.evaluate()

@@ -105,6 +105,30 @@ def test_a_version_follows_all_that_the_function_reaches_and_nothing_else():
     assert cell_version("\n# A comment.\n" + CELL.replace("UNRELATED = 0", "UNRELATED = 1")) == cell_version(CELL)
 
 
+BOOKKEEPING = """
+calls, count, totals = [], 0, {"tokens": 0}
+class Client:
+    used = 0
+    def ask(self):
+        self.used += 1
+        return "x"
+client = Client()
+def answer(prompt):
+    global count
+    calls.append(prompt)
+    count += 1
+    totals["tokens"] += 5
+    totals[prompt] = 1
+    return client.ask()
+"""
+
+
+@pytest.mark.parametrize("read", ["", "len(calls)", "count", "totals['tokens']", "client.used", "vars(client)"])
+def test_a_log_or_a_counter_changes_the_version_only_if_the_code_reads_it(read):
+    source = BOOKKEEPING.replace("return client.ask()", f"return client.ask(), {read}")
+    assert (cell_version(source + "answer('by hand')") != cell_version(source)) == bool(read)
+
+
 def test_a_version_outlives_the_kernel():
     program = f"{CELL}\nfrom evalmake.notebook.versions import version_of\nprint(version_of(answer))"
     run = functools.partial(subprocess.check_output, [sys.executable, "-c", program])

@@ -98,6 +98,60 @@ def test_a_new_document_beside_it_and_a_revision_from_the_environment_ask_again(
         assert len(calls(project)) == expected
 
 
+def test_a_file_that_calls_read_asks_again_when_edited_but_their_own_cache_does_not(project):
+    source = """
+        from pathlib import Path
+        def answer(prompt):
+            log(prompt)
+            Path("cache.txt").write_text(Path("cache.txt").read_text() + prompt)
+            return Path("prompt.txt").read_text()
+    """
+    application(project, source, max_workers=1)
+    (project.folder / "cache.txt").touch()
+    for text, expected in [("old", 6), ("old", 0), ("new", 6), ("new", 0), ("old", 0), ("newer", 6)]:
+        (project.folder / "prompt.txt").write_text(text)
+        assert project.evaluate()
+        assert (len(calls(project)), project.predictions("d")[0]["response"]) == (expected, text)
+
+
+def test_objects_in_metadata_are_stored_as_their_attributes_or_fail_the_row(project):
+    source = """
+        import collections, dataclasses, pathlib
+        class Plain:
+            def __init__(self): self.text, self._client = "a", object()
+        class Slotted:
+            __slots__ = ("inner",)
+            def __init__(self): self.inner = Plain()
+        @dataclasses.dataclass
+        class Record:
+            documents: object
+        def answer(prompt):
+            found = [Slotted(), Record(collections.deque([Plain()])), pathlib.Path("x")]
+            return {"response": "x", "found": {"q0": found, "q1": object(), "q2": answer}[prompt]}
+    """
+    project.dataset("d", ROWS[:3], tolerate_failures=0.9)
+    application(project, source)
+    project.evaluate()
+    found = project.predictions("d")[0]["metadata"]["found"]
+    assert found == [{"inner": {"text": "a"}}, {"documents": [{"text": "a"}]}, "x"]
+    assert ["no public attributes" in error for error in errors(project).values()] == [True, True]
+
+
+def test_adding_labels_for_a_judge_asks_nothing_again(project):
+    source = """
+        def answer(row):
+            log(row["user"])
+            return "x"
+        def judge(prompt): return "Verdict: [[correct]]"
+    """
+    application(project, source)
+    project.config["judges"] = {"j": {"python": "app.py:judge"}}
+    assert project.evaluate()
+    project.dataset("d", [row | {"My label": "yes"} for row in ROWS], scorer={"name": "judge", "labels": "my_label"})
+    assert project.evaluate()
+    assert len(calls(project)) == 6
+
+
 def test_retrieving_one_document_is_not_taken_for_greedy_decoding(project):
     project.dataset("d", ROWS[:2], repeats=2)
     application(project, "def answer(prompt, top_k): return prompt.upper()", params={"top_k": 1})

@@ -132,12 +132,19 @@ def _parse(source: str) -> tuple[nodes.Template, set[str]]:
     """The template's syntax tree, and the variables that it reads but does not set."""
     try:
         tree = _JINJA.parse(source)
-        return tree, meta.find_undeclared_variables(tree)
+        return tree, meta.find_undeclared_variables(tree) | _columns_named_like_functions(tree)
     except jinja2.TemplateSyntaxError as error:
         # The usual cause is a column's name with a space or a sign in it, as in {{ Correct Answer }}.
         names = re.findall(r"{{\s*(\w[^{}|\[\n]{0,80}?)\s*}}", source)
         hint = next((f" Write {reference(name)} for that column." for name in names if not _parses(name)), "")
         raise UserError(f"the template {source!r:.80} has a mistake: {error.message}.{hint}") from None
+
+
+def _columns_named_like_functions(tree: nodes.Template) -> set[str]:
+    """`zip`, `range` and `namespace` are columns unless the template calls them or sets them."""
+    called = {id(call.node) for call in tree.find_all(nodes.Call)}
+    uses = [name for name in tree.find_all(nodes.Name) if name.name in _JINJA.globals and id(name) not in called]
+    return {name.name for name in uses} - {name.name for name in uses if name.ctx != "load"}
 
 
 def _row_keys(tree: nodes.Template) -> list[str]:

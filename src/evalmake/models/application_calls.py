@@ -1,7 +1,9 @@
 """What an application under test is given, and how its result becomes a reply. A worker imports this."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import date
 from typing import Any
 
 import msgspec
@@ -10,6 +12,7 @@ from evalmake.data.values import Row, cleaned
 from evalmake.errors import describe
 from evalmake.models.protocol import CostlyFailure, Failed, Passing, RateLimitError, Stop
 from evalmake.records import Reply, Request, words_of
+from evalmake.workers.audit import take_new_accesses
 from evalmake.workers.loading import finished, load
 
 INPUTS = ("prompt", "messages", "row", "params")
@@ -17,6 +20,10 @@ INPUTS = ("prompt", "messages", "row", "params")
 Parameters = dict[str, bool]
 """A function's parameters, and whether each is required. `**kwargs` is listed as `ANY_KEYWORD`."""
 ANY_KEYWORD = "**"
+
+Called = tuple[Reply | Exception, dict[str, str]]
+"""The reply or one of our own errors, since the user's cannot be unpickled outside the worker. Then the files that the
+worker has newly read or written."""
 
 _NETWORK_ERRORS = ("ConnectionError", "APIConnectionError", "ClientConnectionError", "TransportError", "TimeoutError")
 """Names of classes in Python itself, requests, OpenAI's and Anthropic's SDKs, aiohttp and httpx."""
@@ -71,12 +78,13 @@ def load_parameters(reference: str) -> Parameters:
     return parameters_of(load(reference))
 
 
-def call_application(reference: str, arguments: dict[str, Any]) -> Reply | Exception:
-    """The reply, or one of our own errors, since the user's cannot be unpickled outside the worker."""
+def call_application(reference: str, arguments: dict[str, Any]) -> Called:
+    result: Reply | Exception
     try:
-        return reply_from(finished(load(reference)(**arguments)))
+        result = reply_from(finished(load(reference)(**arguments)))
     except (Exception, SystemExit) as error:
-        return failure_from(error)
+        result = failure_from(error)
+    return result, take_new_accesses()
 
 
 def reply_from(result: object) -> Reply:
@@ -97,13 +105,32 @@ def as_stored(metadata: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Retrieval libraries return their documents as pydantic models."""
-    if hasattr(value, "model_dump"):
+    """An object, such as a retrieved document, becomes its public attributes. Its default text would be an address."""
+    if hasattr(value, "model_dump"):  # Pydantic's models.
         return cleaned(value.model_dump())
-    for kind in (float, int):
+    if hasattr(value, "columns") and hasattr(value, "to_dict"):  # A data frame.
+        return cleaned(value.to_dict("records"))
+    if hasattr(value, "tolist"):
+        return cleaned(value)
+    for kind, convert in (
+        (str, str),
+        (float, float),
+        (int, int),
+        (Mapping, dict),
+        (Collection, list),
+        (Iterator, list),
+    ):
         if isinstance(value, kind):
-            return kind(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+            return cleaned(convert(value))
+    if isinstance(value, date | os.PathLike | BaseException):
+        return str(value)
+    names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+    attributes = {name: getattr(value, name, None) for name in names if not name.startswith("_")}
+    if attributes and not callable(value):
+        return cleaned(attributes)
+    if type(value).__str__ is object.__str__:
+        raise TypeError(f"a {type(value).__name__} has no public attributes. Return its text or a dict in its place.")
+    return str(value)
 
 
 def failure_from(error: BaseException) -> Exception:

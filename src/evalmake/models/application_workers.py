@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from evalmake import usercode
-from evalmake.models.application_calls import call_application, load_parameters
+from evalmake.models.application_calls import Called, call_application, load_parameters
 from evalmake.models.protocol import Failed, Stop
-from evalmake.records import Reply
 from evalmake.workers.async_client import AsyncWorker
 from evalmake.workers.messages import CallError, CallTimeout
 
@@ -29,7 +28,7 @@ class _RestartingWorker:
         self._starting = asyncio.Lock()
         self._start_error = ""
 
-    async def call(self, arguments: dict[str, Any]) -> Reply | Exception:
+    async def call(self, arguments: dict[str, Any]) -> Called:
         while not self._ready or self._ready.error:
             async with self._starting:
                 if self._start_error:
@@ -75,7 +74,7 @@ class ApplicationWorkers:
         self._one_at_a_time = asyncio.Lock()
         self._timeouts_alone = 0
 
-    async def call(self, arguments: dict[str, Any]) -> Reply | Exception:
+    async def call(self, arguments: dict[str, Any]) -> Called:
         try:
             return await self._shared.call(arguments)
         except CallError as error:
@@ -83,7 +82,7 @@ class ApplicationWorkers:
                 raise Failed(str(error)) from None
             return await self._call_alone(arguments, error)
 
-    async def _call_alone(self, arguments: dict[str, Any], first_error: CallError) -> Reply | Exception:
+    async def _call_alone(self, arguments: dict[str, Any], first_error: CallError) -> Called:
         async with self._one_at_a_time:
             if isinstance(first_error, CallTimeout) and self._timeouts_alone >= _MAX_TIMEOUTS_ALONE:
                 raise Failed(str(first_error))

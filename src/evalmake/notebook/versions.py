@@ -5,7 +5,6 @@ counts by what pickle would save of it, and by its type alone if that is nothing
 """
 
 import copyreg
-import dis
 import hashlib
 import importlib.util
 import sys
@@ -14,6 +13,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from evalmake.notebook.bookkeeping import PLAIN_TYPES, Uses, instructions_of, uses_in
 from evalmake.workers.audit import is_library_file
 
 _MAX_DEPTH = 100
@@ -22,11 +22,18 @@ _BOOKKEEPING = ("__module__", "__dict__", "__weakref__", "__slotnames__", "__fir
 
 
 def version_of(function: object) -> str:
-    return _Hasher().hash(function).hex()[:32]
+    """What the code only adds to and never reads, such as a log of its calls, is left out."""
+    hasher = _Hasher(set())
+    version = hasher.hash(function)
+    if unread := hasher.uses.unread_attributes():  # These are known only when all code has been seen.
+        version = _Hasher(unread).hash(function)
+    return version.hex()[:32]
 
 
 class _Hasher:
-    def __init__(self) -> None:
+    def __init__(self, ignored_attributes: set[str]) -> None:
+        self.uses = Uses()
+        self._ignored_attributes = ignored_attributes
         self._known: dict[int, tuple[object, bytes]] = {}
         """By id, the hash of each object that was seen. Holding the object keeps its id from being used again."""
         self._depth = 0
@@ -43,12 +50,30 @@ class _Hasher:
             return of_type
         self._known[id(value)] = (value, of_type + bytes([self._depth]))  # What a cycle back to it finds.
         self._depth += 1
-        hashes = [self.hash(part) for part in _parts_of(value)]
+        hashes = [self.hash(part) for part in self._parts_of(value)]
         self._depth -= 1
         if isinstance(value, set | frozenset):
             hashes.sort()
         self._known[id(value)] = (value, _sha256(b"".join([of_type, *hashes])))
         return self._known[id(value)][1]
+
+    def _parts_of(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, FunctionType):
+            if is_library_file(value.__code__.co_filename) or value.__code__.co_filename.startswith("<frozen"):
+                # It may be a decorator's wrapper, with the user's function in its closure.
+                return [_name_of(value), _closure(value)]
+            uses = uses_in(value.__code__)
+            self.uses.update(uses)
+            return _function_parts(value, uses)
+        parts = list(_parts_of(value))
+        if self._ignored_attributes and _is_users(sys.modules.get(type(value).__module__)):
+            # An object that has no attribute yet has None as its state.
+            return [self._without_ignored(part) or None if type(part) is dict else part for part in parts]
+        return parts
+
+    def _without_ignored(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        ignored = [name for name in self._ignored_attributes if type(attributes.get(name)) in PLAIN_TYPES]
+        return {name: value for name, value in attributes.items() if name not in ignored}
 
 
 def _sha256(data: Any) -> bytes:
@@ -64,8 +89,6 @@ def _parts_of(value: Any) -> Iterable[Any]:
         return list(value)
     if type(value) is dict:
         return [*value, *value.values()]
-    if isinstance(value, FunctionType):
-        return _function_parts(value)
     if isinstance(value, CodeType):
         # File names and line numbers are left out, since a notebook's differ each time that a cell is run.
         counts = (value.co_argcount, value.co_kwonlyargcount, value.co_flags)
@@ -88,28 +111,23 @@ def _is_users(module: ModuleType | None) -> bool:
     return bool(file) and not is_library_file(file)
 
 
-def _function_parts(function: FunctionType) -> Iterator[Any]:
-    """A library's function may be a decorator's wrapper, with the user's function in its closure."""
-    for cell in function.__closure__ or ():
+def _closure(function: FunctionType) -> dict[str, Any]:
+    variables = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The variable has no value yet.
-            yield cell.cell_contents
-    file = function.__code__.co_filename
-    if is_library_file(file) or file.startswith("<frozen"):
-        yield _name_of(function)
-        return
+            variables[name] = cell.cell_contents
+    return variables
+
+
+def _function_parts(function: FunctionType, uses: Uses) -> Iterator[Any]:
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__, vars(function))
-    for instruction in _instructions(function.__code__):
+    variables = list(_closure(function).items())
+    for instruction in instructions_of(function.__code__):
         if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield function.__globals__.get(instruction.argval)
+            variables.append((instruction.argval, function.__globals__.get(instruction.argval)))
         elif instruction.opname == "IMPORT_NAME":
             yield _import_if_users(instruction.argval)
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+    yield [(name, value) for name, value in variables if name in uses.read_variables or type(value) not in PLAIN_TYPES]
 
 
 def _import_if_users(name: str) -> ModuleType | None:

@@ -23,10 +23,12 @@ def column_taker(model: Backend, task: Task) -> Callable[[Request, Row], Request
     if "row" not in names:
         return take_named
     of_target = _target_columns(task)
+    of_labels = _label_columns(task)
 
     def take_all(request: Request, row: Row) -> Request:
         hidden = {spelling: row[spelling] for name in of_target if (spelling := column_name(name, row))}
-        shown = {name: value for name, value in row.items() if name not in hidden}
+        left_out = {*hidden, *(column_name(name, row) for name in of_labels)}
+        shown = {name: value for name, value in row.items() if name not in left_out}
         return replace(request, row=shown, target_columns=hidden)
 
     return take_all
@@ -38,6 +40,15 @@ def _target_columns(task: Task) -> list[str]:
 
     in_prompt = set(map(normalize_column, fields.request_columns(task)))
     return [name for name in fields.columns_read([task.target], []) if normalize_column(name) not in in_prompt]
+
+
+def _label_columns(task: Task) -> list[str]:
+    """The user's own labels, with which a judge is checked. They are made from the replies, so they decide none."""
+    sources = []
+    for scorer in task.scorer if isinstance(task.scorer, list) else [task.scorer]:
+        if isinstance(scorer, dict) and scorer.get("name") == "judge" and (labels := scorer.get("labels")):
+            sources += [labels] if isinstance(labels, str) else labels.values()
+    return [source.strip("{ }") for source in sources]
 
 
 def check_columns(columns_by_model: Mapping[str, list[str]], row: Row) -> None:

@@ -32,6 +32,7 @@ from evalmake.lmeval.scorer import scorer_of
 from evalmake.models.backends.api.backend import Api
 from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Backend, Override, Seat
 from evalmake.models.lookup import BACKENDS, parse_backend
+from evalmake.plan.editions import current_edition
 from evalmake.plan.requests import is_greedy
 from evalmake.plan.series import Series, Step, expand_series
 from evalmake.plan.variants import check_sweep, combinations, expand_datasets, with_variant_overrides
@@ -160,7 +161,7 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
         for name, block in top.models.items()
     }
     everyone |= {name: _parse_model(block, folder, f"judges.{name}") for name, block in top.judges.items()}
-    everyone = _share_limits(everyone)
+    everyone = _share_limits({name: current_edition(model, store) for name, model in everyone.items()})
     datasets = {name: parse_task(block, folder, f"datasets.{name}") for name, block in top.datasets.items()}
     datasets = {name: series.with_runners(name, task) for name, task in datasets.items()}
     datasets = {name: _with_user_model(task, top, f"datasets.{name}.user") for name, task in datasets.items()}

@@ -4,12 +4,14 @@ import os
 import re
 import site
 import sys
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
 MISSING = "missing"
 CHANGED = "changed"
+WRITTEN = "written"
 
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/run", "/bin", "/usr/bin", "/usr/lib", "/usr/share")
 _LIBRARY_FOLDERS = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
@@ -22,6 +24,7 @@ _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 _read: dict[str, str] = {}
 """The state of each file or folder when it was read."""
 _written: set[str] = set()
+_new_accesses: dict[str, str] = {}
 
 
 def is_library_file(path: str) -> bool:
@@ -40,6 +43,16 @@ def state_of(path: str) -> str:
 def files_read() -> dict[str, str]:
     """The state of each file that the code read, except those that it also wrote, such as its cache or its log."""
     return {path: state for path, state in dict(_read).items() if path not in _written}
+
+
+def take_new_accesses() -> dict[str, str]:
+    """The state of each file that was first read since the last call of this, or WRITTEN. Any thread may call it."""
+    taken = {}
+    with suppress(KeyError):
+        while _new_accesses:
+            path, state = _new_accesses.popitem()
+            taken[path] = state
+    return taken
 
 
 def start_observing() -> None:
@@ -82,9 +95,14 @@ def _record_access(file: Any, writing: bool = False) -> None:
         return  # The working folder has been deleted.
     if path.startswith(_IGNORED):
         return
+    if path in _written:
+        return
     if writing:
         _written.add(path)
+        _new_accesses[path] = WRITTEN
         return
     state = state_of(path)
-    if _read.setdefault(path, state) != state:
-        _read[path] = CHANGED
+    if _read.get(path, state) != state:
+        state = CHANGED
+    if _read.get(path) != state:
+        _read[path] = _new_accesses[path] = state

@@ -1,9 +1,11 @@
 """Any JSON endpoint as a model. Templates make the body, and pick the response out of what comes back."""
 
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
+from urllib.parse import parse_qsl, urlsplit
 
 from msgspec.structs import replace
 
@@ -19,10 +21,16 @@ from evalmake.models.base import Model, Seat
 from evalmake.models.protocol import CostlyFailure, Failed, Passing, RateLimitError, Stop, TimedOut
 from evalmake.models.retry import Retrying
 from evalmake.records import Reply, Request
-from evalmake.secrets import redact
+from evalmake.secrets import expand, redact
 
 if TYPE_CHECKING:
     from evalmake.models.backends.api.replicas import ReplicaPool
+
+_CREDENTIAL_IN_QUERY = re.compile(
+    r"(.*(api|access|auth|secret|subscription)[-_]?)?key|.*(token|secret|password|signature)|auth|code|sig",
+    re.IGNORECASE,
+)
+_CHOOSING_HEADER = re.compile("index|collection|namespace|partition|prompt|variant|experiment|dataset", re.IGNORECASE)
 
 
 class _EndpointError(CostlyFailure):
@@ -89,7 +97,12 @@ class Http(Application, frozen=True, kw_only=True):
     def identity(self) -> dict[str, Any]:
         """Unlike an API's, it keeps the address under a `revision`, since two applications may both have a `v1`."""
         templates = digest(self.body, self.response, self.metadata)
-        return self._as_api().identity() | {"templates": templates, "revision": self.revision}
+        identity = self._as_api().identity() | {"templates": templates, "revision": self.revision}
+        # An API's identity leaves out every name such as `index_key`, which may well choose what answers here.
+        query = parse_qsl(urlsplit(expand(self.http)).query)
+        choosing = [(name, value) for name, value in query if not _CREDENTIAL_IN_QUERY.fullmatch(name)]
+        choosing += [(name, expand(value)) for name, value in self.headers.items() if _CHOOSING_HEADER.search(name)]
+        return identity | {"options": digest(sorted(choosing))}
 
     def missing_credentials(self) -> str:
         return self._as_api().missing_credentials()

@@ -15,6 +15,7 @@ from evalmake.errors import UserError, suggest
 from evalmake.files import cache_folder, digest, read_json, write_json
 from evalmake.models.application import Application
 from evalmake.models.application_calls import ANY_KEYWORD, INPUTS, Parameters, arguments_for, load_parameters
+from evalmake.models.application_files import note_files, noted_files_are_unchanged
 from evalmake.models.application_workers import TIMEOUT_OPTION, ApplicationWorkers, import_timeout
 from evalmake.models.base import Model, Seat
 from evalmake.models.retry import Retrying
@@ -46,17 +47,20 @@ class Python(Application, frozen=True, kw_only=True):
     text, or a dict with `response`, whose other keys are stored as metadata."""
 
     python: str
-    """As `file.py:function`, relative to the config file. Editing that file, or one that it imports, asks again."""
+    """As `file.py:function`, relative to the config file. Editing it, or what it imports or reads, asks again."""
     _inspection: Inspection = Inspection()
+    _folders: list[Path] = []
+    _edition: int = 0
 
     def resolve(self, folder: Path, where: str) -> Self:
         reference = existing_function(self.python, folder, f"{where}.python")
+        folders = [Path(usercode.file_of(reference)).parent, folder.resolve(), Path.cwd()]
         try:
-            inspection = _inspect(reference, folder, self.timeout)
+            inspection = _inspect(reference, folders, self.timeout)
         except CallError as error:
             raise UserError(f"{where}.python: {error}") from None
         self._check_parameters(inspection.parameters, f"{where}.python")
-        return replace(super().resolve(folder, where), python=reference, _inspection=inspection)
+        return replace(super().resolve(folder, where), python=reference, _inspection=inspection, _folders=folders)
 
     def _check_parameters(self, parameters: Parameters, where: str) -> None:
         given = [*INPUTS, *self.own_params()]
@@ -72,7 +76,21 @@ class Python(Application, frozen=True, kw_only=True):
     def identity(self) -> dict[str, Any]:
         files = sorted((Path(path).name, content) for path, content in self._inspection.files.items())
         code = digest(self._inspection.version, files)
-        return {"python": Path(self.python).name, "code": code, "revision": self.revision}
+        return {"python": Path(self.python).name, "code": code, "edition": self._edition, "revision": self.revision}
+
+    def has_same_files_as(self, model_folder: Path) -> bool:
+        """Whether the files that were read for the replies in this folder of the store are still as they were."""
+        return noted_files_are_unchanged(model_folder, self._folders[0])
+
+    def next_edition(self) -> Self:
+        return replace(self, _edition=self._edition + 1)
+
+    def _note_files(self, states: dict[str, str], seat: Seat) -> None:
+        """This comes before the reply is stored, so that no reply is kept without it."""
+        paths = [path for path in states if path not in self._inspection.files]
+        own = {path: states[path] for path in paths if _is_part_of_application(Path(path), self._folders)}
+        if own:
+            note_files(seat.folder, seat.writer, self._folders[0], own)
 
     @asynccontextmanager
     async def open(self, seat: Seat) -> AsyncIterator[Model]:
@@ -85,7 +103,9 @@ class Python(Application, frozen=True, kw_only=True):
         kinds_logged: set[str] = set()
 
         async def ask(request: Request) -> Reply:
-            result = await workers.call(arguments_for(self._inspection.parameters, request))
+            result, files = await workers.call(arguments_for(self._inspection.parameters, request))
+            if files:
+                self._note_files(files, seat)
             if isinstance(result, Reply):
                 return result
             kind = str(result).partition(":")[0]
@@ -98,11 +118,10 @@ class Python(Application, frozen=True, kw_only=True):
         return Retrying(ask, self.workers(seat), self.retries, seat.activity)
 
 
-def _inspect(reference: str, config_folder: Path, timeout: float) -> Inspection:
+def _inspect(reference: str, folders: list[Path], timeout: float) -> Inspection:
     """Importing an application can be slow, so the result is kept until one of its files changes."""
     version = usercode.version(reference)
     file = usercode.file_of(reference)
-    folders = [Path(file).parent, config_folder.resolve(), Path.cwd()]
     cache_file = cache_folder() / "applications" / digest(reference, version, folders, sys.executable)
     known = read_json(cache_file, Inspection)
     if known and usercode.unchanged(known.files | known.folders):

@@ -1,0 +1,34 @@
+"""The files that a function read during its calls. They are noted beside its replies, which depend on them."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from evalmake import usercode
+from evalmake.workers.audit import WRITTEN
+
+_FOLDER = "files_read"
+
+
+def note_files(model_folder: Path, writer: str, code_folder: Path, states: Mapping[str, str]) -> None:
+    """Paths are noted relative to the function's folder, so that a project can move."""
+    written = {path: state for path, state in states.items() if state == WRITTEN}
+    hashes = usercode.hash_files({path: states[path] for path in states.keys() - written.keys()}) | written
+    line = {os.path.relpath(path, code_folder): content for path, content in hashes.items()}
+    (model_folder / _FOLDER).mkdir(exist_ok=True)
+    with (model_folder / _FOLDER / f"{writer}.jsonl").open("ab") as file:
+        file.write(b"\n" + msgspec.json.encode(line))
+
+
+def noted_files_are_unchanged(model_folder: Path, code_folder: Path) -> bool:
+    """A file that the function also wrote is its own cache or log, and does not count."""
+    noted: set[tuple[str, str]] = set()
+    for path in model_folder.glob(f"{_FOLDER}/*.jsonl"):
+        for line in path.read_bytes().splitlines():
+            with suppress(msgspec.DecodeError):  # A kill left the line incomplete, and its reply was not stored.
+                noted.update(msgspec.json.decode(line, type=dict[str, str]).items())
+    written = {name for name, content in noted if content == WRITTEN}
+    return all(usercode.unchanged({str(code_folder / name): content}) for name, content in noted if name not in written)
