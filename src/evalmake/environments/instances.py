@@ -124,10 +124,10 @@ def _tools(reference: str) -> dict[str, Callable[..., Any]]:
     cls = load(reference)
     if hasattr(cls, "__call_tool__"):
         return {}
-    found = {}
+    found: dict[str, Callable[..., Any]] = {}
     for name, method in inspect.getmembers(cls, inspect.isroutine):
         defined = inspect.getattr_static(cls, name)
-        if name.startswith("_") or name in _NOT_TOOLS or not callable(method):
+        if name.startswith("_") or name in _NOT_TOOLS:
             continue
         found[name] = method if isinstance(defined, staticmethod | classmethod) else MethodType(method, cls)
     return found

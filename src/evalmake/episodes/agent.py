@@ -50,7 +50,7 @@ class Agent:
             state=state,
             steps=self._steps,
             tool_errors=self._tool_errors,
-            cost=self._price and self._price.of(self._usage),
+            cost=self._price.of(self._usage) if self._price else None,
             ended_by=self._ended_by or "agent",
             user_usage=self._user.usage if self._user else Usage(),
         )

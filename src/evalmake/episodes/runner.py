@@ -22,9 +22,10 @@ from evalmake.environments.base import (
 from evalmake.episodes.agent import Agent, RunCall
 from evalmake.episodes.log import FilesRead, NotRecorded, Playback, Recording, has_diverged, is_complete, read_attempts
 from evalmake.episodes.user import SimulatedUser, UserModel
+from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.models import tools
-from evalmake.models.base import Failed, Model
+from evalmake.models.base import Failed, Model, Stop
 from evalmake.models.money import Price
 from evalmake.records import Origin, Prediction, Reply, Request, Sample, ToolCall
 from evalmake.store.journals import key_of
@@ -74,16 +75,16 @@ class Episodes:
             return replace(prediction, episode=replace(prediction.episode, diverged=True))
         return prediction
 
-    async def walk(self, task: Task, sample: Sample, request: Request, model: Model) -> None:
+    async def walk(self, task: Task, sample: Sample, request: Request, model: Model) -> Prediction:
         """Go through as much of an episode as the store has, and open no environment."""
         attempts, _ = await read_attempts(model, self._setup.dataset, self._key(sample, request))
         episode = _Episode(self._setup, sample, request, model, self._user)
         with suppress(NotRecorded, Failed):
             if attempts:
                 furthest = max(reversed(attempts), key=lambda steps: (is_complete(steps), len(steps)))
-                await episode.play(Playback(furthest))
-            else:
-                await episode.play_without_log()
+                return await episode.play(Playback(furthest))
+            return await episode.play_without_log()
+        return Prediction(id=sample.id, repeat=request.origin.repeat, prompt=request.messages, outcome="failed")
 
     def _key(self, sample: Sample, request: Request) -> str:
         row = self._setup.kind.row_inputs(sample.row) if self._setup.task.environment else {}
@@ -101,8 +102,13 @@ class Episodes:
             with suppress(NotRecorded):
                 return await episode.play_without_log(), False
         open_environment = await self._serve()
-        async with self._open_episodes, open_environment(episode.sample.row) as environment:
-            prediction = await episode.play(Recording(environment, log, self.files))
+        try:
+            async with self._open_episodes, open_environment(episode.sample.row) as environment:
+                prediction = await episode.play(Recording(environment, log, self.files))
+        except Stop:
+            raise
+        except UserError as error:
+            raise Failed(str(error)) from None  # Only this row's environment may be broken.
         return prediction, has_diverged(log.steps, attempts)
 
     async def _serve(self) -> OpenEnvironment:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from evalmake.config.task import User
 from evalmake.models.base import Failed, Model, Rejected, Stop
-from evalmake.records import Message, Origin, Request, Usage
+from evalmake.records import Message, Request, Usage
 
 _GREETING = "Hello! How can I help you?"
 """What the user is shown before its opening message, since some servers refuse a chat that begins with a reply."""
@@ -39,7 +39,7 @@ class SimulatedUser:
 
     async def answer(self, text: str) -> str:
         self._messages.append({"role": "user", "content": text})
-        origin: Origin = replace(self._request.origin, turn=self._turn)
+        origin = replace(self._request.origin, turn=self._turn)
         who = f"the simulated user '{self._settings.model}'"
         try:
             reply = await self._model(replace(self._request, messages=list(self._messages), origin=origin))

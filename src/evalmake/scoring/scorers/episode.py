@@ -1,21 +1,22 @@
 """What an episode took."""
 
+import math
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import MetricSpec, Scorer
 
-_METRICS = ("steps", "tool_errors", "tokens", "cost")
-
 
 class Episode(Scorer, frozen=True, kw_only=True):
-    """The agent's `steps`, `tool_errors`, `tokens` and `cost` for each episode. List it after the scorer that decides
-    success."""
+    """What each episode took. List it after the scorer that decides success."""
 
     needs_target: ClassVar[bool] = False
+
+    measures: tuple[Literal["steps", "tool_errors", "tokens", "cost"], ...] = ("steps", "tool_errors")
+    """Its metrics. `tokens` and `cost` are the agent's own, and `cost` needs its `price`."""
 
     def resolve(self, task: Task, folder: Path, where: str) -> Self:
         if not task.has_episodes():
@@ -23,13 +24,18 @@ class Episode(Scorer, frozen=True, kw_only=True):
         return self
 
     def metrics(self) -> list[MetricSpec]:
-        return [MetricSpec(name, lower_is_better=True) for name in _METRICS]
+        return [MetricSpec(name, range=(0, math.inf), lower_is_better=True) for name in self.measures]
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         episode, usage = prediction.episode, prediction.usage
         assert episode
-        values = (episode.steps, episode.tool_errors, usage.input_tokens + usage.output_tokens, episode.cost)
-        return Score(answer=episode.ended_by, scores=dict(zip(_METRICS, values, strict=True)))
+        values = {
+            "steps": episode.steps,
+            "tool_errors": episode.tool_errors,
+            "tokens": usage.input_tokens + usage.output_tokens or None,  # Not every back end counts them.
+            "cost": episode.cost,
+        }
+        return Score(answer=episode.ended_by, scores={name: values[name] for name in self.measures})
 
 
 SCORER = Episode
