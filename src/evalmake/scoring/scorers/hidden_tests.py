@@ -1,0 +1,104 @@
+"""The final files of a workspace, judged by tests that the agent never saw."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from evalmake.config.task import Task
+from evalmake.data.templates import render
+from evalmake.environments.base import Row
+from evalmake.environments.files import Changes
+from evalmake.environments.kinds.workspace import Workspace
+from evalmake.environments.lookup import parse_environment
+from evalmake.errors import UserError
+from evalmake.records import Prediction, Sample, Score
+from evalmake.sandbox import bubblewrap, hidden_tests
+from evalmake.sandbox.assertions import refuse_checks_that_cannot_fail
+from evalmake.sandbox.compiler import compile_tests
+from evalmake.sandbox.names import names_of
+from evalmake.scoring.base import Needs, Scorer
+from evalmake.scoring.scorers.code import CONCURRENCY, POOL
+
+
+class HiddenTests(Scorer, frozen=True, kw_only=True):
+    """The final files of `environment: workspace` pass tests, in a new sandbox. See docs/workspace.md."""
+
+    needs_target: ClassVar[bool] = False
+    needs_row: ClassVar[bool] = True
+
+    tests: str
+    """A template of Python that imports, reads or runs the final files, and asserts that they are right."""
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 60
+    """Seconds that the tests may compute or sleep. Waiting for a busy machine is not counted."""
+    workspace: Workspace | None = None
+    """Leave it out. It is filled in from the dataset's `environment`."""
+
+    def needs(self) -> Needs:
+        return Needs(sandbox=True, concurrency=CONCURRENCY)
+
+    def resolve(self, task: Task, folder: Path, where: str) -> Self:
+        workspace = parse_environment(task, folder, f"{where.rpartition('.scorer')[0]}.environment")
+        if not isinstance(workspace, Workspace):
+            raise UserError(f"{where}: `hidden_tests` needs the dataset to have `environment: workspace`.")
+        if self.each_turn:
+            raise UserError(f"{where}: only the final files are saved, so remove `each_turn`.")
+        return replace(self, workspace=workspace)
+
+    def check(self, sample: Sample) -> None:
+        bubblewrap.require()
+        try:
+            tests = render(self.tests, sample.row)
+            refuse_checks_that_cannot_fail(names_of(tests))
+            has_assertions = compile_tests(tests)["has_assertions"]
+        except SyntaxError as error:
+            raise UserError(f"the scorer's `tests` is not Python: {error.msg}, in line {error.lineno}.") from None
+        except UserError as error:
+            raise UserError(f"the scorer's `tests` {error}") from None
+        if not has_assertions:
+            raise UserError("the scorer's `tests` assert nothing, so any files would pass. Use `assert`.")
+        self._require_packages(tests, sample)
+
+    def _require_packages(self, tests: str, sample: Sample) -> None:
+        """A module that is not installed must be one that the agent is given, or is asked to write."""
+        assert self.workspace
+        for name in sorted(hidden_tests.imported_packages(tests)):
+            if hidden_tests.is_installed(name):
+                continue
+            if name == "pytest":
+                raise UserError("the scorer's `tests` import pytest. Install it.")
+            if name.lower() in str([sample.messages, sample.turns, sample.brief]).lower():
+                continue
+            files = self.workspace.starting_files(sample.row)
+            if not any(name in path or name.encode() in content for path, (_, content) in files.items()):
+                raise UserError(
+                    f"the scorer's `tests` import '{name}', which neither the prompt nor the starting files name. "
+                    "If it is a package, install it. If the agent is to write it, say so in the prompt."
+                )
+
+    async def score(self, sample: Sample, prediction: Prediction) -> Score:
+        assert prediction.episode
+        changes = msgspec.convert(prediction.episode.state, Changes)
+        reason = changes.problem or await asyncio.wrap_future(POOL.submit(self._failure, sample.row, changes))
+        changed = sorted([*changes.files, *changes.binary_files, *changes.links, *changes.deleted])
+        return Score(
+            answer=", ".join(changed)[:200] or "no changes", scores={"accuracy": float(not reason)}, reason=reason
+        )
+
+    def _failure(self, row: Row, changes: Changes) -> str:
+        """Why the files fail, or nothing if they pass. It runs in the pool, which allows one sandbox for each core."""
+        return asyncio.run(self._run_tests(row, changes))
+
+    async def _run_tests(self, row: Row, changes: Changes) -> str:
+        assert self.workspace
+        start = self.workspace.starting_files(row)
+        async with self.workspace.sandbox(row) as sandbox:
+            if problem := await sandbox.ask("create", changes.applied_to(start)):
+                return f"the files cannot be written again: {problem}"
+            return await hidden_tests.run(sandbox, render(self.tests, row), start, self.timeout)
+
+
+SCORER = HiddenTests
