@@ -3,6 +3,7 @@ import random
 
 import pytest
 from provider import completion
+from scoring.macro_f1_simulation import CASES, simulate
 from sklearn import metrics as sk
 
 from evalmake.errors import UserError
@@ -205,6 +206,22 @@ def test_under_a_limit_classes_are_weighted_like_the_headline(project):
     precision, _, f1, _ = sk.precision_recall_fscore_support(*asked, sample_weight=weights, zero_division=0)
     assert values(project)["macro_f1"] == pytest.approx(f1.mean())
     assert values(project)["precision_account"] == pytest.approx(precision[0])
+
+
+def test_the_interval_of_macro_f1_holds_the_truth_with_a_class_of_two_rows():
+    held, width = simulate(*CASES["one rare class"], trials=200)
+    assert held >= 0.93 and width < 0.35
+
+
+@pytest.mark.parametrize("keys", [{}, {"subset": "{{ part }}", "average": "macro"}])
+def test_a_perfect_model_has_intervals_that_allow_for_its_rare_class(project, keys):
+    truth = ["billing"] * 2 + ["shipping"] * 58
+    tickets(project, truth, {"name": "classify", "positive": "billing"}, **keys)
+    project.replay("t", truth)
+    assert project.evaluate()
+    for metric in ("macro_f1", "f1", "precision", "recall"):
+        row = project.row("t", "m", metric)
+        assert 0 < float(row["ci_low"]) < 0.85 and float(row["ci_high"]) == 1
 
 
 def test_a_label_outside_the_limit_still_makes_a_hedge(project):

@@ -20,8 +20,9 @@ from evalmake.scoring.classes import confusion_counter
 from evalmake.scoring.primary import primary_first
 from evalmake.scoring.questions import QuestionScores, is_derived
 from evalmake.scoring.scorer_set import ScorerSet
+from evalmake.scoring.scorers.classify import Classify
 from evalmake.scoring.whole_dataset import summarize_aggregate
-from evalmake.stats import intervals
+from evalmake.stats import classification, intervals
 from evalmake.stats.design import SamplingDesign, sampling_design
 from evalmake.stats.intervals import Estimate, Floats, Labels
 
@@ -238,7 +239,11 @@ class _MetricValues:
         if self.counts is None:
             scale = bounds if bounds and math.isfinite(bounds[1]) else None
             return intervals.mean(self.values[indices], clusters, subsets, self.is_share, weights, scale)
-        estimate = intervals.corpus(self.counts[indices], clusters, self.scorers.corpus(self.name), subsets, weights)
+        counts = self.counts[indices]
+        estimate = intervals.corpus(counts, clusters, self.scorers.corpus(self.name), subsets, weights)
+        if type(self.scorers.scorer_of(self.name)) is Classify:
+            metric = self.scorers.metric_of(self.name)
+            estimate = classification.with_interval(estimate, metric, counts, clusters, subsets, weights)
         return estimate.within(*bounds) if bounds else estimate
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from evalmake.records import Classes, Metric, ScoreRow
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorers.classify import Classify
-from evalmake.stats import intervals
+from evalmake.stats import classification
 from evalmake.stats.intervals import Floats, Labels
 
 
@@ -56,14 +56,12 @@ def _proportion(name: str, fractions: Floats, clusters: Labels, weights: Floats 
     if not counted.any():
         note = "no reply gives this label" if name.startswith("precision") else "no scored row has this label"
         return Metric(metric=name, value=0.0, note=note)
-    right, total = fractions[counted].T
-    shares = total if weights is None else total * weights[counted]
-    estimate = intervals.mean(right / total, clusters[counted], weights=None if np.ptp(shares) == 0 else shares)
+    estimate = classification.proportion(fractions, clusters, np.ones(len(fractions)) if weights is None else weights)
     return Metric(
         metric=name,
         value=estimate.value,
         stderr=estimate.stderr,
         ci_low=estimate.low,
         ci_high=estimate.high,
-        n=len(total),
+        n=int(counted.sum()),
     )

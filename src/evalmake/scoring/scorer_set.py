@@ -82,6 +82,10 @@ class ScorerSet:
         """What its scorer calls the metric with this label."""
         return self._owners[label][1] if label in self._owners else label
 
+    def scorer_of(self, label: str) -> Scorer:
+        """The scorer that gives the corpus metric with this label."""
+        return self._owners[without_turn(label)][0].scorer
+
     def labels_of_first_scorer(self) -> list[str]:
         """Those known so far. A user's function names its metrics when it has scored a row."""
         return list(self._labels[0].values())
