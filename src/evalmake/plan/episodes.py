@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from evalmake.environments.lookup import environment_version
 from evalmake.episodes.runner import Setup
 from evalmake.episodes.user import UserModel
 from evalmake.files import digest
@@ -12,11 +13,12 @@ from evalmake.plan.requests import blank_request, model_settings
 
 def episode_setup(plan: Plan, model: str, dataset: str) -> Setup:
     backend = plan.config.models[model]
+    kind = plan.config.environments[dataset]
     return Setup(
         dataset=dataset,
         task=plan.config.datasets[dataset],
-        kind=plan.config.environments[dataset],
-        version=plan.environments[dataset],
+        kind=kind,
+        version=environment_version(kind),  # Not the plan's, since a file may have been edited since the run began.
         model_name=model,
         price=backend.price,
         shards=backend.shards,

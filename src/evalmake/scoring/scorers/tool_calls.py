@@ -34,7 +34,7 @@ class ToolCalls(Scorer, frozen=True, kw_only=True):
             raise UserError(
                 f"{where}: a call ends a conversation, so give the earlier turns as `messages`, not `turns`."
             )
-        if not (task.tools or task.functions or "tools" in task.params):
+        if not (task.tools or task.functions or task.environment or "tools" in task.params):
             raise UserError(f"{where}: the model is offered nothing to call. Give the dataset `tools` or `functions`.")
         return self
 
