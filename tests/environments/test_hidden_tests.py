@@ -88,6 +88,19 @@ def test_tests_import_the_tasks_own_module_whatever_its_name(project, path, line
     assert reasons(project) == [""]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import sys\nsys.path.insert(0, 'lib')\nfrom tool import add",
+        "import importlib\nadd = importlib.import_module('calc').add",
+    ],
+)
+def test_tests_may_find_modules_in_their_own_way(project, line):
+    command = write("lib/tool.py", RIGHT) + write("new.py", RIGHT) + write("calc.py", "from new import add")
+    agent(project, [command], f"{line}\nassert add(1, 2) == 3", files={"lib/tool.py": WRONG, "calc.py": WRONG})
+    assert reasons(project) == [""]
+
+
 def test_the_agent_and_its_code_cannot_read_the_hidden_tests(project):
     search = f"grep -rs 47''11 /workspace /tmp /dev/shm /proc/[0-9]*/environ {project.folder} >found"
     spy = f"import os\nos.system({search!r})\nFOUND = open('found').read()"

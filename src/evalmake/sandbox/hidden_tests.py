@@ -5,6 +5,7 @@ what runs, and the tests are never on disk.
 """
 
 import ast
+import re
 import sys
 from importlib.machinery import PathFinder
 from pathlib import PurePosixPath
@@ -15,24 +16,28 @@ from evalmake.sandbox.interface import PROGRAM_MODULES, SOURCE_FOLDERS, WORKSPAC
 from evalmake.sandbox.parsing import package_of, parse, walk
 from evalmake.sandbox.workspace import Sandbox
 
+_DYNAMIC_IMPORT = re.compile(r"\b(importlib|runpy|__import__|exec)\b")
+
 
 async def run(sandbox: Sandbox, source: str, start: Files, seconds: float) -> str:
     """Why the sandbox's files fail the tests, or nothing if they pass. `start` are the files that the agent got."""
     imported = imported_packages(source)
-    own = _modules_in(start) | {name for name in imported if not is_installed(name)}
+    given = _modules_in(start)
+    own = given | {name for name in imported if not is_installed(name)}
     tests = compile_tests(source)
     tests["program_modules"] = set()
     # Libraries are imported before the guards are set up, so the agent's modules must not be among them.
     tests["library_paths"] = [path for path in tests["library_paths"] if package_of(path) not in own]
     program = ""
-    if own & imported:
+    # If the tests only read files and run programs, no code of the agent's gets into their process.
+    if own & imported or _DYNAMIC_IMPORT.search(source):
         # They come last, so a new file of the agent's cannot take the place of a library.
         program = f"__import__('sys').path += {SOURCE_FOLDERS!r}\n"
     # The compiler drops these imports, and has the tests look the names up in the program.
     for node in walk(parse(source)):
         if isinstance(node, ast.ImportFrom) and node.module in PROGRAM_MODULES and node.names[0].name == "*":
             program += f"from {node.module} import *\n"
-    reason = await sandbox.ask("run_tests", program, tests, own, seconds)
+    reason = await sandbox.ask("run_tests", program, tests, given, seconds)
     return bubblewrap.with_test_lines(reason, source)
 
 
