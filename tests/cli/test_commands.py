@@ -17,6 +17,7 @@ import evalmake
 from evalmake.cli.main import COMMANDS, main
 from evalmake.cli.schema import schema
 from evalmake.config.task import parse_task
+from evalmake.config.yaml_file import parse_yaml
 from evalmake.data.downloads import download_folder
 from evalmake.plan.config import parse_config
 
@@ -62,23 +63,31 @@ def examples():
         if page.name == "extending.md":  # Its config needs its other files. tests/plugins runs it.
             continue
         for number, text in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)):
-            if (block := yaml.safe_load(text)).keys() & {"models", "datasets", "judges"}:
+            if re.search(r"(?m)^(models|datasets|judges):", text):
+                block = parse_yaml(text.encode(), page.name)
                 yield pytest.param(block, id=f"{page.stem}-{number}")
 
 
+@pytest.fixture(scope="module")
+def validator():
+    return jsonschema.Draft202012Validator(schema())
+
+
 @pytest.mark.parametrize("example", list(examples()))
-def test_the_examples_in_the_docs_are_valid(example, tmp_path, monkeypatch):
+def test_the_examples_in_the_docs_are_valid(example, validator, tmp_path, monkeypatch):
     config = {
         "models": {"m": {"base_url": "http://localhost/v1", "model": "m"}},
         "datasets": {"d": {"task": "gsm8k"}},
     } | example
-    jsonschema.validate(config, schema())
+    validator.validate(config)
     text = json.dumps(config)
     for name in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(name, "x")
     for name in re.findall(r'"([\w./*-]+\.(?:jsonl?|csv|tsv|xlsx|parquet|py|pem))[":]', text):
         (path := tmp_path / name.replace("*", "a")).parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("{}" if path.suffix == ".json" else "")
+        path.write_text('{"properties": {"a": {"type": "string"}}}' if path.suffix == ".json" else "")
+    for name in re.findall(r'"folder": "([\w./-]+)"', text):
+        (tmp_path / name).mkdir(exist_ok=True)
     for model in (config["models"] | config.get("judges", {})).values():
         if "python" in model:
             file, _, function = model["python"].partition(":")

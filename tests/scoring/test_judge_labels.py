@@ -222,6 +222,6 @@ def test_labels_of_faithfulness_are_not_used_after_the_contexts_have_changed(pro
     rows = [{"question": f"q{i}", "answer": "a", "human": "yes"} for i in range(4)]
     project.dataset("d", rows, scorer={"name": "judge", "mode": "faithfulness", "labels": "human"})
     for passage in ("old", "new"):
-        project.replay("d", [{"id": i, "response": "It is yes", "contexts": [passage]} for i in range(4)])
+        project.replay("d", [{"id": i, "response": "It is supported", "contexts": [passage]} for i in range(4)])
         assert project.evaluate()
         assert ("have changed since" in project.row("d")["notes"]) == (passage == "new")

@@ -27,11 +27,16 @@ T = TypeVar("T")
 _BLOCKS: list[type[Settings]] = [ConfigFile, Watch, Task, Shots, User, LmEval, Override, Price, ReasoningMarkers]
 
 
+def _private_field_schema(kind: type) -> dict[str, Any]:
+    """Fields that users cannot set may have any type, such as Path. They are removed from the schema afterwards."""
+    return {"type": "string"}
+
+
 def schema(with_plugins: bool = False) -> dict[str, Any]:
     backends = _classes(BACKENDS, with_plugins)
     scorers = _classes(SCORERS, with_plugins)
     blocks = [*_BLOCKS, *backends.values(), *scorers.values()]
-    references, definitions = msgspec.json.schema_components(blocks)
+    references, definitions = msgspec.json.schema_components(blocks, schema_hook=_private_field_schema)
     reference = dict(zip(blocks, references, strict=True))
     properties = {block: definitions[reference[block]["$ref"].rpartition("/")[2]]["properties"] for block in blocks}
     for block in properties:
