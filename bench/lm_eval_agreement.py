@@ -21,6 +21,7 @@ import transformers
 from lm_eval import evaluator, simple_evaluate
 from lm_eval.api.model import LM
 from lm_eval.models.huggingface import HFLM
+from lm_eval.models.utils import postprocess_generated_text
 from lm_eval.tasks import TaskManager
 from lm_eval_data import read_lines, write_all
 
@@ -75,7 +76,7 @@ def save_model(folder):
 
 
 class Scripted(LM):
-    """Gives replies that were written beforehand, by the document's number."""
+    """Gives replies that were written beforehand, by the document's number. It stops where any of lm-eval's do."""
 
     loglikelihood = loglikelihood_rolling = None
 
@@ -84,7 +85,7 @@ class Scripted(LM):
         self.replies = replies
 
     def generate_until(self, requests):
-        return [self.replies[request.doc_id] for request in requests]
+        return [postprocess_generated_text(self.replies[each.doc_id], each.args[1]["until"], None) for each in requests]
 
 
 def scripted_replies(samples):
