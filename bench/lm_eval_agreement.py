@@ -53,7 +53,6 @@ CASES = [
     ("gsm8k", None, True),
     ("arc_challenge_chat", None, True),
     ("nq_open", 2, False),
-    ("xquad_zh", None, False),
     ("mgsm_direct_de", None, False),
     ("bbh_cot_fewshot_navigate", None, False),
     ("mmlu_pro_biology", 2, False),

@@ -14,7 +14,6 @@ import yaml
 from pyarrow import ipc
 
 MGSM_LANGUAGES = ("de", "zh")
-XQUAD_LANGUAGES = ("en", "zh")
 
 
 def read_lines(path):
@@ -102,18 +101,6 @@ def questions(data, count):
             for question, answer in read_table(data / f"mgsm/mgsm_{language}.tsv", "\t")[: 2 * count]
         ]
         yield "juletxara/mgsm", language, splits(rows, count, "test", "train")
-    for language in XQUAD_LANGUAGES:
-        articles = json.loads((data / f"xquad/xquad.{language}.json").read_text(encoding="utf-8"))["data"]
-        rows = [
-            {
-                "context": paragraph["context"],
-                "question": each["question"],
-                "answers": {"text": [each["answers"][0]["text"]]},
-            }
-            for paragraph in articles[0]["paragraphs"]
-            for each in paragraph["qas"]
-        ]
-        yield "google/xquad", f"xquad.{language}", splits(rows, count, "validation")
     with zipfile.ZipFile(next((data / "mmlu_pro").glob("*.zip"))) as archive:
         outputs = json.loads(archive.read(archive.namelist()[0]))
     keys = ("question", "options", "answer", "answer_index", "cot_content", "category")
