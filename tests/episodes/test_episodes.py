@@ -8,6 +8,7 @@ from argparse import ArgumentParser
 from contextlib import chdir
 
 import pytest
+from anthropic_server import AnthropicServer, text
 from project import ROOT, Project
 from provider import completion, error
 
@@ -267,6 +268,27 @@ def test_a_simulated_users_replies_are_stored_and_priced_and_the_agent_never_see
         assert [message["role"] for message in transcript] == ["user", *["assistant", "tool"] * 3, "assistant", "user"]
         shutil.rmtree(project.results)
     assert not [call for call in provider.calls if call.body["model"] == "customer" and "tools" in call.body]
+
+
+@pytest.mark.parametrize("api", ["anthropic", "responses"])
+def test_episodes_run_over_other_apis(project, provider, api):
+    def anthropic(body):
+        if len(body["messages"]) > 1:
+            return [text("Paid.")]
+        call = {"type": "tool_use", "id": "c", "name": "deposit", "input": {"amount": 3}}
+        return {"content": [call], "stop_reason": "tool_use"}
+
+    def responses(call):
+        if call.body["input"][-1].get("type") == "function_call_output":
+            return {"output": [{"type": "message", "content": [{"type": "output_text", "text": "Paid."}]}]}
+        return {"output": [{"type": "function_call", "call_id": "c", "name": "deposit", "arguments": '{"amount": 3}'}]}
+
+    bank(project, provider, count=1)
+    server = AnthropicServer(provider) if api == "anthropic" else provider
+    server.script = anthropic if api == "anthropic" else responses
+    project.api(server, api=api, retries=0)
+    assert project.evaluate()
+    assert (project.value("d"), project.predictions("d")[0]["response"]) == (1, "Paid.")
 
 
 def test_replays_can_take_both_seats_and_repeats_give_pass_hat_k(project, provider):

@@ -294,3 +294,19 @@ def test_a_checkpoint_series_is_plotted_against_its_steps(project, visit):
     canvas = visit().get_by_label("against step")
     points = canvas.evaluate("canvas => Chart.getChart(canvas).data.datasets[0].data.map(({ x, y }) => [x, y])")
     assert points == [[step, project.value("text", f"run-{step}")] for step in (20, 100)]
+
+
+def test_each_agents_transcript_and_final_state_are_shown_on_its_own_side(project, visit):
+    source = "class Box:\n def __init__(self, row): self._in = ''\n def put(self, thing): self._in = thing\n"
+    (project.folder / "box.py").write_text(source + " def state(self): return {'holds': self._in}\n")
+    project.sums(count=1, environment="box.py:Box")
+    for model, thing in (("a", "apple"), ("b", "brick")):
+        call = {"name": "put", "arguments": {"thing": thing}}
+        project.replay("sums", [{"id": 0, "tool_calls": [call]}, {"id": 0, "turn": 1, "response": "1000"}], model)
+    page = visit("samples")
+    page.locator("details.question").first.evaluate("question => question.open || question.firstChild.click()")
+    for side, thing in zip(page.locator("article.answer").all(), ("apple", "brick"), strict=True):
+        side.get_by_text("Transcript: 2 messages").click()
+        side.get_by_text("Metadata").click()
+        expect(side).to_contain_text(f'put({{"thing": "{thing}"}})')
+        expect(side).to_contain_text(f'"holds": "{thing}"')

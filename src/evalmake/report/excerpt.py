@@ -44,6 +44,8 @@ class ShownSample(Struct, omit_defaults=True):
     calls: str = ""
     choices: list[tuple[str, float]] = []
     metadata: list[tuple[str, str]] = []
+    transcript: list[tuple[str, int]] = []
+    """In an episode, the messages from the first reply on. They are left out of `prompt`, which models share."""
 
 
 class Excerpt(Struct):
@@ -217,6 +219,10 @@ class _SampleReader:
         )
         shown.metadata = [(name, _clip(_readable(value))) for name, value in prediction.metadata.items()]
         if episode := prediction.episode:
+            roles = [role for role, _ in shown.prompt]
+            first_reply = roles.index("assistant") if "assistant" in roles else len(roles)
+            shown.transcript = shown.prompt[first_reply:]
+            shown.prompt = shown.prompt[:first_reply]
             shown.metadata += _episode_facts(episode, prediction.usage)
         elif prediction.tool_calls:  # An episode's calls are in its transcript.
             shown.calls = _clip("\n".join(f"{call.name}({call.arguments})" for call in prediction.tool_calls))

@@ -101,6 +101,11 @@ function answerView(excerpt, answer, shared, metric) {
       options.length > 1 && menu("Sample", options, place, show),
       differs("prompt") && folded("Its own prompt", promptView(excerpt, sample)),
       differs("target") && passage("Its own target", sample.target.join("\n")),
+      sample.transcript &&
+        folded(
+          `Transcript: ${plural(sample.transcript.length, "message")}`,
+          sample.transcript.map(([role, text]) => passage(role, excerpt.texts[text] || " ")),
+        ),
       sample.reasoning && folded("Reasoning", h("pre", { dir: "auto" }, sample.reasoning)),
       passage("Tool calls", sample.calls),
       sample.reply === "" ? quiet("The reply is empty.") : passage("Reply", sample.reply),
@@ -202,7 +207,7 @@ async function samples() {
     const found = within.flatMap((dataset) => {
       const inPrompt = state.search && all.get(dataset)?.texts.map(holds);
       const matches = (t) =>
-        t.prompt.some(([, text]) => inPrompt[text]) ||
+        [...t.prompt, ...(t.transcript ?? [])].some(([, text]) => inPrompt[text]) ||
         [
           t.reply,
           t.reasoning,
