@@ -56,5 +56,5 @@ def test_without_the_makers_package_the_error_says_how_to_install_it(project):
     project.replay("d", ["Hello."])
     project.config["judges"] = {"user": project.models["m"]}
     project.datasets["d"] = {"task": "tau_retail"}
-    with pytest.raises(UserError, match="pip install git.*sierra-research/tau-bench"):
+    with pytest.raises(UserError, match=r"pip install git.*sierra-research/tau-bench"):
         project.evaluate()

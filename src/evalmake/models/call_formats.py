@@ -112,7 +112,7 @@ def _llama(text: str, tools: Tools) -> Parsed:
     """`{"name": "add", "parameters": {"a": 1}}` at the reply's start or after `<|python_tag|>`. More may follow."""
     before, _, body = text.rpartition("<|python_tag|>")
     body = body.strip()
-    calls = []
+    calls: list[_Call] = []
     position = 0
     while _LLAMA_START.match(body, position):
         try:
