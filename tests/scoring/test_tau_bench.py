@@ -25,7 +25,8 @@ def replies(episodes, role):
 
 
 def tool_results(messages):
-    return [message["content"] for message in messages if message["role"] == "tool"]
+    """The makers renamed one key of the database after they had published the episodes (their commit 404f33e)."""
+    return [message["content"].replace('"province":', '"state":') for message in messages if message["role"] == "tool"]
 
 
 @pytest.mark.skipif(not INSTALLED, reason="τ-bench is not installed from the repository sierra-research/tau-bench")
