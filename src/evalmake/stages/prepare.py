@@ -47,7 +47,7 @@ def prepare_run(selection: Selection) -> list[str]:
 
 def _judges_of(config: Config, datasets: Iterable[str]) -> set[str]:
     """The simulated users too."""
-    names = set()
+    names: set[str] = set()
     for dataset in datasets:
         names.update(name for scorer in config.scorers[dataset] for name in scorer.needs().judges)
         if user := config.datasets[dataset].user:
