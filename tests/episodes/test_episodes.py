@@ -400,3 +400,19 @@ def test_the_shop_example_catches_an_agent_that_claims_more_than_it_did(project)
     project.run(command=("evalmake", "run", "shop/eval.yaml"))
     assert [row["scores"]["accuracy"] for row in project.scores("shop", "recorded")] == [1, 1, 1, 1, 1, 0]
     assert project.value("shop", "recorded", "tool_errors") == pytest.approx(1 / 6, abs=1e-3)
+
+
+def test_a_list_in_the_class_body_is_not_shared_between_episodes(project, provider):
+    change = """
+        paid = []
+
+        def deposit(self, amount: int):
+            self.paid.append(amount)
+
+        def state(self):
+            return {"balance": sum(self.paid)}
+    """
+    bank(project, provider, count=3, change=change)
+    provider.script = depositor
+    assert project.evaluate()
+    assert project.value("d") == 1

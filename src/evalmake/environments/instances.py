@@ -1,5 +1,6 @@
 """The worker's side of an environment that is a user's class. One worker holds the instances of many episodes."""
 
+import copy
 import inspect
 import json
 from collections.abc import Callable
@@ -21,6 +22,18 @@ Answer = tuple[str, bool, bool]
 _NOT_TOOLS = ("state", "close")
 
 
+def _with_own_class_attributes(kind: Any) -> Any:
+    """A list, dict or set in the class body, such as `orders = []`, would otherwise be shared by all episodes."""
+    shared = {
+        name: value
+        for name, value in inspect.getmembers_static(kind)
+        if isinstance(value, list | dict | set) and not name.startswith("__")
+    }
+    if not shared:
+        return kind
+    return type(kind.__name__, (kind,), copy.deepcopy(shared) | {"__module__": kind.__module__})
+
+
 class Instance:
     """One episode's object. It stays on a thread of its own, which SQLite's connections require."""
 
@@ -31,7 +44,7 @@ class Instance:
 
     def start(self, row: bytes, arguments: bytes) -> bytes:
         """Values arrive as JSON, so that no two episodes share a list or a dict."""
-        self._object = load(self._reference)(json.loads(row), **json.loads(arguments))
+        self._object = _with_own_class_attributes(load(self._reference))(json.loads(row), **json.loads(arguments))
         schemas = self._hook("__tools__")
         opening = {
             "tools": tool_schemas(self._reference) if schemas is None else schemas,

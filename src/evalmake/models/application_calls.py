@@ -28,6 +28,15 @@ worker has newly read or written."""
 _NETWORK_ERRORS = ("ConnectionError", "APIConnectionError", "ClientConnectionError", "TransportError", "TimeoutError")
 """Names of classes in Python itself, requests, OpenAI's and Anthropic's SDKs, aiohttp and httpx."""
 
+_PLAIN_TYPES: list[tuple[type, Callable[[Any], object]]] = [
+    (str, str),
+    (float, float),
+    (int, int),
+    (Mapping, dict),
+    (Collection, list),
+    (Iterator, list),
+]
+
 
 class RowWithoutTarget(dict[str, Any]):
     """A row whose target columns can be read by name, but are not listed. So `json.dumps(row)` reveals no answer."""
@@ -112,14 +121,7 @@ def _plain(value: Any) -> Any:
         return cleaned(value.to_dict("records"))
     if hasattr(value, "tolist"):
         return cleaned(value)
-    for kind, convert in (
-        (str, str),
-        (float, float),
-        (int, int),
-        (Mapping, dict),
-        (Collection, list),
-        (Iterator, list),
-    ):
+    for kind, convert in _PLAIN_TYPES:
         if isinstance(value, kind):
             return cleaned(convert(value))
     if isinstance(value, date | os.PathLike | BaseException):
@@ -128,7 +130,7 @@ def _plain(value: Any) -> Any:
     attributes = {name: getattr(value, name, None) for name in names if not name.startswith("_")}
     if attributes and not callable(value):
         return cleaned(attributes)
-    if type(value).__str__ is object.__str__:
+    if inspect.getattr_static(type(value), "__str__") is vars(object)["__str__"]:
         raise TypeError(f"a {type(value).__name__} has no public attributes. Return its text or a dict in its place.")
     return str(value)
 
