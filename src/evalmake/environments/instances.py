@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from types import MethodType
 from typing import Any
 
@@ -41,10 +41,13 @@ class Instance:
         self.thread = ThreadPoolExecutor(1)
         self._reference = reference
         self._object: Any = None
+        self._is_async = False
 
     def start(self, row: bytes, arguments: bytes) -> bytes:
         """Values arrive as JSON, so that no two episodes share a list or a dict."""
-        self._object = _with_own_class_attributes(load(self._reference))(json.loads(row), **json.loads(arguments))
+        kind = _with_own_class_attributes(load(self._reference))
+        self._is_async = bool(inspect.getmembers(kind, inspect.iscoroutinefunction))
+        self._object = self._invoke(kind, json.loads(row), **json.loads(arguments))
         schemas = self._hook("__tools__")
         opening = {
             "tools": tool_schemas(self._reference) if schemas is None else schemas,
@@ -57,10 +60,10 @@ class Instance:
         types = _argument_types(self._reference)
         if hasattr(self._object, "__call_tool__"):
             text, is_error = result_of(
-                lambda: self._object.__call_tool__(name, msgspec.json.decode(arguments, type=dict))
+                lambda: self._invoke(self._object.__call_tool__, name, msgspec.json.decode(arguments, type=dict))
             )
         elif name in types:
-            text, is_error = run_tool(getattr(self._object, name), types[name], arguments)
+            text, is_error = run_tool(partial(self._invoke, getattr(self._object, name)), types[name], arguments)
         else:
             text, is_error = unknown_tool(name), True
         return text, is_error, bool(self._hook("__done__"))
@@ -83,7 +86,16 @@ class Instance:
     def _hook(self, name: str, *arguments: str) -> Any:
         """The result of a method that the class need not have."""
         method = getattr(self._object, name, None)
-        return None if method is None else finished(method(*arguments))
+        return None if method is None else self._invoke(method, *arguments)
+
+    def _invoke(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """All code of a class with an async method runs on the event loop's thread, so that it too has one thread."""
+
+        async def on_the_event_loop() -> Any:
+            result = function(*arguments, **keywords)
+            return await result if inspect.isawaitable(result) else result
+
+        return finished(on_the_event_loop() if self._is_async else function(*arguments, **keywords))
 
 
 _instances: dict[int, Instance] = {}

@@ -68,9 +68,14 @@ def result_of(call: Callable[[], Any]) -> tuple[str, bool]:
     """The text for the model, and whether it is an error. A network error is not the model's fault, so it is raised."""
     try:
         result = finished(call())
+        if inspect.isgenerator(result):
+            result = list(result)
     except (Exception, SystemExit) as error:
         about_a_file = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
-        if (isinstance(error, OSError) and not about_a_file) or type(error).__module__.startswith(_NETWORKING):
+        is_refusal = isinstance(error, PermissionError) and error.errno is None  # The tool raised it, not the system.
+        if (isinstance(error, OSError) and not about_a_file and not is_refusal) or type(error).__module__.startswith(
+            _NETWORKING
+        ):
             raise
         return describe(error), True
     text = result if isinstance(result, str) else json.dumps(result, default=str, ensure_ascii=False)
