@@ -233,6 +233,8 @@ def test_replies_are_filtered_and_aggregated_by_the_task_and_an_edit_of_its_code
     found = {key: metric["value"] for key, metric in metrics_of(project, "m").items()}
     assert found == pytest.approx(by_lm_eval(project, Scripted(), "written"))
     assert (found["filtered", "exact_match,strict"], found["filtered", "exact_match,last"]) == (0.25, 0.75)
+    filtered = [metrics_of(project, "m")["filtered", f"exact_match,{name}"] for name in ("strict", "last")]
+    assert [metric["outcomes"]["no_answer"] for metric in filtered] == [6, 3]
     chrf = metrics_of(project, "m")["free", "chrf"]
     assert chrf["ci_low"] < chrf["value"] < chrf["ci_high"]
 
@@ -245,6 +247,27 @@ def test_replies_are_filtered_and_aggregated_by_the_task_and_an_edit_of_its_code
     before = project.plan.data["theirs"]
     (project.folder / "tasks/code.py").write_text(CODE.replace("min(", "max("))
     assert parse_config(project.config, project.folder).builds["theirs"].fingerprint() != before
+
+
+def test_an_edit_of_a_file_that_only_scoring_reads_or_imports_is_noticed(project):
+    write_tasks(project)
+    code = """
+def lengths(doc, results):
+    import os, sys
+    sys.path.append(os.path.dirname(__file__))
+    import sibling
+    return {"shortest": sibling.VALUE + int(open("weight.txt").read())}
+"""
+    (project.folder / "tasks/code.py").write_text(CODE + code)
+    (project.folder / "tasks/sibling.py").write_text("VALUE = 1")
+    (project.folder / "weight.txt").write_text("10")
+    project.datasets["theirs"] = {"lm_eval": "tasks/own.yaml"}
+    project.replay("theirs", ["a"] * 12)
+    assert project.evaluate() and project.value("theirs") == 11
+    result = json.loads((project.results / "metrics/m/theirs.json").read_text())
+    assert {Path(path).name for path in result["files_read"]} == {"sibling.py", "weight.txt"}
+    (project.folder / "tasks/sibling.py").write_text("VALUE = 2")
+    assert project.evaluate() and project.value("theirs") == 12
 
 
 def test_stops_apply_outside_the_reasoning_and_a_model_can_override_the_settings(project, provider):

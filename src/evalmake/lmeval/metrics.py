@@ -28,7 +28,24 @@ class ScoredSubtask:
     """The values of the metrics that have no value for a single document."""
     with_gaps: set[str]
     """The metrics for which some document has no value."""
+    unanswered: dict[str, set[tuple[int, int]]]
+    """By filter, the document and the repeat of each reply in which it found no answer."""
     rows: list[ScoreRow] = field(default_factory=list)
+
+    def outcomes(self, label: str) -> Counter[str]:
+        """A row's `no_answer` is that of the primary filter. Each metric counts those of its own filter."""
+        unanswered = self.unanswered.get(label.partition(",")[2] or "none")
+        counts = Counter[str]()
+        for row in self.rows:
+            if unanswered is None or row.outcome not in ("ok", "no_answer"):
+                counts[row.outcome] += 1
+            else:
+                counts["no_answer" if (document_of(row.id), row.repeat) in unanswered else "ok"] += 1
+        return counts
+
+
+def document_of(sample_id: object) -> int:
+    return int(str(sample_id).rpartition("/")[2])
 
 
 def is_estimated_from_rows(aggregate: Aggregate, label: str, subtasks: dict[str, ScoredSubtask]) -> bool:
@@ -74,12 +91,12 @@ def _subtask_metrics(subtask: ScoredSubtask, size: int) -> dict[str, Metric]:
     if not subtask.metrics:
         return {}  # `limit` drew none of its documents.
     from_rows = _aggregated(subtask.scorers, subtask.rows, size)
-    outcomes = dict(Counter[str](row.outcome for row in subtask.rows))
     scored = len({row.id for row in subtask.rows if row.outcome not in UNSCORED})
     metrics = {}
     for label, info in subtask.metrics.items():
+        outcomes = dict(subtask.outcomes(label))
         if label in from_rows:
-            metrics[label] = from_rows[label]
+            metrics[label] = replace(from_rows[label], outcomes=outcomes)
             continue
         metric = Metric(metric=label, n=scored, outcomes=outcomes, lower_is_better=info.lower_is_better)
         if math.isfinite(subtask.custom[label]):
@@ -127,7 +144,8 @@ def _from_rows(label: str, members: list[ScoredSubtask], is_weighted: bool, size
     task = replace(first.scorers.task, average="micro" if is_weighted else "macro")
     scorers = ScorerSet(task, [LmEvalScorer(declared={label: first.metrics[label]})], first.scorers.greedy)
     rows = [replace(row, scores={label: row.scores.get(label)}) for member in members for row in member.rows]
-    return _aggregated(scorers, rows, size)[label]
+    outcomes = sum((member.outcomes(label) for member in members), Counter[str]())
+    return replace(_aggregated(scorers, rows, size)[label], outcomes=dict(outcomes))
 
 
 def _from_values(parts: list[Metric], weights: list[int]) -> Metric:

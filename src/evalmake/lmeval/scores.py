@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalmake.lmeval import worker
 from evalmake.lmeval.asking import ALL_RESPONSES
-from evalmake.lmeval.metrics import ScoredSubtask, is_estimated_from_rows, summarize
+from evalmake.lmeval.metrics import ScoredSubtask, document_of, is_estimated_from_rows, summarize
 from evalmake.lmeval.records import Build, Replies, SubtaskScores
 from evalmake.lmeval.scorer import LmEvalScorer, headline_label
 from evalmake.lmeval.worker.scoring import score_replies
@@ -24,32 +24,29 @@ _NO_ANSWER = ("", "[invalid]")
 
 async def score_dataset(
     scorers: ScorerSet, built: Build, answered: Iterable[tuple[Sample, Prediction]]
-) -> "LmEvalScores":
+) -> tuple["LmEvalScores", dict[str, str]]:
+    """The scores, and the hash of each of the user's files that was read to make them."""
     replies: dict[tuple[str, int], list[Replies]] = defaultdict(list)
     for sample, prediction in answered:
         if prediction.outcome not in UNSCORED:
             replies[_subtask_of(sample, built), prediction.repeat].append(_replies(sample, prediction))
     with closing(AsyncWorker(worker.__file__, worker.TIMEOUT, worker.TIMEOUT_ADVICE)) as process:
-        results = await process.call("lm-eval", score_replies, built, dict(replies))
+        results, files_read = await process.call("lm-eval", score_replies, built, dict(replies))
 
     by_subtask: dict[str, dict[int, SubtaskScores]] = {name: {} for name in built.subtasks}
     for (name, repeat), result in results.items():
         by_subtask[name][repeat] = result
     subtasks = {name: _scored_subtask(scorers, by_repeat) for name, by_repeat in by_subtask.items()}
-    return LmEvalScores(scorers, built, subtasks)
+    return LmEvalScores(scorers, built, subtasks), files_read
 
 
 def _subtask_of(sample: Sample, built: Build) -> str:
     return sample.subset or next(iter(built.subtasks))
 
 
-def _document_of(sample: Sample) -> int:
-    return int(str(sample.id).rpartition("/")[2])
-
-
 def _replies(sample: Sample, prediction: Prediction) -> Replies:
     texts = prediction.metadata.get(ALL_RESPONSES) or [prediction.response or ""]
-    return Replies(_document_of(sample), texts, prediction.loglikelihoods, prediction.greedy)
+    return Replies(document_of(sample.id), texts, prediction.loglikelihoods, prediction.greedy)
 
 
 class _Scored(LmEvalScorer, frozen=True, kw_only=True):
@@ -60,7 +57,7 @@ class _Scored(LmEvalScorer, frozen=True, kw_only=True):
     """The answer is what this filter found. If the task has no such filter, its first one is taken."""
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        document = self.by_repeat[prediction.repeat].documents[_document_of(sample)]
+        document = self.by_repeat[prediction.repeat].documents[document_of(sample.id)]
         values = {label: document.values.get(label) for label in self.declared}
         if not document.answers:
             return Score(answer=_likeliest_choice(sample, prediction), scores=values, counts=document.counts)
@@ -98,7 +95,19 @@ def _scored_subtask(scorers: ScorerSet, by_repeat: dict[int, SubtaskScores]) -> 
         metrics=metrics,
         custom={label: fmean(values) for label, values in custom.items()},
         with_gaps=with_gaps,
+        unanswered=_unanswered(by_repeat),
     )
+
+
+def _unanswered(by_repeat: dict[int, SubtaskScores]) -> dict[str, set[tuple[int, int]]]:
+    by_filter: dict[str, set[tuple[int, int]]] = {}
+    for repeat, result in by_repeat.items():
+        for number, document in result.documents.items():
+            for filter_name, answer in document.answers.items():
+                unanswered = by_filter.setdefault(filter_name, set())
+                if answer in _NO_ANSWER:
+                    unanswered.add((number, repeat))
+    return by_filter
 
 
 class LmEvalScores(ScorerSet):

@@ -120,7 +120,7 @@ class Scoring(AsyncExitStack):
         result.provenance = _provenance(plan, model, dataset)
         aggregator = MetricAggregator(scorer_set, result.provenance["of"])
         if built := plan.config.builds.get(dataset):
-            scorer_set = await score_dataset(scorer_set, built, answered(plan, model, dataset))
+            scorer_set, result.files_read = await score_dataset(scorer_set, built, answered(plan, model, dataset))
         last_reasons: dict[str, str] = {}
         has_scores = False
         with writing_lines(path) as writer, closing(ScorerWorkers()) as workers:
@@ -132,7 +132,7 @@ class Scoring(AsyncExitStack):
                     has_scores = has_scores or _has_score(row)
                     result.inferred += row.inferred
                     last_reasons[row.outcome] = row.reason
-            result.files_read = await workers.files_read()
+            result.files_read |= await workers.files_read()
         # A user's function names its metrics when it runs, so these are known only now.
         result.provenance |= {"accuracy_metric": scorer_set.accuracy, "aggregates": scorer_set.aggregates}
         result.outcomes = dict(aggregator.outcomes)

@@ -19,13 +19,13 @@ import msgspec
 
 from evalmake.data.downloads import is_open_on_hub
 from evalmake.errors import UserError
-from evalmake.files import cache_folder, digest
+from evalmake.files import digest
 from evalmake.lmeval.records import DOCUMENTS_FILE, SAMPLES_FILE, Aggregate, Build, Form, Source, Subtask, label_of
 from evalmake.lmeval.worker.aggregations import declared_metrics
 from evalmake.lmeval.worker.loading import FEWSHOT_SEED, load_tasks
+from evalmake.lmeval.worker.own_files import own_files_read
 from evalmake.records import Message, Prompt, RowHashes, Sample, letter
 from evalmake.usercode import hash_files
-from evalmake.workers.audit import files_read
 
 
 class _Conversation(str):
@@ -65,7 +65,7 @@ def build_requests(source: Source, forms: list[Form], folder: str) -> Build:
         shared_params=_shared(generation),
         data_patterns=sorted({pattern for task in tasks.values() for pattern in _data_patterns(task)}),
         private=any(map(_may_be_gated, {task.DATASET_PATH for task in tasks.values()})),
-        files_read=_own_files_read(),
+        files_read=hash_files({path: state for path, state in own_files_read().items() if os.path.isfile(path)}),
     )
 
 
@@ -272,14 +272,3 @@ def _may_be_gated(path: str | None) -> bool:
     if path is None or path in _PACKAGED_DATASETS_MODULES or os.path.exists(path):
         return False
     return bool(config.HF_HUB_OFFLINE) or not is_open_on_hub(path)
-
-
-def _own_files_read() -> dict[str, str]:
-    """The user's task files, their code and whatever it opened. The libraries' caches are left out."""
-    from datasets import config
-    from huggingface_hub import constants
-
-    caches = (config.HF_CACHE_HOME, config.HF_DATASETS_CACHE, constants.HF_HUB_CACHE, cache_folder())
-    ignored = tuple(os.path.join(os.path.abspath(folder), "") for folder in caches)
-    read = {path: state for path, state in files_read().items() if not path.startswith(ignored)}
-    return hash_files({path: state for path, state in read.items() if os.path.isfile(path)})

@@ -9,16 +9,26 @@ from evalmake.lmeval.formulas import from_sums
 from evalmake.lmeval.records import DOCUMENTS_FILE, Build, DocumentScore, Replies, SubtaskScores, label_of
 from evalmake.lmeval.worker import aggregations
 from evalmake.lmeval.worker.loading import load_tasks
+from evalmake.lmeval.worker.own_files import own_files_read
+from evalmake.usercode import hash_files
 
 Items = dict[int, Any]
 """What `process_results` gave for one metric, by the document's number."""
 
 
-def score_replies(build: Build, replies: dict[tuple[str, int], list[Replies]]) -> dict[tuple[str, int], SubtaskScores]:
-    """Both the replies and the scores are by task and repeat. A filter sees all replies of one at once."""
+def score_replies(
+    build: Build, replies: dict[tuple[str, int], list[Replies]]
+) -> tuple[dict[tuple[str, int], SubtaskScores], dict[str, str]]:
+    """The scores, and the hash of each of the user's files that only scoring read. The build covers the other files.
+
+    Both the replies and the scores are by task and repeat. A filter sees all replies of one at once.
+    """
     tasks = load_tasks(build.source)["tasks"]
     documents = pickle.loads(build.path(DOCUMENTS_FILE).read_bytes())
-    return {(name, repeat): _score_task(tasks[name], documents[name], each) for (name, repeat), each in replies.items()}
+    read_by_loading = own_files_read()
+    scores = {key: _score_task(tasks[key[0]], documents[key[0]], each) for key, each in replies.items()}
+    read = {path: state for path, state in own_files_read().items() if path not in read_by_loading}
+    return scores, hash_files(read)
 
 
 def _score_task(task: Any, documents: dict[int, Any], replies: list[Replies]) -> SubtaskScores:
