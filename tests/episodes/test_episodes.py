@@ -136,6 +136,56 @@ def test_editing_a_file_that_the_environment_reads_runs_it_again_for_free(projec
     assert len(provider.calls) == 8
 
 
+@pytest.mark.parametrize(
+    "balance", ["3 * len(list(Path('docs').glob('*.txt')))", "3 * Path('docs/a.txt').exists()", "self._optional()"]
+)
+def test_adding_a_file_that_the_environment_looked_for_runs_it_again(project, provider, balance):
+    change = f"""
+        def _optional(self):
+            try:
+                return int(open("docs/a.txt").read())
+            except FileNotFoundError:
+                return 0
+
+        def state(self):
+            from pathlib import Path
+            return {{"balance": {balance}}}
+    """
+    bank(project, provider, count=1, change=change)
+    (project.folder / "docs").mkdir()
+    assert project.evaluate() and project.value("d") == 0
+    (project.folder / "docs/a.txt").write_text("3")
+    assert project.evaluate() and project.value("d") == 1
+    assert len(provider.calls) == 4
+
+
+def test_what_a_later_episode_writes_does_not_run_the_episodes_again(project, provider):
+    change = """
+        import tempfile
+        _scratch = tempfile.TemporaryDirectory()
+
+        def state(self):
+            import os
+            os.listdir("out"), os.listdir(self._scratch.name), os.path.exists("out/last.txt")
+            list(os.walk("."))  # This lists the store and the results too.
+            return super().state()
+
+        def deposit(self, amount: int):
+            import time
+            if amount == 2:
+                while "close" not in open("ran.log").read():
+                    time.sleep(0.01)
+                time.sleep(0.1)
+                open("out/last.txt", "w").close()
+            return super().deposit(amount)
+    """
+    bank(project, provider, change=change)
+    (project.folder / "out").mkdir()
+    assert project.evaluate() and ran(project)
+    shutil.rmtree(project.results)
+    assert project.evaluate() and not ran(project)
+
+
 def test_a_tool_that_answers_otherwise_on_resuming_is_followed_and_counted(project, provider, monkeypatch):
     change = """
         def deposit(self, amount: int):

@@ -11,9 +11,9 @@ from typing import Any
 
 import msgspec
 
+from evalmake.environments.observed_files import observe_existence_checks
 from evalmake.errors import UserError, describe
 from evalmake.models.tool_functions import arguments_type, result_of, run_tool, schema_of, unknown_tool
-from evalmake.workers.audit import files_read
 from evalmake.workers.loading import finished, load
 
 Answer = tuple[str, bool, bool]
@@ -99,12 +99,12 @@ class Instance:
 
 
 _instances: dict[int, Instance] = {}
-_files_reported: set[str] = set()
 
 
 def run(reference: str, episode: int, method: str, *arguments: Any) -> Any:
     """Call a method of the episode's `Instance`. The first is `start`, and the last is `close`."""
     if method == "start":
+        observe_existence_checks()
         _instances[episode] = Instance(reference)
     instance = _instances[episode]
     try:
@@ -112,13 +112,6 @@ def run(reference: str, episode: int, method: str, *arguments: Any) -> Any:
     finally:
         if method == "close":
             _instances.pop(episode).thread.shutdown(wait=False)
-
-
-def new_files_read() -> dict[str, str]:
-    """The files that this worker has read, less those of earlier answers."""
-    found = {path: state for path, state in files_read().items() if path not in _files_reported}
-    _files_reported.update(found)
-    return found
 
 
 def check_class(reference: str, arguments: list[str]) -> None:

@@ -5,7 +5,9 @@ in place of the environment, so nothing runs again. After an incomplete one, the
 environment: the model's replies then come from the store for as long as the tools answer as they did before.
 """
 
+import os
 from itertools import count
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,6 +19,7 @@ from evalmake.files import digest
 from evalmake.models.base import Failed, Model
 from evalmake.records import Origin, Request, Step, ToolCall
 from evalmake.secrets import redact, redacted
+from evalmake.workers.audit import WRITTEN
 
 T = TypeVar("T")
 
@@ -148,28 +151,45 @@ class FilesRead:
     """The files that an environment has read, such as its seed data. An edit to one puts the logs out of date.
 
     They are known only once episodes have run, so they are kept in the store too. Each edit begins a new generation.
+    A path that an episode turns out to write is logged again as WRITTEN, and no longer counts.
     """
 
-    def __init__(self, generation: int, hashes: dict[str, str], log: Log) -> None:
+    def __init__(self, generation: int, hashes: dict[str, str], log: Log, outputs: tuple[Path, ...]) -> None:
         self.generation = generation
         self.hashes = hashes
         self._log = log
+        self._outputs = [folder.resolve() for folder in outputs]
+        self._written: set[str] = set()
 
     @classmethod
-    async def read(cls, model: Model, dataset: str, version: str, shard: int, shards: int) -> "FilesRead":
+    async def read(
+        cls, model: Model, dataset: str, version: str, shard: int, shards: int, outputs: tuple[Path, ...]
+    ) -> "FilesRead":
         generations = count()
         while True:
             generation = next(generations)
             logs = [Log(model, dataset, f"{version}/files/{generation}/{number}") for number in range(shards)]
-            hashes = {path: value for log in logs for step in await log.read() for path, value in step.result.items()}
+            entries = [entry for log in logs for step in await log.read() for entry in step.result.items()]
+            written = {path for path, value in entries if value == WRITTEN}
+            hashes = {path: value for path, value in entries if path not in written}
             if usercode.unchanged(hashes):
-                return cls(generation, hashes, logs[shard])
+                return cls(generation, hashes, logs[shard], outputs)
 
     async def add(self, hashes: dict[str, str]) -> None:
-        new = {path: value for path, value in hashes.items() if path not in self.hashes}
+        new = {}
+        for path, value in hashes.items():
+            if value == WRITTEN:
+                self._written.add(path)
+                if self.hashes.pop(path, None):
+                    new[path] = WRITTEN
+            elif path not in self.hashes and path not in self._written and not self._is_output(path):
+                self.hashes[path] = new[path] = value
         if not new:
             return
-        self.hashes.update(new)
         step = Step("read", new)
         while await self._log.append(step) != redacted(step):
             pass  # Another dataset with the same environment has taken that place.
+
+    def _is_output(self, path: str) -> bool:
+        resolved = Path(os.path.realpath(path))
+        return any(resolved.is_relative_to(folder) for folder in self._outputs)

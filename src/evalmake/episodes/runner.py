@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -46,6 +47,8 @@ class Setup:
     model_name: str
     price: Price | None
     shards: int
+    outputs: tuple[Path, ...]
+    """The folders that every run changes. An environment may list them on its way to its own files."""
 
 
 class Episodes:
@@ -121,7 +124,7 @@ class Episodes:
 
 @asynccontextmanager
 async def open_episodes(setup: Setup, model: Model, user: UserModel | None, shard: int = 0) -> AsyncIterator[Episodes]:
-    files = await FilesRead.read(model, setup.dataset, setup.version, shard, setup.shards)
+    files = await FilesRead.read(model, setup.dataset, setup.version, shard, setup.shards, setup.outputs)
     async with AsyncExitStack() as stack:
         yield Episodes(setup, user, files, stack)
 

@@ -22,6 +22,7 @@ def episode_setup(plan: Plan, model: str, dataset: str) -> Setup:
         model_name=model,
         price=backend.price,
         shards=backend.shards,
+        outputs=(plan.config.store, plan.config.results, plan.config.folder / ".snakemake"),
     )
 
 

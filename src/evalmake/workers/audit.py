@@ -5,7 +5,9 @@ import re
 import site
 import sys
 from contextlib import suppress
+from functools import cache
 from importlib.machinery import SourceFileLoader
+from pathlib import PurePath
 from types import CodeType
 from typing import Any
 
@@ -20,11 +22,15 @@ _IGNORED = tuple(os.path.join(folder, "") for folder in (*_SYSTEM_FOLDERS, *_LIB
 _IMPORT_MACHINERY = re.compile("importlib|pkgutil|pkg_resources")
 """These list the user's folder to look for packages. That is ignored, or any new file would cause a rescore."""
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
+_NO_DIR_FD = -1
 
 _read: dict[str, str] = {}
 """The state of each file or folder when it was read."""
 _written: set[str] = set()
 _new_accesses: dict[str, str] = {}
+_changed_folders: set[str] = set()
+"""The code has added an entry to each of these, or removed one."""
+_temporary_folders: set[str] = set()
 
 
 def is_library_file(path: str) -> bool:
@@ -43,6 +49,23 @@ def state_of(path: str) -> str:
 def files_read() -> dict[str, str]:
     """The state of each file that the code read, except those that it also wrote, such as its cache or its log."""
     return {path: state for path, state in dict(_read).items() if path not in _written}
+
+
+def all_reads() -> dict[str, str]:
+    """As `files_read`, but with the files that the code wrote afterwards."""
+    return dict(_read)
+
+
+def is_changed_by_code(path: str) -> bool:
+    """Whether the code wrote this file, changed this folder's entries, or has it in a temporary folder."""
+    if path in _written or path in _changed_folders:
+        return True
+    return not _temporary_folders.isdisjoint(_with_parents(path))
+
+
+@cache
+def _with_parents(path: str) -> list[str]:
+    return [path, *map(str, PurePath(path).parents)]
 
 
 def take_new_accesses() -> dict[str, str]:
@@ -70,23 +93,42 @@ def start_observing() -> None:
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open":
-        _record_access(arguments[0], writing=bool(arguments[2] & _WRITING))
+        record_access(arguments[0], writing=bool(arguments[2] & _WRITING))
     elif event == "os.rename":
-        _record_access(arguments[1], writing=True)
+        record_access(arguments[1], writing=True)
+    elif event == "tempfile.mkdtemp":
+        _record_entry_change(event, arguments[0])
+    elif event in ("os.mkdir", "os.rmdir", "os.remove"):
+        if arguments[-1] == _NO_DIR_FD:
+            _record_entry_change(event, arguments[0])
     elif event == "sqlite3.connect":
-        _record_access(re.sub(r"^file:(//)?|\?.*", "", os.fsdecode(arguments[0])))  # A path, or a URI.
+        record_access(re.sub(r"^file:(//)?|\?.*", "", os.fsdecode(arguments[0])))  # A path, or a URI.
     elif event in ("os.listdir", "os.scandir"):
         if not _IMPORT_MACHINERY.search(sys._getframe(1).f_code.co_filename):
-            _record_access(arguments[0] or ".")
+            record_access(arguments[0] or ".")
     elif event == "subprocess.Popen":
         # What another program opens cannot be seen, but its script and its input are usually named here.
         for word in arguments[1]:
             path = os.path.join(os.fsdecode(arguments[2] or ""), os.fsdecode(word))
             if os.path.isfile(path):
-                _record_access(path)
+                record_access(path)
 
 
-def _record_access(file: Any, writing: bool = False) -> None:
+def _record_entry_change(event: str, file: Any) -> None:
+    try:
+        path = os.path.abspath(os.fsdecode(file))
+    except OSError:
+        return  # The working folder has been deleted.
+    if event == "os.mkdir" and os.path.lexists(path):
+        return  # As with `exist_ok`, nothing is made.
+    _changed_folders.add(os.path.dirname(path))
+    if event in ("tempfile.mkdtemp", "os.rmdir"):
+        _temporary_folders.add(path)
+    elif event == "os.mkdir" and _read.get(path) == MISSING:
+        _changed_folders.add(path)
+
+
+def record_access(file: Any, writing: bool = False) -> None:
     if isinstance(file, int):
         return
     try:
@@ -99,6 +141,7 @@ def _record_access(file: Any, writing: bool = False) -> None:
         return
     if writing:
         _written.add(path)
+        _changed_folders.add(os.path.dirname(path))
         _new_accesses[path] = WRITTEN
         return
     state = state_of(path)

@@ -1,7 +1,6 @@
 """A user's own class as an environment. Its instances live in a worker process (`environments/instances.py`)."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import cache
@@ -15,7 +14,7 @@ from msgspec.structs import replace
 from evalmake import usercode
 from evalmake.config.functions import existing_function
 from evalmake.config.task import Task
-from evalmake.environments import instances
+from evalmake.environments import instances, observed_files
 from evalmake.environments.base import (
     Environment,
     EnvironmentKind,
@@ -29,7 +28,7 @@ from evalmake.models.base import Failed
 from evalmake.models.tools import THREADS, TIMEOUT_OPTION
 from evalmake.records import ToolCall
 from evalmake.workers.async_client import AsyncWorker
-from evalmake.workers.audit import CHANGED
+from evalmake.workers.audit import CHANGED, WRITTEN
 from evalmake.workers.client import Worker
 from evalmake.workers.messages import CallError, CallTimeout
 
@@ -137,10 +136,12 @@ class _RemoteInstance(Environment):
 
     async def files_read(self) -> dict[str, str]:
         await self.close()  # This removes its temporary files, which do not count.
-        read = await self._in_worker(self._name, instances.new_files_read)
+        read = await self._in_worker(self._name, observed_files.take_new)
+        written = {path: state for path, state in read.items() if state == WRITTEN}
+        read = {path: state for path, state in read.items() if state != WRITTEN}
         hashes = await asyncio.to_thread(usercode.hash_files, read) if read else {}
         # A file that has changed since it was opened is one that an episode works on, such as its database.
-        return {path: content for path, content in hashes.items() if content != CHANGED and os.path.isfile(path)}
+        return {path: content for path, content in hashes.items() if content != CHANGED} | written
 
     async def close(self) -> None:
         if self._closed:
