@@ -102,9 +102,13 @@ def test_tests_may_find_modules_in_their_own_way(project, line):
 
 
 def test_the_agent_and_its_code_cannot_read_the_hidden_tests(project):
-    search = f"grep -rs 47''11 /workspace /tmp /dev/shm /proc/[0-9]*/environ {project.folder} >found"
+    search = f"grep -rs --exclude-dir=site-packages 4711''4711''4711 /workspace /tmp /dev/shm /proc/[0-9]*/environ {project.folder} >found"
     spy = f"import os\nos.system({search!r})\nFOUND = open('found').read()"
-    agent(project, [write("calc.py", spy) + search], "import calc\nassert (calc.FOUND, 4711) == ('', 4711)")
+    agent(
+        project,
+        [write("calc.py", spy) + search],
+        "import calc\nassert (calc.FOUND, 471147114711) == ('', 471147114711)",
+    )
     assert reasons(project) == [""]
     assert project.predictions("fix")[0]["episode"]["state"]["files"]["found"] == ""
 

@@ -82,6 +82,8 @@ def test_without_a_sandbox_nothing_is_asked(project, provider, monkeypatch, scri
 
 
 def test_a_sandbox_that_breaks_leaves_the_dataset_incomplete(project, sandbox, monkeypatch):
+    programs(project, [ROW], ["pass"])
+    assert project.evaluate()  # The tests are checked while the sandbox works, so that it breaks during scoring.
     programs(project, [ROW], [RIGHT])
     with monkeypatch.context() as patch:
         fake_bwrap(project.folder, patch, "exit 1")

@@ -224,7 +224,10 @@ class Code(Scorer, frozen=True, kw_only=True):
 
 @lru_cache(maxsize=256)
 def _trial(program: str, tests: str, stub: str, seconds: float, memory_mb: int) -> str:
-    return bubblewrap.run(program, tests, seconds, memory_mb, stub)
+    try:
+        return bubblewrap.run(program, tests, seconds, memory_mb, stub)
+    except bubblewrap.SandboxError as error:
+        raise UserError(f"the sandbox failed, so the tests cannot be checked: {error}") from None
 
 
 def _read_option(option: str, template: str, sample: Sample) -> tuple[str, list[ast.stmt]]:
