@@ -102,7 +102,8 @@ def test_tests_may_find_modules_in_their_own_way(project, line):
 
 
 def test_the_agent_and_its_code_cannot_read_the_hidden_tests(project):
-    search = f"grep -rs --exclude-dir=site-packages 4711''4711''4711 /workspace /tmp /dev/shm /proc/[0-9]*/environ {project.folder} >found"
+    places = f"/workspace /tmp /dev/shm /proc/[0-9]*/environ {project.folder}"
+    search = f"grep -rs --exclude-dir=site-packages 4711''4711''4711 {places} >found"
     spy = f"import os\nos.system({search!r})\nFOUND = open('found').read()"
     agent(
         project,
