@@ -27,7 +27,7 @@ from lm_eval_data import read_lines, write_all
 
 from evalmake.lmeval import catalogue
 from evalmake.lmeval.worker.loading import installed_index
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.stages.in_process import run_in_process
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.stages.in_process import run_in_process
 

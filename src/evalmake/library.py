@@ -57,7 +57,7 @@ def evaluate(config: Location | Mapping[str, Any], *arguments: str) -> Path:
 
 def _run_here(settings: dict[str, Any], arguments: tuple[str, ...]) -> tuple[int, str]:
     """Like `_run_command`, for a config whose objects cannot be sent to another process."""
-    from evalmake.plan.config import parse_config
+    from evalmake.plan.parse import parse_config
     from evalmake.plan.plan import make_plan
     from evalmake.report.summary import read_summary
     from evalmake.secrets import redact_output

@@ -19,7 +19,7 @@ from evalmake.cli.schema import schema
 from evalmake.config.task import parse_task
 from evalmake.config.yaml_file import parse_yaml
 from evalmake.data.downloads import download_folder
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import yaml
 from evalmake.config.settings import results_folder
 from evalmake.config.yaml_file import parse_yaml
 from evalmake.errors import UserError
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 
 
 @pytest.mark.parametrize(

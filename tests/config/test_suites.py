@@ -5,7 +5,7 @@ import pytest
 from evalmake.config.builtin import TASKS, task_names
 from evalmake.config.suites import suite_names
 from evalmake.errors import UserError
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 
 
 def parsed(datasets, **keys):

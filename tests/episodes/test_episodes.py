@@ -385,7 +385,7 @@ def deposit(amount: int):
 """
 IN_PROCESS = """
 import pathlib, sys
-from evalmake.plan.config import load_config
+from evalmake.plan.parse import load_config
 from evalmake.plan.plan import make_plan
 from evalmake.stages.in_process import run_in_process
 sys.exit(not run_in_process(make_plan(load_config(pathlib.Path("eval.yaml")))))

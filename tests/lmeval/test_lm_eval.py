@@ -15,7 +15,7 @@ from tiny_models import TEMPLATE, save_tiny
 
 from evalmake.errors import UserError
 from evalmake.lmeval import catalogue
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 from evalmake.report.gate import Side, compare
 
 pytestmark = pytest.mark.skipif(not find_spec("lm_eval"), reason="needs the lm-eval extra")

@@ -7,7 +7,7 @@ import pytest
 from provider import completion, error
 
 from evalmake.errors import UserError
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 
 
 def echo(tokens):

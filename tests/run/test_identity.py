@@ -15,7 +15,7 @@ from provider import completion, cut, error
 
 from evalmake.cli import forget, reuse
 from evalmake.errors import UserError
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.progress.selection import Selection
 from evalmake.stages.prepare import prepare_run

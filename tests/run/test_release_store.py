@@ -11,7 +11,7 @@ import pytest
 
 from evalmake.cli import reuse
 from evalmake.config.yaml_file import read_yaml
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.progress.selection import Selection
 from evalmake.stages.prepare import prepare_run

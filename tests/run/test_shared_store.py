@@ -11,7 +11,7 @@ from pathlib import Path
 from project import descendant, wait_for
 
 from evalmake.models.backends.api.replicas import ReplicaPool
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.progress.selection import Selection
 from evalmake.stages.prepare import prepare_run

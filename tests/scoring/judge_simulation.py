@@ -17,7 +17,7 @@ import numpy as np
 
 from evalmake.data.samples import render_samples
 from evalmake.files import writing_lines
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 from evalmake.plan.plan import make_plan
 from evalmake.records import Prediction, Reply
 from evalmake.report.judge_labels import with_label_metrics

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from evalmake.data.samples import render_samples
 from evalmake.methods.generate import ask
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 from evalmake.plan.requests import is_greedy, request_maker
 from evalmake.records import Reply
 from evalmake.scoring.aggregate import MetricAggregator

@@ -16,8 +16,8 @@ from evalmake.config.variants import model_label, split_dataset
 from evalmake.files import read_lines
 from evalmake.lmeval.asking import LmEvalMethod
 from evalmake.models.money import planned_usage
-from evalmake.plan.config import load_config
 from evalmake.plan.cost import USUAL_REPLY_TOKENS, estimate_cost, mean_reply_lengths
+from evalmake.plan.parse import load_config
 from evalmake.plan.plan import Plan, make_plan
 from evalmake.plan.requests import model_settings, request_maker
 from evalmake.plan.reuse import contested_folders, reuse_offers

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from evalmake.data import sources
-from evalmake.plan.config import load_config
+from evalmake.plan.parse import load_config
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:

@@ -18,8 +18,9 @@ from evalmake.config.variants import split_dataset, split_label
 from evalmake.errors import UserError, suggest
 from evalmake.files import atomic_write
 from evalmake.models.thinking import Markers, parse_reply
-from evalmake.plan.config import Config, load_config
+from evalmake.plan.config import Config
 from evalmake.plan.cost import estimate_cost
+from evalmake.plan.parse import load_config
 from evalmake.plan.plan import Plan, make_plan
 from evalmake.plan.samples import SamplesInfo, checked_samples
 from evalmake.progress.lock import locked

@@ -19,7 +19,8 @@ from evalmake.models.base import Override
 from evalmake.models.lookup import BACKENDS
 from evalmake.models.money import Price
 from evalmake.models.thinking import ReasoningMarkers
-from evalmake.plan.config import ConfigFile, Watch, use_plugins
+from evalmake.plan.config import ConfigFile, Watch
+from evalmake.plan.parse import use_plugins
 from evalmake.scoring.lookup import SCORERS
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, describe, suggest
 from evalmake.files import BUNDLED
-from evalmake.plan.config import parse_config
+from evalmake.plan.parse import parse_config
 from evalmake.plan.plan import RUN_VARIABLE, Job, frozen_plan, make_plan
 from evalmake.progress.lock import locked
 from evalmake.progress.selection import Selection
