@@ -1,73 +1,12 @@
 """The page in a real browser, with no network."""
 
-import base64
 import re
-import shutil
-import zlib
-from contextlib import ExitStack
 
 import pytest
 import tiny_models
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from provider import completion, error
-
-from evalmake.report import excerpt
-
-expect.set_options(timeout=60_000)  # A busy machine is no failure.
-
-QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
-MARKUP = '</script><!--<script>window.ran = 1</script><img src=x onerror="window.ran = 1"> $script \u2028 &amp; 你好'
-
-
-@pytest.fixture
-def visit(project):
-    """Runs the project and opens its page, which must neither log anything nor ask for anything."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on PATH")
-    complaints = []
-
-    def visit(view=""):
-        project.evaluate()  # First, since Playwright keeps an event loop running in this thread.
-        browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=chromium, args=QUIET.split())
-        page, address = browser.new_page(offline=True), (project.results / "report.html").as_uri()
-        page.set_default_timeout(60_000)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("request", lambda request: request.url.startswith(address) or complaints.append(request.url))
-        page.goto(f"{address}#{view}")
-        return page
-
-    with ExitStack() as stack:
-        yield visit
-    assert not complaints
-
-
-def go(page, view):
-    page.locator("nav").get_by_text(view).click()
-    return page.locator(f"div.{view.lower()}")
-
-
-def whole_text(project):
-    """All that the file holds, whether it is shown or not."""
-    text = (project.results / "report.html").read_text()
-    packed = re.findall(r'-data">([\w+/=]+)<', text)
-    return text + "".join(zlib.decompress(base64.b64decode(each)).decode() for each in packed)
-
-
-def two_models(project, provider):
-    """On sums, `weak` gets 3 of 12 right and `strong` 11. Only `weak` gets the last one."""
-
-    def script(call):
-        i = int(re.search(r"\+ (\d+)", call.prompt)[1])
-        if call.body["model"] == "strong":
-            return completion(f"The answer is {1000 + i + (i == 11)}.", reasoning_content=f"Pondering {i}.")
-        odd = {2: completion("I cannot say."), 3: completion("Let me see", "length")}
-        return odd.get(i, f"The answer is {1000 + i if i in (0, 1, 11) else 7}.")
-
-    provider.script = script
-    project.api(provider, "weak", price={"input": 1000, "output": 1000})
-    project.api(provider, "strong", price={"input": 9000, "output": 9000}, shards=3)
-    project.sums(count=12, subset="{{ 'odd' if answer % 2 else 'even' }}")
+from report_page import MARKUP, go, whole_text
 
 
 def test_each_variant_is_a_row_with_its_own_prompt(project, provider, visit):
@@ -83,10 +22,8 @@ def test_each_variant_is_a_row_with_its_own_prompt(project, provider, visit):
     expect(with_prompt.locator(".model")).to_have_text(["m/rude"])
 
 
-def test_the_overview_ranks_sorts_and_draws(project, provider, visit):
-    two_models(project, provider)
-    project.config["groups"] = {"all": ["sums"]}
-    page = visit()
+def test_the_overview_ranks_sorts_and_draws(two_model_run, open_page):
+    page = open_page(two_model_run)
     board, detail, subsets = page.locator("table").first, page.locator("table").nth(1), page.locator("table").nth(2)
     expect(board.locator("tbody th")).to_have_text(["strong", "weak"])
     weak = board.locator("tbody tr").last.locator("td")
@@ -107,7 +44,9 @@ def test_the_overview_ranks_sorts_and_draws(project, provider, visit):
         pytest.approx((0.18, 0.25)),
     ]
     assert [len(bars) for bars in timeline] == [2, 4]
-    expect(go(page, "Provenance")).to_contain_text(re.compile(f"{project.plan.data['sums']}.*127.0.0.1.*temperature0"))
+    expect(go(page, "Provenance")).to_contain_text(
+        re.compile(f"{two_model_run.plan.data['sums']}.*127.0.0.1.*temperature0")
+    )
 
     # Charts are redrawn only some frames after a resize. The page must fit before that too, so here they never are.
     page.evaluate("Object.values(Chart.instances).forEach(chart => chart.resize = () => {})")
@@ -118,30 +57,8 @@ def test_the_overview_ranks_sorts_and_draws(project, provider, visit):
         expect(page.locator("html")).to_have_js_property("scrollWidth", 360)
 
 
-def test_samples_are_filtered_searched_and_opened(project, provider, visit):
-    two_models(project, provider)
-    page = visit("samples")
-    count = page.get_by_role("status")
-    for choice, found in {"No answer": 1, "Truncated": 1, "Refused": 0, "Models disagree": 10, "Wrong": 10}.items():
-        page.get_by_label("Show").select_option(label=choice)
-        expect(count).to_contain_text(re.compile(f"^{found} question"))
-    page.get_by_label("Model").select_option("strong")
-    expect(page.locator(".asked")).to_have_text(["sums · odd · 11What is 1000 + 11?"])
-
-    page.get_by_label("Model").select_option("")
-    for words, found in {"pondering 5.": "5", "CANNOT": "2", "1000 + 7?": "7"}.items():
-        page.get_by_role("searchbox").fill(words)
-        expect(page.locator(".asked small")).to_have_text([re.compile(f" {found}$")])
-    page.locator(".asked").click()
-    page.get_by_text("Reasoning").click()
-    expect(page.locator(".question pre:visible")).to_have_text(
-        ["What is 1000 + 7?", "1007", "The answer is 7.", "7", "Pondering 7.", "The answer is 1007.", "1007"]
-    )
-
-
-def test_two_models_are_compared_either_way_round(project, provider, visit):
-    two_models(project, provider)
-    page = visit("compare")
+def test_two_models_are_compared_either_way_round(two_model_run, open_page):
+    page = open_page(two_model_run, "compare")
     row = page.locator("tbody tr")
     expect(row).to_have_text(re.compile(r"strong is better0\.2500\.917\+0\.667\+0\.19\d to \+0\.9.*0\.021McNemar"))
     expect(page.locator(".question")).to_have_count(9)
@@ -152,18 +69,6 @@ def test_two_models_are_compared_either_way_round(project, provider, visit):
     expect(left).to_have_text(re.compile("strong✗.*The answer is 1012"))
     expect(right).to_have_text(re.compile("weak✓.*The answer is 1011"))
     assert page.locator(".answer").evaluate_all("([left, right]) => left.offsetTop === right.offsetTop")
-
-
-def test_metadata_is_shown_as_text_and_can_be_searched(project, visit):
-    project.sums(count=2)
-    project.replay("sums", [{"id": 0, "response": "1"}, {"id": 1, "response": "1", "contexts": ["Refunds", MARKUP]}])
-    page = visit("samples")
-    page.get_by_role("searchbox").fill("refunds")
-    expect(page.get_by_role("status")).to_have_text("1 question")
-    page.locator(".asked").click()
-    page.get_by_text("Metadata").click()
-    expect(page.locator(".answer")).to_contain_text(re.compile("contextsRefunds.*<img src=x", re.DOTALL))
-    assert page.evaluate("window.ran") is None
 
 
 def test_markup_stays_text_wherever_it_comes_from(project, provider, visit):
@@ -200,58 +105,6 @@ def test_a_run_in_which_nothing_finished_has_a_page(project, provider, visit):
     expect(page.locator(".notice")).to_contain_text("bad key")
     expect(go(page, "Samples")).to_contain_text("sums is incomplete")
     expect(go(page, "Provenance")).to_contain_text("No model has finished")
-
-
-def test_a_large_run_keeps_the_telling_questions_and_says_what_it_leaves_out(project, visit, monkeypatch):
-    monkeypatch.setattr(excerpt, "MAX_QUESTIONS", 100)
-    project.dataset("quiz", [{"question": f"Question {i}", "answer": "yes"} for i in range(1000)], scorer="contains")
-    project.replay("quiz", ["start " + "long " * 3000 + "yes"] * 1000, "x")
-    project.replay("quiz", ["no" if i % 20 == 19 else "yes" for i in range(1000)], "y")
-    page = visit("samples")
-    expect(page.locator(".notice")).to_contain_text("this page holds 100 of 1,000 questions")
-    page.get_by_text("Show more (50 left)").click()
-    expect(page.locator(".question")).to_have_count(100)
-    page.get_by_label("Show").select_option("disagree")
-    expect(page.get_by_role("status")).to_have_text("50 questions")
-    page.locator(".asked").first.click()
-    expect(page.locator(".answer pre").first).to_have_text(
-        re.compile(r"^start .*5,009 characters are left.* yes$", re.S)
-    )
-    assert (project.results / "report.html").stat().st_size < 400_000
-
-
-def test_rotations_and_likelihoods_are_shown(project, provider, visit):
-    def echo(call):
-        tokens = [*re.findall(r" ?\S+", call.prompt), " next"]
-        return {"choices": [{"logprobs": {"tokens": tokens, "token_logprobs": [None, *(-len(t) for t in tokens[1:])]}}]}
-
-    provider.script = echo
-    project.api(provider)
-    rows = [{"question": "Which?", "options": ["this one", "that"], "answer": "B"}]
-    project.dataset("quiz", rows, choices="options", method="loglikelihood", choice_order="rotate")
-    project.evaluate()
-    shutil.rmtree(project.results / ".work")
-    page = visit("samples")
-    page.locator(".asked").click()
-    expect(page.locator(".choices li")).to_have_text(["this one−9.000", "that−5.000"])
-    page.get_by_label("Sample").select_option("1")
-    expect(page.locator(".choices li")).to_have_text(["that−5.000", "this one−9.000"])
-
-
-def test_long_replies_do_not_outgrow_the_page(project, monkeypatch):
-    monkeypatch.setattr(excerpt, "MAX_BYTES", 100_000)
-    project.dataset("quiz", [{"question": i, "answer": "yes"} for i in range(100)], scorer="contains")
-    project.replay("quiz", ["marker" + "好" * 3000] * 100)
-    project.evaluate()
-    assert whole_text(project).count("marker") in (11, 12)  # Of 9,000 bytes each.
-
-
-def test_an_image_is_a_note(project, provider):
-    (project.folder / "dot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(30))
-    project.api(provider)
-    project.sums(count=1, images="{{ 'dot.png' }}")
-    assert project.evaluate()
-    assert "(an image)" in whole_text(project)
 
 
 def test_a_private_dataset_leaves_no_item_in_the_file_until_asked(project, provider):
@@ -294,19 +147,3 @@ def test_a_checkpoint_series_is_plotted_against_its_steps(project, visit):
     canvas = visit().get_by_label("against step")
     points = canvas.evaluate("canvas => Chart.getChart(canvas).data.datasets[0].data.map(({ x, y }) => [x, y])")
     assert points == [[step, project.value("text", f"run-{step}")] for step in (20, 100)]
-
-
-def test_each_agents_transcript_and_final_state_are_shown_on_its_own_side(project, visit):
-    source = "class Box:\n def __init__(self, row): self._in = ''\n def put(self, thing): self._in = thing\n"
-    (project.folder / "box.py").write_text(source + " def state(self): return {'holds': self._in}\n")
-    project.sums(count=1, environment="box.py:Box")
-    for model, thing in (("a", "apple"), ("b", "brick")):
-        call = {"name": "put", "arguments": {"thing": thing}}
-        project.replay("sums", [{"id": 0, "tool_calls": [call]}, {"id": 0, "turn": 1, "response": "1000"}], model)
-    page = visit("samples")
-    page.locator("details.question").first.evaluate("question => question.open || question.firstChild.click()")
-    for side, thing in zip(page.locator("article.answer").all(), ("apple", "brick"), strict=True):
-        side.get_by_text("Transcript: 2 messages").click()
-        side.get_by_text("Metadata").click()
-        expect(side).to_contain_text(f'put({{"thing": "{thing}"}})')
-        expect(side).to_contain_text(f'"holds": "{thing}"')

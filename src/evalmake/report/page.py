@@ -21,7 +21,18 @@ from evalmake.secrets import redacted_json
 from evalmake.version import __version__
 
 _WEB = Path(__file__).parent / "web"
-_SCRIPTS = ("parts.js", "charts.js", "overview.js", "samples.js", "compare.js", "provenance.js", "main.js")
+_SCRIPTS = (
+    "parts.js",
+    "address.js",
+    "table.js",
+    "charts.js",
+    "overview.js",
+    "sample*.js",
+    "compare.js",
+    "provenance.js",
+    "main.js",
+)
+_STYLES = ("page.css", "sample*.css")
 _COMPRESS_ABOVE_BYTES = 500_000
 _DEFAULTS = msgspec.structs.asdict(Task())
 
@@ -40,14 +51,18 @@ def write_page(path: Path, summary: Summary, comparisons: list[Comparison], exce
         "max_samples_per_question": MAX_SAMPLES_PER_QUESTION,
     }
     code = {
-        "style": (_WEB / "page.css").read_text("utf-8"),
+        "style": _joined(_STYLES),
         "library": (_WEB / "vendor/chart.umd.min.js").read_text("utf-8"),
-        "script": "\n".join((_WEB / name).read_text("utf-8") for name in _SCRIPTS),
+        "script": _joined(_SCRIPTS),
     }
     hashes = {f"{name}_hash": _base64(hashlib.sha256(text.encode()).digest()) for name, text in code.items()}
     template = Template((_WEB / "page.html").read_text("utf-8"))
     with atomic_write(path) as file:
         file.write(template.substitute(code | hashes, overview=_embed(overview), excerpts=_embed(excerpts)).encode())
+
+
+def _joined(patterns: tuple[str, ...]) -> str:
+    return "\n".join(path.read_text("utf-8") for pattern in patterns for path in sorted(_WEB.glob(pattern)))
 
 
 def _entry(entry: SummaryEntry, hide_errors: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-// The header, and the view that the address names. A view is made when it is first asked for, and then kept.
+// The header, and the view that the address names. A view is kept until its address changes from outside.
 
 const views = [
   ["Overview", overview],
@@ -6,20 +6,30 @@ const views = [
   ["Samples", samples],
   ["Provenance", provenance],
 ].map(([title, make]) => {
-  const id = title.toLowerCase();
-  return { make, hash: `#${id}`, link: h("a", { href: `#${id}` }, title), element: h(`div.${id}`) };
+  const name = title.toLowerCase();
+  return { name, make, address: null, link: h("a", { href: `#${name}` }, title), element: h(`div.${name}`) };
 });
+const currentView = () => views.find((view) => view.name === addressedView()) ?? views[0];
 
-async function navigate(hash) {
-  const current = views.find((view) => view.hash === hash) ?? views[0];
+/** Notes which state the current view shows, so that its tab leads back to that state. */
+function rememberAddress() {
+  const view = currentView();
+  view.address = addressOf(view.name, readAddress());
+  view.link.href = view.address;
+}
+
+async function navigate() {
+  const current = currentView();
   for (const view of views) {
     view.element.hidden = view !== current;
     view.link.ariaCurrent = view === current ? "page" : null;
   }
-  if (current.element.firstChild) return;
-  fill(current.element, quiet("Unpacking…"));
+  const address = addressOf(current.name, readAddress());
+  if (current.address === address) return;
+  rememberAddress();
+  if (!current.element.firstChild) fill(current.element, quiet("Unpacking…"));
   const made = current.make();
-  fill(current.element, made instanceof Promise ? await made : made);
+  redraw(current.element, made instanceof Promise ? await made : made);
 }
 
 const sampleCount = sum(report.entries.flatMap((entry) => Object.values(entry.metrics[0].outcomes ?? {})));
@@ -41,5 +51,6 @@ fill(
   document.querySelector("main"),
   views.map((view) => view.element),
 );
-addEventListener("hashchange", () => navigate(location.hash));
-navigate(location.hash);
+addEventListener("addresswritten", rememberAddress);
+addEventListener("hashchange", navigate);
+navigate();

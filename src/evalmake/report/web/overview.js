@@ -99,7 +99,7 @@ function leaderboard() {
   return h(
     "section.card.leaderboard",
     h("h2", "Leaderboard"),
-    table([names, ...groups, ...scores, ...spendingColumns(models, (model) => byModel.get(model))], models, 1),
+    table([names, ...groups, ...scores, ...spendingColumns(models, (model) => byModel.get(model))], models, { sortedBy: 1 }),
     quiet(
       "Each score has its 95% interval. ",
       models.length > 1 && [
@@ -170,7 +170,7 @@ function outcomesTable(entries, name) {
       ...(entries.some(notes) ? [{ title: "Notes", cell: (entry) => h("span.prose", notes(entry)) }] : []),
     ],
     entries,
-    1,
+    { sortedBy: 1 },
   );
 }
 

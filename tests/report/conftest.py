@@ -1,0 +1,93 @@
+"""Opens the report's page in Chromium. A test process starts one browser, and builds each shared run once."""
+
+import asyncio
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from project import Project
+from provider import Provider
+from report_page import two_models
+
+expect.set_options(timeout=60_000)  # A busy machine is no failure.
+
+QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The browser, and Playwright's event loop.
+
+    Playwright leaves its loop marked as running in this thread, where `asyncio.run` would then refuse to start. So the
+    mark is set only from a test's first `open_page` to its end.
+    """
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET.split())
+        loop = asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        yield browser, loop
+        asyncio._set_running_loop(loop)
+
+
+@pytest.fixture
+def open_page(chromium):
+    """Opens the page of a project that has run. The page must neither log anything nor ask for anything."""
+    browser, loop = chromium
+    pages, complaints = [], []
+
+    def open_page(project, address="", **options):
+        asyncio._set_running_loop(loop)
+        file = (project.results / "report.html").as_uri()
+        page = browser.new_page(offline=True, **options)
+        pages.append(page)
+        page.set_default_timeout(60_000)
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("request", lambda request: request.url.startswith(file) or complaints.append(request.url))
+        page.goto(f"{file}#{address}")
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    asyncio._set_running_loop(None)
+    assert not complaints
+
+
+@pytest.fixture
+def visit(project, open_page):
+    """Runs the test's own project and opens its page."""
+
+    def visit(address="", **options):
+        asyncio._set_running_loop(None)
+        project.evaluate()
+        return open_page(project, address, **options)
+
+    return visit
+
+
+@pytest.fixture(scope="session")
+def shared_run(tmp_path_factory):
+    """Runs the project that `configure(project, provider)` sets up, for a fixture that several tests only read."""
+
+    def shared_run(configure):
+        project = Project(tmp_path_factory.mktemp("shared"))
+        provider = Provider()
+        try:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv("EVALMAKE_CACHE", str(project.folder / "cache"))
+                patch.setenv("EVALMAKE_REDACT", "[]")
+                configure(project, provider)
+                project.evaluate()
+        finally:
+            provider.stop()
+        return project
+
+    return shared_run
+
+
+@pytest.fixture(scope="session")
+def two_model_run(shared_run):
+    return shared_run(two_models)
