@@ -10,7 +10,7 @@ prompt: |
 target: "{{ answer }}"
 scorer:
   - {name: exact, normalize: squad, after: "Answer:"}
-  - {name: f1, after: "Answer:"}
+  - {name: f1, normalize: squad, after: "Answer:"}
 shots: {count: 0, answer: "Answer: {{ answer[0] }}"}
 
 url: https://raw.githubusercontent.com/google-research-datasets/natural-questions/fb26a3073b1fe636c97302890a27b491d6530130/nq_open

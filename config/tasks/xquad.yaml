@@ -13,7 +13,7 @@ prompt: |
 target: "{{ answers | map(attribute='text') }}"
 scorer:
   - {name: exact, normalize: squad, after: "Answer:"}
-  - {name: f1, after: "Answer:"}
+  - {name: f1, normalize: squad, after: "Answer:"}
 cluster: "{{ passage_number }}"
 shots: {count: 0, by_subset: true, answer: "Answer: {{ answers[0].text }}"}
 

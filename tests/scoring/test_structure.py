@@ -440,7 +440,12 @@ def test_a_reply_too_short_to_tell_its_language_does_not_fail(project):
         ("math", "2x", ["2x", "$2x$", r"\boxed{2x}. Let me", "<answer>2x</answer> and"], ["So far I get $2x$"]),
         ("choice", PLANETS, ["B", "Venus", "B. Ven", "B\n\nBecause the", "I choose B as"], ["Hmm, so far Venus"]),
         ("exact", "Lima", ["Lima", "<answer>Lima</answer> and"], []),
-        ("contains", "Lima", ["**Lima**", "Lima. It is the", "The answer is Lima, as"], ["It could be Lima or"]),
+        (
+            "contains",
+            "Lima",
+            ["**Lima**", "Lima. It is the", "The answer is Lima, as"],
+            ["It could be Lima or", "So far Lima seems"],
+        ),
         ({"name": "regex", "pattern": r"\d+"}, 5, ["5", "Answer: 5"], ["So far I get 5"]),
         ({"name": "regex", "pattern": r"Total=(\d+)"}, 5, ["Total=5 and then"], []),
     ],

@@ -14,8 +14,16 @@ from evalmake.errors import UserError
         ("exact", "A", ["*A*", "***A.***", "```\nA\n```"], ["A*", "*A"]),
         ("exact", "__init__", ["__init__", "**`__init__`**"], ["init", "_init_"]),
         ({"name": "exact", "after": "Answer:"}, "A*", ["**Answer: A***", "**Answer:** A*"], ["**Answer: A**"]),
-        ("contains", "__init__", ["__init__ or __new__"], ["init"]),
+        ("contains", "__init__", ["__init__ and __new__"], ["init"]),
         ("exact", "-14", ["-14.", "$-14$"], ["14"]),
+        ("exact", 1.0, ["1", "1.0", "**1**.", "1.00"], ["10", "1.5", "-1", "1.000", "01"]),
+        ("exact", "-20.0", ["-20", "−20"], ["20", "-2", "-200"]),
+        ("exact", 3, ["3", "3.0"], ["30", "3.01"]),
+        ("exact", "3.10", ["3.10"], ["3.1"]),
+        ("exact", "007", ["007"], ["7"]),
+        ({"name": "exact", "normalize": "none"}, 1.0, ["1.0"], ["1"]),
+        ("contains", 4.0, ["I give it 4 stars.", "4.0"], ["4.5", "40"]),
+        ({"name": "regex", "pattern": r"\d+"}, 4.0, ["4 stars"], ["40 stars"]),
         ("exact", "café", ["CAFE\u0301"], ["cafe"]),
         ("exact", ") ]", [") ]."], ["]", ")"]),
         ("exact", "*", ["*"], ["", "."]),
@@ -47,6 +55,61 @@ from evalmake.errors import UserError
 def test_text_is_compared_as_the_options_say(project, scorer, gold, right, wrong):
     found = verdicts(project, scorer, right + wrong, {"answer": gold})
     assert found == [True] * len(right) + [False] * len(wrong)
+
+
+@pytest.mark.parametrize(
+    ("gold", "right", "wrong"),
+    [
+        (
+            "Paris",
+            [
+                "Paris, not Lyon.",
+                "Not Lyon but Paris.",
+                "I'm not sure, but Paris.",
+                "Not only Paris.",
+                "Isn't it Paris?",
+            ],
+            [
+                "not Paris",
+                "It isn't **Paris**.",
+                "Lyon, not in Paris.",
+                "I don't think it's Paris.",
+                "Paris? No, Lyon.",
+            ],
+        ),
+        (
+            "Paris",
+            ["Paris is not the oldest city, but it is the capital.", "Paris is not small."],
+            ["Neither Lyon nor Paris.", "Paris is not the capital.", "Lyon rather than Paris", "Es ist nicht Paris."],
+        ),
+        (
+            "Paris",
+            [
+                "Paris or Lyon? It is Paris.",
+                "Maybe Paris.",
+                "Paris, or the City of Light.",
+                "Paris. Or did you mean Texas?",
+            ],
+            [
+                "Paris or Lyon",
+                "Either Lyon or Paris.",
+                '"Paris" or "Lyon"',
+                "Paris. Or maybe Lyon.",
+                "Lyon, or maybe Paris",
+            ],
+        ),
+        ("Paris", ["Paris, France"], ["Paris, Lyon or Nice", "Lyon, Nice, or Paris", "Lyon, Paris, or Nice"]),
+        ("北京", ["是北京，不是南京"], ["不是北京", "北京或南京", "南京或者北京"]),
+        (["Mumbai", "Bombay"], ["Mumbai or Bombay"], ["Mumbai or Delhi"]),
+        ("30 days", ["30 days or less", "You cannot return it after 30 days."], ["14 or 30 days"]),
+        ("NaCl", ["Table salt, or NaCl."], ["KCl or NaCl"]),
+        ("refundable", ["It is refundable."], ["It is non-refundable.", "It is not refundable."]),
+        ("not guilty or insane", ["He is not guilty or insane."], ["guilty"]),
+    ],
+)
+def test_contains_gives_no_credit_for_a_denial_or_a_hedge(project, gold, right, wrong):
+    found = verdicts(project, "contains", right + wrong, {"answer": gold})
+    assert [reply for reply, credited in zip(right + wrong, found, strict=True) if credited] == right
 
 
 def test_the_answer_is_kept_in_the_spelling_that_was_compared(project):
@@ -84,10 +147,23 @@ def test_a_pattern_that_backtracks_for_ever_fails_its_dataset(project, monkeypat
         ("1990年", "1990 年", 1),
         ("กรุงเทพ", "กรุงเทพมหานคร", 2 / 3),
         ("", "cat", 0),
+        ("5", "-5", 0),
+        ("−5 degrees", "5 degrees", 1 / 2),
+        ("**-$5**.", "-5", 1),
+        ("是-5", "5", 0),
+        ("15", "1.5", 0),
+        ("12", "1/2", 0),
+        ("10", 1.0, 0),
+        ("1", 1.0, 1),
+        ("1,000 GPT-4", "1000 gpt4", 1),
     ],
 )
 def test_f1_counts_shared_words(project, reply, gold, f1):
     assert replayed(project, "f1", [reply], {"answer": gold})[0]["scores"] == {"f1": pytest.approx(f1)}
+
+
+def test_squads_own_f1_ignores_a_minus_sign_as_published(project):
+    assert replayed(project, {"name": "f1", "normalize": "squad"}, ["5"], "-5")[0]["scores"] == {"f1": 1}
 
 
 @pytest.mark.parametrize(

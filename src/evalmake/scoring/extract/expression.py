@@ -19,6 +19,7 @@ from evalmake.scoring.extract.unasserted import (
     is_vague,
     withdrawal,
 )
+from evalmake.scoring.extract.units import units_in
 
 _MATH = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])+)\$\$?|\\\((.+?)\\\)|\\\[(.+?)\\\]", re.S)
 """A formula between dollar signs or LaTeX brackets."""
@@ -41,11 +42,6 @@ _UNIT = re.compile(
     re.X,
 )
 r"""A unit at the end of an expression: `\text{ cm}^2`, " square feet". "Million" and "p.m." are no units."""
-_MEASURES = r"""mm|millimet\w+ cm|centimet\w+ m|met(?:er|re) km|kph|kilomet\w+ in(?!\s\w)|inche?
-ft|f(?:oo|ee)t yd|yard mi|mph|mile mg|milligram g|gram kg|kilogram lb|pound oz|ounce ml|millilit\w+ l|lit(?:er|re)
-gal|gallon s|sec|second min|minute h|hr|[mk]ph|hour day week month year dollar cent degree rad|radian
-sq|squared?|2 cu|cubic|cubed|3"""
-"""The spellings of each unit that is told from the others. Words such as "apples" and "units" contradict none."""
 _NEXT_WORD = re.compile(r"(?:\$|\\\))? (?!in )((?:square |cubic )?[a-z]+)\b")
 _TIDYING = [
     (re.compile(pattern), replacement)
@@ -90,19 +86,6 @@ class Quantity(NamedTuple):
 
     amount: str
     unit: str
-
-    def fits(self, other: "Quantity") -> bool:
-        """Whether one's unit says no more than the other's: "dollars" fits "dollars an hour", and none fits any."""
-        if not (self.unit and other.unit):
-            return True
-        ours = _measures(self.unit)
-        theirs = _measures(other.unit)
-        return ours <= theirs or theirs <= ours
-
-
-@lru_cache(maxsize=256)
-def _measures(unit: str) -> set[str]:
-    return {measure for measure in _MEASURES.split() if re.search(rf"\b(?:{measure})s?\b", unit, re.I)}
 
 
 def find_expression(reply: str, question: str = "") -> Answer[str | None]:
@@ -177,7 +160,7 @@ def _with_earlier_boxes(reply: str, last: Statement) -> str:
 def _with_unit(formula: str, text: str, end: int) -> str:
     """The formula that ends here in the text, with a unit that stands outside it, as in "$5$ cm"."""
     word = _NEXT_WORD.match(text, end, end + 30)
-    return rf"{formula}\text{{{word[1]}}}" if word and formula[-1].isdigit() and _measures(word[1]) else formula
+    return rf"{formula}\text{{{word[1]}}}" if word and formula[-1].isdigit() and units_in(word[1]) else formula
 
 
 def _in_sentence(sentence: str, stated: bool) -> str | None:

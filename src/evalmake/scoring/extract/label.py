@@ -10,15 +10,14 @@ import regex
 from evalmake.scoring.extract.languages import NOT, OR
 from evalmake.scoring.extract.statements import Answer, answer_part
 from evalmake.scoring.extract.structure import fold_signs
-from evalmake.scoring.extract.text import UNSPACED
+from evalmake.scoring.extract.text import LETTER
 from evalmake.scoring.extract.unasserted import RIVAL, withdrawal
 
 _CONTEXT = 80
 """Characters that are read on each side of a label."""
 _MAX_CORRECTIONS = 5
 _WORD_GAP = re.compile(r"\s+|(?<=[^\W_])_+(?=[^\W_])|(?<=[^\W\d_])-(?=[^\W_])")
-_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}\p{{Hangul}}]]"
-_WORD_EDGE = rf"(?!(?<={_LETTER}){_LETTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|(?<=(?<!\w)-)\d|(?<=\w)[+\#]|(?<=\w)'[a-z])"
+_WORD_EDGE = rf"(?!(?<={LETTER}){LETTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|(?<=(?<!\w)-)\d|(?<=\w)[+\#]|(?<=\w)'[a-z])"
 """Any place that is not inside a word such as `know` or `C++`, or a number such as `-1` or `2.5`."""
 _MARKUP = re.compile(r"""\\(?:boxed|text\w*)|[*`"$\[\]{}«»「」]|(?<![^\W_])['_]|['_](?![^\W_])""")
 _MARKDOWN_ESCAPE = re.compile(r"\\{1,2}(?=[_*#+.!&%|<>~()\[\]-])")

@@ -32,6 +32,8 @@ NOT = _any_of(
     "n't|नहीं|নয়|ไม่ใช่|不是",
 )
 """A negation that precedes the answer that it denies."""
+DENIAL = "not|n't|nor|neither|instead of|rather than|nicht|et non|est pas|y no|no (?:es|son)|não é|non è|не|不是"
+"""Like `NOT`, for running text, where "no" and "si" mostly mean something else."""
 NOT_AFTER = r"\W{0,2}(?:では(?:ない|ありません)|[이가] 아[니닙닌]|नहीं|নয়|కాదు|değil|نیست|نہیں)"
 """A negation that follows the answer that it denies."""
 CORRECT = _any_of(

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
-from evalmake.scoring.extract.languages import NOT_AFTER, OR
+from evalmake.scoring.extract.languages import DENIAL, NOT_AFTER, OR
 from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain_numbers, readings, with_digits
 from evalmake.scoring.extract.sentences import LONG_WINDOW, SENTENCE_END, THEREFORE, WINDOW, first_sentence
 from evalmake.scoring.extract.statements import Answer, Statement, answer_part, other_box, statements
@@ -17,6 +18,7 @@ from evalmake.scoring.extract.unasserted import (
     is_vague,
     withdrawal,
 )
+from evalmake.scoring.extract.units import unit_after, unit_of
 
 _MAX_SENTENCES = 5
 """Sentences with a number that are tried as the conclusion, from the last."""
@@ -94,10 +96,8 @@ _REASON = re.compile(
 """The start of a subordinate clause, whose numbers are not the answer."""
 _RESUMES = re.compile(r"=|, (?:so|then|he|she|they|it|we|there|the) \D*\d")
 """After a subordinate clause, this shows that the main clause goes on: ", so she has 12"."""
-_NOT = re.compile(
-    "not|n't|nor|neither|instead of|rather than|nicht|et non|est pas|y no|no (?:es|son)|não é|non è|не|不是"
-)
-_DENIED = re.compile(rf"(?:(?<![a-zа-я])|(?=n['o]t))(?:{_NOT.pattern})(?: be| equal to)?[ *$]*\Z", re.I)
+_NOT = re.compile(DENIAL)
+_DENIED = re.compile(rf"(?:(?<![a-zа-я])|(?=n['o]t))(?:{DENIAL})(?: be| equal to)?[ *$]*\Z", re.I)
 _DENIED_AFTER = re.compile(NOT_AFTER)
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|over|after|per|within|during|across|among|between|below|from|out of|each|every|on|with|by|than|the|all|"
@@ -112,29 +112,49 @@ _RANGE = re.compile(r"-|~| to ")
 _UNIT = re.compile(r"[ *$]*(?!or\b)([a-z]+|%)")
 
 
-def find_number(reply: str, question: str = "") -> Answer[list[Value]]:
+class Amount(NamedTuple):
+    values: list[Value]
     """The values that the answer may have (36% is 36 or 0.36). Empty if there is no answer, or the reply hedges."""
+    written: re.Match[str] | None = None
+    """The number in its sentence."""
+
+    def unit(self) -> str:
+        return unit_of(self.written) if self.written else ""
+
+
+_NO_AMOUNT = Amount([])
+
+
+def find_number(reply: str, question: str = "") -> Answer[list[Value]]:
+    """The values that the answer may have, whatever its unit."""
+    amount, inferred = find_amount(reply, question)
+    return Answer(amount.values, inferred)
+
+
+def find_amount(reply: str, question: str = "") -> Answer[Amount]:
     reply, marked = answer_part(reply)
     for statement in statements(reply):
         if (answer := _read_statement(reply, statement, question)) is not None:
             return answer
     if marked and _BOUND.match(reply):
-        return Answer([])
+        return Answer(_NO_AMOUNT)
     is_one_marked_sentence = marked and not SENTENCE_END.search(reply.rstrip("."))
     found = _conclusion(reply, question, stated=is_one_marked_sentence)
-    return Answer(found, inferred=bool(found) and not marked and not _is_just_a_number(reply))
+    return Answer(found, inferred=bool(found.values) and not marked and not _is_just_a_number(reply))
 
 
-def _read_statement(reply: str, statement: Statement, question: str) -> Answer[list[Value]] | None:
+def _read_statement(reply: str, statement: Statement, question: str) -> Answer[Amount] | None:
     """None if the statement holds no number, so that an earlier one should be tried."""
     if statement.kind != "box" and len(reply) - statement.end < 20:
         ending = reply[statement.end :].strip().removesuffix(".")
         if is_whole(ending):  # The usual case. Nothing follows that could qualify the number or take it back.
-            return Answer([int(ending)])
+            return Answer(Amount([int(ending)]))
     text = other_box(reply, statement) + statement.text
+    if statement.kind == "box" and (unit := unit_after(reply, statement.end)):
+        text += " " + unit[0].strip("$* ")
     sentence = plain_numbers(text if statement.kind == "box" else first_sentence(text))
     if _BOUND.match(sentence) or _UNSOLVED.search(sentence) or is_alternative(sentence):
-        return Answer([])
+        return Answer(_NO_AMOUNT)
     if not _DIGIT.search(sentence):
         sentence = plain_numbers(with_digits(sentence))
     if statement.kind == "label" and _heads_working(reply, statement, sentence):
@@ -143,10 +163,10 @@ def _read_statement(reply: str, statement: Statement, question: str) -> Answer[l
     if found is None:
         return None
     correction = withdrawal(reply, statement.end)
-    if correction and (corrected := _conclusion(correction, question)):
+    if correction and (corrected := _conclusion(correction, question)).values:
         return Answer(corrected, inferred=True)
     hedged = _DIGIT.search(alternative(reply, statement.end))
-    return Answer([] if hedged else found)
+    return Answer(_NO_AMOUNT if hedged else found)
 
 
 def _is_just_a_number(reply: str) -> bool:
@@ -167,11 +187,11 @@ def _heads_working(reply: str, label: Statement, sentence: str) -> bool:
     return "=" in sentence or (is_prose and "\n\n" not in reply[start:][:150].strip())
 
 
-def _conclusion(reply: str, question: str, stated: bool = False) -> list[Value]:
+def _conclusion(reply: str, question: str, stated: bool = False) -> Amount:
     """Without a statement, the answer is in the last sentence that asserts a number and is no check or note."""
     reply = _without_asides(reply)
     if gives_up(reply):
-        return []
+        return _NO_AMOUNT
     reply, end = _to_last_number(reply)
     for _ in range(_MAX_SENTENCES):
         earliest = max(0, end - WINDOW)
@@ -180,7 +200,7 @@ def _conclusion(reply: str, question: str, stated: bool = False) -> list[Value]:
         stop = SENTENCE_END.search(reply, end, end + WINDOW)
         sentence = _NUMBERING.sub("", reply[start : stop.start() if stop else end + WINDOW])
         if is_alternative(sentence) or is_vague(sentence):
-            return []
+            return _NO_AMOUNT
         if "=" not in sentence:
             if start > 0:
                 sentence = RIVAL.sub("", sentence)
@@ -196,7 +216,7 @@ def _conclusion(reply: str, question: str, stated: bool = False) -> list[Value]:
         if not earlier_digits:
             break
         end = earlier_digits.end()
-    return []
+    return _NO_AMOUNT
 
 
 def _to_last_number(reply: str) -> tuple[str, int]:
@@ -230,7 +250,7 @@ def _without_asides(reply: str) -> str:
     return reply
 
 
-def _in_sentence(sentence: str, reply: str, question: str, stated: bool) -> list[Value] | None:
+def _in_sentence(sentence: str, reply: str, question: str, stated: bool) -> Amount | None:
     """The sentence's answer. None if it asserts no number, and empty if it hedges or leaves a calculation open."""
     if "=" in sentence and (result := _PLAIN_RESULT.fullmatch(sentence)):
         sentence = result[1]
@@ -247,10 +267,10 @@ def _in_sentence(sentence: str, reply: str, question: str, stated: bool) -> list
         chosen = _likeliest(numbers, sentence, question)
     for first, second in pairwise(numbers):
         if chosen in (first, second) and _are_alternatives(sentence, first, second, stated):
-            return readings(first, context) if _are_one_answer(sentence, first, second) else []
+            return Amount(readings(first, context), first) if _are_one_answer(sentence, first, second) else _NO_AMOUNT
     start, end = chosen.span()
     unfinished = _OPERATOR.match(sentence, end) or _OPERAND.search(sentence, max(0, start - 4), start)
-    return [] if unfinished else readings(chosen, context)
+    return _NO_AMOUNT if unfinished else Amount(readings(chosen, context), chosen)
 
 
 def _not_denied(numbers: list[re.Match[str]], sentence: str) -> list[re.Match[str]]:

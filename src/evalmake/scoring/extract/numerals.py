@@ -46,6 +46,7 @@ _CURRENCY_CODE = re.compile(
     r"\b(?:USD|EUR|GBP|JPY|CNY|RMB|INR|KRW|CAD|AUD|NZD|CHF|HKD|SGD|MYR|IDR|PHP|THB|VND|BRL|MXN|ZAR|NGN|KES|AED|SAR"
     r"|PKR|BDT|RUB|TRY|PLN|SEK|NOK|DKK|RM|R[ps]\.?|[KT][Ss]h|Tk|kr)(?=\d)"
 )
+_CURRENCY_SIGNS = {"EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "RMB": "¥", "INR": "₹", "Rs": "₹"}
 _MYRIADS = re.compile(
     r"(?<![\d.,])\d{1,4}[百千万萬亿億백천만억]{1,2}"
     r"(?:(?:(?<=[천만억]) )?\d{1,4}(?![.,]?\d)[百千万萬백천만]{0,2}){0,4}(?![米克瓦卡])"
@@ -59,9 +60,10 @@ _LATEX = [
         (r"\\(?:times|cdot)", "×"),
         (r"\\approx", "≈"),
         (r"\\pi", "π"),
+        (r"\^\{?\\circ\}?(?: (?=[CF]\b))?", "°"),
         (r"\\sqrt\{?", "√"),
         (r"\^\{(-?\d+)\}", r"^\1"),
-        (r"_\{[^{}]*\}|\^\{?\\circ|\\(?:text\w*|math\w+|mbox|boxed|left|right)|\\[!()\[\]]|\\(?=[$%])|[{}]", ""),
+        (r"_\{[^{}]*\}|\\(?:text\w*|math\w+|mbox|boxed|left|right)|\\[!()\[\]]|\\(?=[$%])|[{}]", ""),
     ]
 ]
 _DECIMAL_COMMA_LANGUAGE = re.compile(
@@ -106,7 +108,7 @@ def plain_numbers(text: str) -> str:
     if "R" in text:
         text = _RUPIAH.sub(lambda amount: amount[0].replace(".", ""), text)
     if _LETTER_THEN_DIGIT.search(text):
-        text = _CURRENCY_CODE.sub("$", text)
+        text = _CURRENCY_CODE.sub(lambda code: _CURRENCY_SIGNS.get(code[0].rstrip("."), "$"), text)
     if "negative " in text or "minus " in text:
         text = re.sub(r"(?<!\d )\b(?:negative|minus) (?=\$?\d)", "-", text)
     if " cents" in text:

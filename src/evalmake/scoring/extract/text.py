@@ -13,14 +13,26 @@ from evalmake.scoring.extract.statements import own_part, statements
 from evalmake.scoring.extract.structure import fold_signs, marked_answer, standard_form, without_tags, without_tokens
 from evalmake.scoring.extract.unasserted import withdrawal
 
-Normalization = Literal["none", "basic", "squad"]
+Normalization = Literal["none", "basic", "words", "squad"]
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 """Scripts without spaces between words. Each of their characters counts as a word."""
+LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}\p{{Hangul}}]]"
+"""A character that continues a word. Korean has spaces, but joins its particles to the word before them."""
 
 _TOKEN = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")
 _WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]+", regex.V1)
 _PUNCTUATION = regex.compile(r"[\p{P}$+<=>^`|~]+")
+_SIGN_OR_PUNCTUATION = regex.compile(
+    rf"""(?P<sign>
+        (?<!{LETTER}|[-)%°]) -(?=[$€£]?\.?\d)  # The minus of -5, but not the hyphen of GPT-4.
+      | (?<!{LETTER}|\.) \.(?=\d)              # The point of .5
+      | (?<=\d) (?:[-./:]|,(?!\d{{3}}\b)) (?=\d)  # 1.5, 1/2 or 3:45, but not the comma of 1,000.
+    ) | [\p{{P}}$+<=>^`|~]""",
+    regex.V1 | regex.X,
+)
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.00?)?")
+"""A whole number, perhaps written as a float. 007 is a code, and 1.000 may be a thousand."""
 _ARTICLE = regex.compile(r"\b(?:an?|the)\b")
 _HEAPED_MARKS = regex.compile(r"([\p{M}ﾞﾟ]{30})[\p{M}ﾞﾟ]+")
 _WRAPPER = re.compile(
@@ -79,11 +91,22 @@ def literal(text: str, how: Normalization) -> str:
     if how == "none":
         return text.strip()
     text = fold_signs(text)
-    if how == "squad":
-        kept = _ARTICLE.sub(" ", _PUNCTUATION.sub("", _folded(text))).split()
+    if how in ("words", "squad"):
+        bare = _folded(text)
+        bare = _PUNCTUATION.sub("", bare) if how == "squad" else _SIGN_OR_PUNCTUATION.sub(r"\g<sign>", bare)
+        kept = _ARTICLE.sub(" ", bare).split()
         if kept:  # Otherwise "The The" and "+" would equal each other, and an empty reply.
             return " ".join(kept)
     return _without_stop(" ".join(_folded(text, "NFC").replace("—", "-").split()))
+
+
+def accepted(targets: list[str], how: Normalization) -> list[str]:
+    """The normalised targets. A whole number is accepted with or without zero decimals: 1 is 1.0."""
+    golds = [literal(target, how) for target in targets]
+    if how in ("none", "squad"):
+        return golds
+    numbers = filter(None, map(_WHOLE_NUMBER.fullmatch, golds))
+    return golds + [number[1] + decimals for number in numbers for decimals in ("", ".0", ".00")]
 
 
 def normal(text: str, how: Normalization, golds: Collection[str] = ()) -> str:

@@ -1,29 +1,68 @@
 """The answer is somewhere in the reply."""
 
+import re
+from collections.abc import Iterator
+
 import regex
 
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import targets, verdict
+from evalmake.scoring.extract.languages import DENIAL, NOT_AFTER
 from evalmake.scoring.extract.sentences import WINDOW, first_sentence
-from evalmake.scoring.extract.text import UNSPACED, literal, normal, stated_parts
+from evalmake.scoring.extract.text import LETTER, accepted, literal, normal, stated_parts
 from evalmake.scoring.scorers.exact import Exact
 
-# Korean has spaces, but joins its particles to the word before them.
-_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}\p{{Hangul}}]]"
-_INSIDE = regex.compile(
-    rf"(?<={_LETTER}){_LETTER} | (?<=\d)[.,]\d | (?<=\d[.,]|(?<!\w)[-−.])\d",
-    regex.V1 | regex.X,
-)
+_CONTEXT = 80
+"""Characters that are read on each side of a target."""
+_INSIDE = regex.compile(rf"(?<={LETTER}){LETTER} | (?<=\d)[.,]\d | (?<=\d[.,]|(?<!\w)[-−.])\d", regex.V1 | regex.X)
 """A place within a word or a number."""
+_MARKUP = re.compile(r"""[*_`"$«»]|(?<!\w)'|'(?!\w)""")
+
+_LINK = r"(?:\ (?:think|believe|say|it\ is|it's|the\ answer\ is|be|been|\w+ly(?<!only)(?<!merely)|located|called)){0,3}"
+_PREPOSITION = r"(?:\ (?:in|at|on|from|to|for|by))?(?:\ (?:the|an?))?"
+_DENIED_BEFORE = re.compile(
+    rf"(?:(?<![a-zа-я])|(?=n['o]t))(?:{DENIAL}|never|anything but){_LINK}{_PREPOSITION} ?\Z|\bnon-\Z"
+)
+"""Such as "not", "isn't in the" and "don't think it is"."""
+_DENIED_AFTER = re.compile(
+    rf"""\ (?:is|was)(?:\ not|n't)\ (?:the|it|correct|right)\b(?![^.]*\bbut\ it)
+    | \ (?:is|was|would\ be)\ (?:wrong|incorrect)\b
+    | \?\ no\b
+    | {NOT_AFTER}""",
+    re.X,
+)
+
+_OR = r"(?:\ (?:or|oder|ou|или)\ |\ ?(?:或者?|还是|または)\ ?)"
+_MAYBE = r"(?:maybe|perhaps|possibly|(?:it\ )?(?:could|might|may)\ (?:also\ )?be)"
+_NO_ALTERNATIVE = r"(?:more|less|fewer|so|later|earlier|not|by|to|via|with|if|you|rather|simply|just)\b"
+"""After "or", these words begin no second answer: "30 days or less", "in Settings or by phone"."""
+_OR_BEFORE = re.compile(
+    rf"""(?: (?<=[^,(]) {_OR} (?:{_MAYBE}\ )?       # "Lyon or", but not the other name in "table salt, or NaCl".
+           | [,.?]? \ \(?or,?\ {_MAYBE}\            # "Lyon. Or maybe"
+           | ,\ [^,.;:]{{1,25}},\ or\               # "Lyon, Nice, or"
+    ) (?:(?:in|at|on)\ )? (?:(?:the|an?)\ )? \Z""",
+    re.X,
+)
+_OR_AFTER = re.compile(
+    rf"""(?: [,.?]? \ \(?(?:or,?|but)\ {_MAYBE}\ (?=[^\s,]+(?:\ \S+){{0,2}}(?:[.?!)]|\Z))  # ", or maybe Lyon."
+           | {_OR} (?!{_NO_ALTERNATIVE})                                  # " or Lyon"
+           | (?:,\ [^\s,.;:]+(?:\ [^\s,.;:]+)?){{1,4}} ,?\ or\ (?!{_NO_ALTERNATIVE})     # ", Lyon, or Nice"
+    ) (?:(?:the|an?)\ )? (?=\S)""",
+    re.X,
+)
+_OPENS_LIST = re.compile(r"(?:\b(?:either|(?:could|might|may) be) |(?:\A|[.:] )\w+, )\Z")
+"""Mostly ", or" gives another name for the same thing. After "either" or "Lyon,", it gives another answer."""
 
 
 class Contains(Exact, frozen=True, kw_only=True):
-    """The reply holds a target as whole words: 35 is not in 135, nor "no" in "know"."""
+    """The reply holds a target as whole words: 35 is not in 135, nor "no" in "know". A target that the reply denies
+    ("not Paris") or offers beside another answer ("Paris or Lyon") does not count."""
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         said, marked = self.said(sample, prediction, any_key=False)
-        reply, *golds = (literal(text, self.normalize) for text in [said, *targets(sample)])
-        found = next((gold for gold in golds if _holds(reply, gold)), None)
+        reply = literal(said, self.normalize)
+        golds = accepted(targets(sample), self.normalize)
+        found = next((gold for gold in golds if _asserts(reply, gold, golds)), None)
         inferred = found is not None and not marked and not self._states(said, found)
         return verdict(found or reply or None, bool(found), inferred)
 
@@ -31,16 +70,42 @@ class Contains(Exact, frozen=True, kw_only=True):
         """Whether the reply opens with the target alone, or says that it is the answer."""
         if normal(first_sentence(reply[:WINDOW]).rstrip("!"), self.normalize, [gold]) == gold:
             return True
-        stated = any(_holds(literal(part, self.normalize), gold) for part in stated_parts(reply))
+        stated = any(any(_occurrences(literal(part, self.normalize), gold)) for part in stated_parts(reply))
         return stated or normal(reply, self.normalize, [gold]) == gold
 
 
-def _holds(reply: str, gold: str) -> bool:
-    at = -1
-    while (at := reply.find(gold, at + 1)) >= 0:
-        if not _INSIDE.match(reply, at) and not _INSIDE.match(reply, at + len(gold)):
+def _occurrences(reply: str, gold: str) -> Iterator[tuple[str, str]]:
+    """The text before and after each place where the target stands as whole words."""
+    start = -1
+    while (start := reply.find(gold, start + 1)) >= 0:
+        end = start + len(gold)
+        if not _INSIDE.match(reply, start) and not _INSIDE.match(reply, end):
+            yield _plain(reply[max(0, start - _CONTEXT) : start]), _plain(reply[end : end + _CONTEXT])
+
+
+def _plain(text: str) -> str:
+    return _MARKUP.sub("", text).lower()
+
+
+def _asserts(reply: str, gold: str, golds: list[str]) -> bool:
+    """Whether the reply names the target at least once without denying it or hedging."""
+    for before, after in _occurrences(reply, gold):
+        is_denied = _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after)
+        if not is_denied and not _hedges(before, after, golds):
             return True
     return False
+
+
+def _hedges(before: str, after: str, golds: list[str]) -> bool:
+    """Whether another answer is offered beside the target. Another of the targets is no other answer."""
+    if after.startswith(", or ") and _OPENS_LIST.search(before):
+        return True
+    right = tuple(map(_plain, golds))
+    earlier = _OR_BEFORE.search(before)
+    if earlier and not before[: earlier.start()].endswith(right):
+        return True
+    later = _OR_AFTER.match(after)
+    return bool(later and not after.startswith(right, later.end()))
 
 
 SCORER = Contains

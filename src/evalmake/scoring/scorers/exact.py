@@ -20,7 +20,7 @@ class Exact(Scorer, frozen=True, kw_only=True):
 
     normalize: text.Normalization = "basic"
     """`none`; `basic` ignores letter case, spacing, markup or quotes around the answer and a closing full stop;
-    `squad` ignores articles and all punctuation too."""
+    `words` ignores articles and punctuation too, except in numbers; `squad` ignores it there as well, as SQuAD does."""
     after: str | list[str] = []
     """Take what follows the last of these texts, to the end of its line."""
 
@@ -48,7 +48,7 @@ class Exact(Scorer, frozen=True, kw_only=True):
 
     def compared(self, sample: Sample, prediction: Prediction) -> tuple[str, list[str]]:
         """The answer and the targets, normalised."""
-        golds = [text.literal(gold, self.normalize) for gold in targets(sample)]
+        golds = text.accepted(targets(sample), self.normalize)
         return text.normal(self.said(sample, prediction)[0], self.normalize, golds), golds
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:

@@ -10,8 +10,8 @@ from evalmake.scoring.scorers.exact import Exact
 class F1(Exact, frozen=True, kw_only=True):
     """The F1 of the words that the reply shares with the nearest target. Its metric is `f1`."""
 
-    normalize: text.Normalization = "squad"
-    """As for `exact`."""
+    normalize: text.Normalization = "words"
+    """As for `exact`. Set `squad` to compare with published figures."""
 
     def metrics(self) -> list[str]:
         return ["f1"]

@@ -8,7 +8,7 @@ from evalmake.config.settings import PositiveFloat
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Needs, Scorer, targets, verdict
-from evalmake.scoring.extract import algebra
+from evalmake.scoring.extract import algebra, units
 from evalmake.scoring.extract.expression import Quantity, find_expression, is_literal, quantity
 from evalmake.scoring.extract.statements import question_text
 
@@ -42,7 +42,7 @@ class Math(Scorer, frozen=True, kw_only=True):
         expression, inferred = find_expression(prediction.response or "", question)
         said = quantity((expression or "")[:_LONGEST])
         answer = said.amount
-        golds = [gold.amount for gold in map(_gold, targets(sample)) if gold.fits(said)]
+        golds = [gold.amount for gold in map(_gold, targets(sample)) if units.agree(gold.unit, said.unit)]
         if not answer or answer in golds:
             return verdict(answer or None, bool(answer), inferred)
         if not golds:

@@ -12,7 +12,8 @@ from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.base import Scorer, targets, verdict
-from evalmake.scoring.extract.number import find_number
+from evalmake.scoring.extract import units
+from evalmake.scoring.extract.number import find_amount
 from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain_numbers, readings, spell
 from evalmake.scoring.extract.statements import question_text
 from evalmake.scoring.extract.structure import fold_signs
@@ -22,7 +23,7 @@ _MARK = re.compile(r"\D*(?:(?P<ambiguous>[1-9]\d{0,2}[.,]\d{3})|(?P<comma>\d[\d.
 
 
 class Number(Scorer, frozen=True, kw_only=True, dict=True):
-    """The number that the reply gives as its answer equals a target."""
+    """The number that the reply gives as its answer equals a target, and is not in another unit."""
 
     tolerance: Annotated[float, Meta(ge=0, le=1e300)] | str = 0
     """How far off an answer may be: an amount, such as `0.01`, or a share of the target, such as `2%`."""
@@ -50,15 +51,20 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
         return {}
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        found, inferred = find_number(prediction.response or "", question_text(sample))
+        amount, inferred = find_amount(prediction.response or "", question_text(sample))
+        found = amount.values
+        other_unit = ""
         for target in targets(sample):
-            gold, *others = _gold(target)
+            (gold, *others), unit = _gold(target)
+            if unit and not units.agree(unit, amount.unit()):
+                other_unit = f" {amount.unit()}"  # It stays in the answer, so that the reply votes separately.
+                continue
             # "36%" may be answered by 0.36, but "2 million" not by 2.
             as_share = others[0] if others and "%" in target and len(found) == 1 else None
             for value in found:
                 if self._near(value, gold) or value == as_share:
                     return verdict(spell(value), True, inferred)
-        return verdict(spell(found[0]) if found else None, False, inferred)
+        return verdict(spell(found[0]) + other_unit if found else None, False, inferred)
 
     def _near(self, value: Value, gold: Value) -> bool:
         if not self.tolerance or value == gold:
@@ -71,13 +77,20 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
 
 
 @lru_cache(maxsize=4096)
-def _gold(target: str) -> list[Value]:
+def _gold(target: str) -> tuple[list[Value], str]:
+    """The target's values, and its unit if it names one."""
     if is_whole(target):
-        return [int(target)]
-    number = NUMBER.fullmatch(plain_numbers(fold_signs(target)).strip("$€£ ").removeprefix("+").removesuffix("."))
-    if not number or not (values := readings(number)):
-        raise UserError(f"the target {target!r:.80} is not a number. Use the scorer `math` or `exact`.")
-    return values
+        return [int(target)], ""
+    text = plain_numbers(fold_signs(target)).strip().removesuffix(".")
+    number = NUMBER.search(text)
+    if number and not text[: number.start()].strip("$€£+ "):
+        unit = units.unit_after(text, number.end())
+        rest = text[(unit or number).end() :]
+        if not rest.strip("$ ") and (values := readings(number)):
+            return values, units.unit_of(number)
+    raise UserError(
+        f"the target {target!r:.80} is not a number, or has an unknown unit. Use the scorer `math` or `exact`."
+    )
 
 
 SCORER = Number

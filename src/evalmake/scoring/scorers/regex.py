@@ -33,7 +33,7 @@ class Regex(Scorer, frozen=True, kw_only=True):
         return self
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        golds = [text.literal(gold, self.normalize) for gold in targets(sample)]
+        golds = text.accepted(targets(sample), self.normalize)
         reply = prediction.response or ""
         part, marked = text.answer_text(reply, self.normalize, targets(sample), any_key=False)
         # A pattern may be written for the very tags or signs that the first step removes.
