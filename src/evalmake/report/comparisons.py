@@ -1,11 +1,12 @@
 """The record of a comparison between two models, and the correction for making many. `pairing.py` computes them."""
 
+import csv
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from evalmake.config.variants import split_label
+from evalmake.config.variants import model_label, split_label
 from evalmake.report.tables import write_csv
 
 SIGNIFICANT = 0.05
@@ -75,3 +76,18 @@ def write_comparisons(path: Path, comparisons: Sequence[Comparison]) -> None:
         row["model_b"], row["variant_b"] = split_label(comparison.model_b)
         rows.append(list(row.values()))
     write_csv(path, (*Comparison.__struct_fields__, "better", "variant_a", "variant_b"), rows)
+
+
+def read_ties(path: Path) -> set[tuple[str, str, str, str]]:
+    """The dataset, primary metric and two models of each test in comparisons.csv that found no difference.
+
+    Each pair of models is there in both orders.
+    """
+    ties = set()
+    with path.open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            if row["primary"] == "True" and not row["better"]:
+                a = model_label(row["model_a"], row["variant_a"])
+                b = model_label(row["model_b"], row["variant_b"])
+                ties |= {(row["dataset"], row["metric"], a, b), (row["dataset"], row["metric"], b, a)}
+    return ties

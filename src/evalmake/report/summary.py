@@ -92,6 +92,9 @@ class SummaryEntry(Struct, kw_only=True):
 
     def notes(self, metric: Metric) -> str:
         """What a reader should know beside the number."""
+        return ", ".join(self.note_list(metric))
+
+    def note_list(self, metric: Metric) -> list[str]:
         notes = self._outcome_notes(metric.outcomes)
         total = sum(metric.outcomes.values())
         if total and self.inferred > _OFTEN_INFERRED * total:
@@ -118,7 +121,7 @@ class SummaryEntry(Struct, kw_only=True):
             notes.append("deleted checkpoint")
         if metric.note:
             notes.append(metric.note)
-        return ", ".join(notes)
+        return notes
 
     def _outcome_notes(self, outcomes: dict[str, int]) -> list[str]:
         advice = {

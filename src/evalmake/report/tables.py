@@ -28,7 +28,7 @@ COLUMNS = (
 )
 _TOKEN_FIELDS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
 HEADINGS = ("model", "dataset", "metric", "value", "95% interval", "n", "notes")
-"""The columns of the table for people, in the terminal and in summary.md. COLUMNS are those of summary.csv."""
+"""The columns of the table for people, summary.md. COLUMNS are those of summary.csv."""
 
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _MARKDOWN_SYNTAX = re.compile(
