@@ -26,7 +26,7 @@ class ResultPaths:
     @property
     def summaries(self) -> list[Path]:
         tables = ("summary.csv", "summary.md", "summary.json", "subsets.csv", "usage.csv", "comparisons.csv")
-        return [self.root / name for name in (*tables, "confusion.csv", "report.html")]
+        return [self.root / name for name in (*tables, "subset_comparisons.csv", "confusion.csv", "report.html")]
 
     @property
     def summary(self) -> Path:

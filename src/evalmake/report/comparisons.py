@@ -46,6 +46,22 @@ class Comparison(Struct, kw_only=True):
         return "a" if (self.difference > 0) == self.lower_is_better else "b"
 
 
+_COLUMNS = (*Comparison.__struct_fields__, "better", "variant_a", "variant_b")
+
+
+class RunComparisons(Struct):
+    """All the paired tests of one run."""
+
+    metrics: list[Comparison] = []
+    classes: list[Comparison] = []
+    subsets: list[tuple[str, Comparison]] = []
+    """Each with the name of its subset."""
+    groups: list[Comparison] = []
+    """Their `dataset` is the name of the group."""
+    untested_subsets: dict[str, str] = {}
+    """By dataset, why its subsets have no tests."""
+
+
 def adjust_p_values(comparisons: Sequence[Comparison]) -> None:
     """Primary metrics are corrected among themselves, so that others cannot dilute them. Others count every test."""
     holm(comparisons)
@@ -68,7 +84,19 @@ def as_row(comparison: Comparison) -> dict[str, object]:
 
 
 def write_comparisons(path: Path, comparisons: Sequence[Comparison]) -> None:
+    write_csv(path, _COLUMNS, map(_csv_row, comparisons))
+
+
+def write_subset_comparisons(path: Path, found: RunComparisons) -> None:
+    """Like subsets.csv, it has the rows of groups too."""
+    subsets = [[*_csv_row(each), subset, "subset"] for subset, each in found.subsets]
+    groups = [[*_csv_row(each), each.dataset, "group"] for each in found.groups]
+    write_csv(path, (*_COLUMNS, "subset", "kind"), subsets + groups)
+
+
+def _csv_row(comparison: Comparison) -> list[object]:
     """As in the other tables, a model and its variant have a column each."""
+<<<<<<< Updated upstream
     rows = []
     for comparison in comparisons:
         row = as_row(comparison)
@@ -91,3 +119,9 @@ def read_ties(path: Path) -> set[tuple[str, str, str, str]]:
                 b = model_label(row["model_b"], row["variant_b"])
                 ties |= {(row["dataset"], row["metric"], a, b), (row["dataset"], row["metric"], b, a)}
     return ties
+=======
+    row = as_row(comparison)
+    row["model_a"], row["variant_a"] = split_label(comparison.model_a)
+    row["model_b"], row["variant_b"] = split_label(comparison.model_b)
+    return list(row.values())
+>>>>>>> Stashed changes

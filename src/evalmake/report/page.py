@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from evalmake.config.task import Task
 from evalmake.files import atomic_write
-from evalmake.report.comparisons import Comparison, as_row
+from evalmake.report.comparisons import RunComparisons, as_row
 from evalmake.report.excerpt import MAX_SAMPLES_PER_QUESTION, Excerpt
 from evalmake.report.summary import Summary, SummaryEntry
 from evalmake.report.withheld import shareable_provenance
@@ -37,7 +37,7 @@ _COMPRESS_ABOVE_BYTES = 500_000
 _DEFAULTS = msgspec.structs.asdict(Task())
 
 
-def write_page(path: Path, summary: Summary, comparisons: list[Comparison], excerpts: list[Excerpt]) -> None:
+def write_page(path: Path, summary: Summary, comparisons: RunComparisons, excerpts: list[Excerpt]) -> None:
     # An error may quote a private item. If it stops a model or a judge, other datasets show the same error.
     hide_errors = any(entry.private and entry.error for entry in summary.entries)
     overview = {
@@ -46,7 +46,7 @@ def write_page(path: Path, summary: Summary, comparisons: list[Comparison], exce
         "written": time.time(),
         "entries": [_entry(entry, hide_errors) for entry in summary.entries],
         "groups": [replace(group, model=group.label) for group in summary.groups],
-        "comparisons": list(map(as_row, comparisons)),
+        "comparisons": list(map(as_row, comparisons.metrics)),
         "lower_is_better": sorted({m.metric for entry in summary.entries for m in entry.metrics if m.lower_is_better}),
         "max_samples_per_question": MAX_SAMPLES_PER_QUESTION,
     }

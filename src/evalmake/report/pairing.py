@@ -1,12 +1,15 @@
 """The paired test of each metric, on the questions that two models' scores share."""
 
+from typing import Any
+
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from evalmake.lmeval.scorer import recorded_formula
 from evalmake.report.aggregates import aggregate_test
 from evalmake.report.classes import class_tests
-from evalmake.report.comparisons import SIGNIFICANT, Comparison
+from evalmake.report.comparisons import SIGNIFICANT, Comparison, holm
 from evalmake.report.matching import shared_questions
 from evalmake.report.score_table import ScoreTable
 from evalmake.report.thresholds import exceeds, worst_of_scale
@@ -63,6 +66,50 @@ class Pairing:
             weights = intervals.shares_of_mean(len(subsets), subsets, None)
         ids = [self._a.ids[index] for index in self._in_a[both].tolist()]
         return list(class_tests(overall, classes.labels, ids, counts_a, counts_b, clusters, weights))
+
+    def subset_comparisons(self, comparisons: list[Comparison]) -> dict[str, Comparison]:
+        """By subset, the test of the primary metric, given the pair's `comparisons`. They are corrected together."""
+        overall = next((each for each in comparisons if each.primary), None)
+        if not overall:
+            return {}
+        metric = overall.metric
+        values_a, values_b = self._values(metric)
+        gains = values_a - values_b if overall.lower_is_better else values_b - values_a
+        scored = np.flatnonzero(~np.isnan(gains))
+        if metric in self._a.counts:
+            counts_a = question_counts(self._a, metric)[self._in_a]
+            counts_b = question_counts(self._b, metric)[self._in_b]
+            formula = self._formula(metric)
+        by_subset = {}
+        for places in intervals.indices_by_label(self._subsets[scored]):
+            chosen = scored[places]
+            clusters = intervals.renumbered(self._clusters[chosen])
+            if metric not in self._a.counts:
+                test = paired.of_means(values_a[chosen], values_b[chosen], clusters)
+            elif _is_empty_ratio(counts_a[chosen]) == _is_empty_ratio(counts_b[chosen]):
+                test = paired.of_corpora(counts_a[chosen], counts_b[chosen], formula, clusters)
+            else:
+                continue
+            in_a = self._in_a[chosen]
+            by_subset[self._a.subset(in_a[0])] = replace(overall, note="", **self._findings(test, in_a, gains[chosen]))
+        holm(list(by_subset.values()))
+        return by_subset
+
+    def cluster_differences(self, metric: str) -> Floats | None:
+        """What each cluster adds to B minus A, without the zeros. A user's `aggregate` function has no such parts."""
+        if metric in self._b.inputs:
+            return None
+        values_a, values_b = self._values(metric)
+        both = ~np.isnan(values_a + values_b)
+        clusters, subsets, weights = self._design(metric, both)
+        if metric in self._a.counts:
+            counts_a = question_counts(self._a, metric)[self._in_a[both]]
+            counts_b = question_counts(self._b, metric)[self._in_b[both]]
+            differences = paired.linearized_differences(counts_a, counts_b, self._formula(metric), subsets, weights)
+        else:
+            differences = (values_b - values_a)[both] * intervals.shares_of_mean(len(clusters), subsets, weights)
+        sums = np.asarray(np.bincount(clusters, differences), np.float64)
+        return sums[np.flatnonzero(sums)]
 
     def questions_with_lost_scores(self, metric: str) -> int:
         return int(np.count_nonzero(self._lost_shares(metric)))
@@ -124,7 +171,6 @@ class Pairing:
     def _comparison(
         self, metric: str, name_a: str, name_b: str, test: paired.PairedTest, in_a: Labels, gains: Floats
     ) -> Comparison:
-        """`gains` says how much better B did on each of A's questions `in_a`."""
         return Comparison(
             dataset=self._a.entry.dataset,
             metric=metric,
@@ -132,18 +178,24 @@ class Pairing:
             primary=metric == self._primary,
             model_a=name_a,
             model_b=name_b,
-            value_a=test.a,
-            value_b=test.b,
-            n=len(in_a),
-            difference=test.difference.value,
-            ci_low=test.difference.low,
-            ci_high=test.difference.high,
-            p_value=test.p_value,
-            test=test.test,
-            only_a=[self._a.ids[index] for index in in_a[gains < 0].tolist()],
-            only_b=[self._a.ids[index] for index in in_a[gains > 0].tolist()],
             note=self._note(metric),
+            **self._findings(test, in_a, gains),
         )
+
+    def _findings(self, test: paired.PairedTest, in_a: Labels, gains: Floats) -> dict[str, Any]:
+        """A comparison's numbers. `gains` says how much better B did on each of A's questions `in_a`."""
+        return {
+            "value_a": test.a,
+            "value_b": test.b,
+            "n": len(in_a),
+            "difference": test.difference.value,
+            "ci_low": test.difference.low,
+            "ci_high": test.difference.high,
+            "p_value": test.p_value,
+            "test": test.test,
+            "only_a": [self._a.ids[index] for index in in_a[gains < 0].tolist()],
+            "only_b": [self._a.ids[index] for index in in_a[gains > 0].tolist()],
+        }
 
     def _formula(self, metric: str) -> intervals.CorpusFormula:
         entry = self._a.entry

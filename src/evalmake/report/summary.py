@@ -147,6 +147,8 @@ class Group(Struct, frozen=True):
     name: str
     metric: Metric
     variant: str = ""
+    datasets: dict[str, str] = {}
+    """The group's datasets, each with the variant of it that this row averages."""
 
     @property
     def label(self) -> str:
@@ -187,7 +189,7 @@ def make_summary(plan: Plan, results: dict[tuple[str, str], DatasetResult | None
     for dataset in plan.config.scorers:
         _add_ratings(plan, dataset, [entry for entry in entries.values() if entry.dataset == dataset])
     groups = [
-        Group(model, name, replace(metric, subset=name, kind="group"), variant)
+        Group(model, name, replace(metric, subset=name, kind="group"), variant, _variants_of(members))
         for model in plan.config.models
         for name, datasets in plan.config.groups.items()
         for variant, members in _group_members(entries.values(), model, datasets).items()
@@ -325,6 +327,10 @@ def _group_members(
     return members
 
 
+def _variants_of(members: dict[str, SummaryEntry | None]) -> dict[str, str]:
+    return {dataset: entry.variant if entry else "" for dataset, entry in members.items()}
+
+
 def _group_metrics(members: dict[str, SummaryEntry | None]) -> list[Metric]:
     """The mean of each metric that all of a group's datasets have. There is none if a dataset is incomplete."""
     entries = [entry for entry in members.values() if entry and not entry.error]
@@ -357,4 +363,5 @@ def _group_mean(name: str, entries: list[SummaryEntry], parts: list[Metric]) -> 
         datasets_by_note[entry.notes(part)].append(entry.dataset)
     notes = "; ".join(f"{', '.join(datasets)}: {note}" for note, datasets in datasets_by_note.items() if note)
     metric = as_metric(name, mean, sum(part.n for part in parts), outcomes)
-    return replace(metric, note=notes, lower_is_better=parts[0].lower_is_better)
+    scale = parts[0].scale if len({part.scale for part in parts}) == 1 else (None, None)
+    return replace(metric, note=notes, lower_is_better=parts[0].lower_is_better, scale=scale)

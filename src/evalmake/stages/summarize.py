@@ -1,14 +1,13 @@
 """The summarize stage: writes the tables, the comparisons and the page, after a failed run too."""
 
 from collections import defaultdict
-from itertools import combinations
 
 from evalmake.files import write_json
 from evalmake.plan.plan import Plan
 from evalmake.plan.samples import prepare
 from evalmake.progress.metrics import current_result
 from evalmake.progress.selection import summary_digest
-from evalmake.report.comparisons import Comparison, adjust_p_values, holm, write_comparisons
+from evalmake.report.comparisons import RunComparisons, write_comparisons, write_subset_comparisons
 from evalmake.report.disagreements import write_disagreements
 from evalmake.report.excerpt import Excerpt, Excerpts
 from evalmake.report.page import write_page
@@ -30,41 +29,35 @@ def publish(plan: Plan) -> Summary:
     write_json(plan.results.summary, summary)
     write_tables(plan.results, summary)
     write_disagreements(plan.results, summary)
-    comparisons, by_class, excerpts = _comparisons_and_excerpts(plan, summary)
-    write_comparisons(plan.results.root / "comparisons.csv", comparisons + by_class)
+    comparisons, excerpts = _comparisons_and_excerpts(plan, summary)
+    write_comparisons(plan.results.root / "comparisons.csv", comparisons.metrics + comparisons.classes)
+    write_subset_comparisons(plan.results.root / "subset_comparisons.csv", comparisons)
     write_page(plan.results.root / "report.html", summary, comparisons, excerpts)
     write_json(plan.results.summarized, summary_digest(plan, results))
     return summary
 
 
-def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[list[Comparison], list[Comparison], list[Excerpt]]:
-    """Returns the comparisons of the metrics, those of single classes, and the page's excerpts.
-
-    All need the scores files. They are made together, so that each file is read once, one dataset at a time.
-    """
-    by_class: list[Comparison] = []
+def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[RunComparisons, list[Excerpt]]:
+    """Both need the scores files. They are made together, so that each file is read once, one dataset at a time."""
     complete: dict[str, list[SummaryEntry]] = defaultdict(list)
     for entry in summary.entries:
         if not entry.error:
             complete[entry.dataset].append(entry)
-    comparisons: dict[str, list[Comparison]] = {dataset: [] for dataset in complete}
+    comparer = None
+    if any(len(entries) > 1 for entries in complete.values()):
+        from evalmake.report.all_pairs import AllPairs  # It needs NumPy, which a run of one model need not import.
+
+        comparer = AllPairs(summary)
     excerpts = Excerpts(sum(not entries[0].private for entries in complete.values()))
     # Small datasets come first, and the large ones share the room that they leave in the page.
     for entries in sorted(complete.values(), key=lambda entries: entries[0].metrics[0].n):
         tables = [ScoreTable(plan.results, entry) for entry in entries]
-        for a, b in combinations(tables, 2):
-            from evalmake.report.pairing import Pairing  # It needs NumPy, which a run of one model need not import.
-
-            pairing = Pairing(a, b)
-            of_pair = pairing.comparisons(a.entry.label, b.entry.label)
-            comparisons[a.entry.dataset] += of_pair
-            by_class += pairing.class_comparisons(of_pair)
+        if comparer:
+            comparer.add(tables)
         if not entries[0].private:
             if entries[0].method == "loglikelihood":
                 for dataset in {entry.pair[1] for entry in entries}:
                     prepare(plan, dataset)  # The page reads the choices from the samples, which may be deleted.
             excerpts.add(tables)
-    all_comparisons = [comparison for each in comparisons.values() for comparison in each]
-    adjust_p_values(all_comparisons)
-    holm(by_class)
-    return all_comparisons, by_class, excerpts.made
+    comparisons = comparer.finish(list(complete)) if comparer else RunComparisons()
+    return comparisons, excerpts.made

@@ -125,14 +125,22 @@ def of_corpora(
         value_a, pseudo_a = intervals.jackknife(a, formula, subsets, weights)
         value_b, pseudo_b = intervals.jackknife(b, formula, subsets, weights)
         difference = intervals.jackknife_interval(value_b - value_a, pseudo_b - pseudo_a, clusters, subsets, weights)
+    shifts = linearized_differences(a, b, formula, subsets, weights)
+    return PairedTest(value_a, value_b, difference, permutation(shifts, clusters), "permutation")
 
+
+def linearized_differences(
+    a: Floats, b: Floats, formula: CorpusFormula, subsets: Labels | None, weights: Floats | None
+) -> Floats:
+    """What each question adds to the difference in a corpus metric, to first order."""
+    strata = intervals.indices_by_stratum(len(a), subsets)
     shifts = np.zeros(len(a))
-    for part in intervals.indices_by_stratum(len(a), subsets):
+    for part in strata:
         relative = np.ones(len(part)) if weights is None else weights[part] / weights[part].mean()
         # Linearize the metric at the midpoint of A and B. No swap moves that point, so the test stays exact.
         gradient = _gradient(formula, relative @ (a[part] + b[part]) / 2)
         shifts[part] = relative * ((b[part] - a[part]) @ gradient)
-    return PairedTest(value_a, value_b, difference, permutation(shifts, clusters), "permutation")
+    return shifts / len(strata)
 
 
 def _gradient(formula: CorpusFormula, sums: Floats) -> Floats:
