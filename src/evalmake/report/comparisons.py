@@ -1,12 +1,11 @@
 """The record of a comparison between two models, and the correction for making many. `pairing.py` computes them."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from evalmake.config.variants import model_label, split_label
+from evalmake.config.variants import split_label
 from evalmake.report.tables import write_csv
 
 SIGNIFICANT = 0.05
@@ -96,32 +95,7 @@ def write_subset_comparisons(path: Path, found: RunComparisons) -> None:
 
 def _csv_row(comparison: Comparison) -> list[object]:
     """As in the other tables, a model and its variant have a column each."""
-<<<<<<< Updated upstream
-    rows = []
-    for comparison in comparisons:
-        row = as_row(comparison)
-        row["model_a"], row["variant_a"] = split_label(comparison.model_a)
-        row["model_b"], row["variant_b"] = split_label(comparison.model_b)
-        rows.append(list(row.values()))
-    write_csv(path, (*Comparison.__struct_fields__, "better", "variant_a", "variant_b"), rows)
-
-
-def read_ties(path: Path) -> set[tuple[str, str, str, str]]:
-    """The dataset, primary metric and two models of each test in comparisons.csv that found no difference.
-
-    Each pair of models is there in both orders.
-    """
-    ties = set()
-    with path.open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            if row["primary"] == "True" and not row["better"]:
-                a = model_label(row["model_a"], row["variant_a"])
-                b = model_label(row["model_b"], row["variant_b"])
-                ties |= {(row["dataset"], row["metric"], a, b), (row["dataset"], row["metric"], b, a)}
-    return ties
-=======
     row = as_row(comparison)
     row["model_a"], row["variant_a"] = split_label(comparison.model_a)
     row["model_b"], row["variant_b"] = split_label(comparison.model_b)
     return list(row.values())
->>>>>>> Stashed changes
