@@ -1,6 +1,7 @@
 """Progress while a run lasts, and its scores when it ends."""
 
 import os
+import shutil
 import sys
 import time
 from collections import Counter, defaultdict, deque
@@ -14,14 +15,14 @@ from evalmake.models.base import Activity
 from evalmake.plan.paths import ResultPaths
 from evalmake.plan.plan import Plan
 from evalmake.progress.heartbeat import Heartbeat
+from evalmake.report.matrix import Matrix
 from evalmake.report.origin import dates
 from evalmake.report.summary import Summary
-from evalmake.report.tables import HEADINGS, in_words
-from evalmake.terminal_text import aligned, printable
+from evalmake.terminal_text import printable
 
 _RATE_SECONDS = 20
 _DATASETS_SHOWN = 4
-_ROWS_SHOWN = 120
+_PIPE_WIDTH = 120
 _READING_SECONDS = 15
 
 Line = tuple[str, int, int, str]
@@ -192,16 +193,15 @@ def _costs(summary: Summary) -> list[str]:
 
 
 def print_table(results: ResultPaths) -> None:
+    """The end of a run: the matrix of scores, and the notes below it."""
     if not (summary := read_json(results.summary, Summary)):
         return
-    rows = [HEADINGS, *in_words(summary)]
-    lines = aligned(rows[: _ROWS_SHOWN + 1])
-    if len(rows) > len(lines):
-        lines.append(f"... and {len(rows) - len(lines)} more rows in summary.md")
-    lines += _reply_dates(summary)
-    lines += _costs(summary)
-    if incomplete := [entry for entry in summary.entries if entry.error]:
-        causes = {entry.error: entry for entry in reversed(incomplete)}
-        lines += [f"{'/'.join(entry.pair)}: {error}" for error, entry in reversed(causes.items())][:20]
-        lines.append(f"{len(incomplete)} incomplete. Every reply so far is stored: fix the cause and run again.")
-    print(printable("\n".join([*lines, f"Results are in {results.root}/. Open report.html there."])), flush=True)
+    matrix = Matrix(summary, results)
+    is_terminal = sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if is_terminal else _PIPE_WIDTH
+    lines = matrix.lines(width, may_split=is_terminal)
+    notes = [*matrix.notes(), *_reply_dates(summary), *_costs(summary), *matrix.errors()]
+    if incomplete := sum(bool(entry.error) for entry in summary.entries):
+        notes.append(f"{incomplete} incomplete. Every reply so far is stored: fix the cause and run again.")
+    notes.append(f"Results are in {results.root}/. Open report.html there.")
+    print(printable("\n".join([*lines, *notes])), flush=True)
