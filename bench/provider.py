@@ -97,7 +97,8 @@ class Provider:
         self.served[body["model"], a, b] += 1
         self.last = time.time()
         text = f"{REASONING}\nANSWER: {a + b + (not answers_rightly(a, b))}"
-        text += "\nVerdict: [[correct]]" * (body["model"] == "judge")
+        if body["model"] == "judge":
+            text += "\nVerdict: [[A]]" if "<response-A" in prompt else "\nVerdict: [[correct]]"
         choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         tokens = len(prompt) // 4
         return web.json_response(

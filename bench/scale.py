@@ -4,11 +4,13 @@ python bench/scale.py rows --count 100000    ask, rerun with nothing to do, and 
 python bench/scale.py wide                   a dry run of 10 models by 250 datasets
 python bench/scale.py flight                 2,000 requests in flight under a limit of 1,024 open files
 python bench/scale.py judged                 ten judged datasets, with the watcher and without
+python bench/scale.py pairwise --count 800   twelve models judged pairwise: check, run, and rescore from the store
 """
 
 import argparse
 import json
 import resource
+import shutil
 import sys
 import tempfile
 import time
@@ -21,10 +23,10 @@ from workloads import Workload
 TASK = {"prompt": "{{ question }}", "target": "{{ answer }}", "scorer": "number"}
 
 
-def timed(step: str, folder: Path, config: dict[str, Any], *words: str) -> float:
+def timed(step: str, folder: Path, config: dict[str, Any], *words: str, command: str = "run") -> float:
     (folder / "eval.yaml").write_text(json.dumps(config))
     began = time.monotonic()
-    usage = finish(start(["evalmake", "run", "eval.yaml", *words], folder, Path(sys.executable).parent), limit=3600)
+    usage = finish(start(["evalmake", command, "eval.yaml", *words], folder, Path(sys.executable).parent), limit=3600)
     seconds = round(time.monotonic() - began, 2)
     print(json.dumps({"step": step, "wall_s": seconds, **usage}), flush=True)
     return seconds
@@ -78,11 +80,30 @@ def judged(folder: Path, count: int) -> None:
     print(json.dumps({"speedup": round(seconds[False] / seconds[True], 2)}))
 
 
+def pairwise(folder: Path, count: int) -> None:
+    models = {f"m{number}": {"replay": f"m{number}.jsonl"} for number in range(12)}
+    for name in models:
+        with (folder / f"{name}.jsonl").open("w") as file:
+            for i in range(count):
+                response = f"{name} on question {i}. " + "Add each column from the right, and carry as needed. " * 25
+                file.write(json.dumps({"id": i, "response": response}) + "\n")
+    data = datasets(Workload(1, count, 1), folder, scorer={"name": "judge", "mode": "pairwise"})
+    with provider({}) as url:
+        config = {"models": models, "judges": {"judge": {"base_url": url, "model": "judge"}}, "datasets": data}
+        timed("check", folder, config, command="check")
+        began = time.time()
+        timed("judge", folder, config)
+        seen = stats(url)
+        print(json.dumps({"first_call_s": round(seen["first_request_at"] - began, 2), "calls": seen["requests"]}))
+        shutil.rmtree(folder / "results" / "metrics")
+        timed("rescore", folder, config)
+
+
 def main() -> None:
-    workloads = {workload.__name__: workload for workload in (rows, wide, flight, judged)}
+    workloads = {workload.__name__: workload for workload in (rows, wide, flight, judged, pairwise)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workload", choices=workloads)
-    parser.add_argument("--count", type=int, default=100_000, help="samples, for `rows`")
+    parser.add_argument("--count", type=int, default=800, help="samples, for `rows` and `pairwise`")
     parser.add_argument("--keep", type=Path, help="work in this folder, and leave it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
