@@ -44,6 +44,11 @@ def formula_error(code: str, advice: str = "") -> BadCell:
     return bad_cell(code, f"the formula under {{column}} gives {code}. Mend it in the spreadsheet.{advice}")
 
 
+def uncalculated_formula() -> BadCell:
+    advice = "Recalculate the workbook in a spreadsheet program and save it."
+    return bad_cell("=", f"the formula under {{column}} gives no saved result. {advice}")
+
+
 @dataclass(frozen=True)
 class TableOptions:
     """What is known of a file before it is read."""

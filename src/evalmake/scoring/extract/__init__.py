@@ -15,9 +15,11 @@ What the steps use:
 - sentences.py: where a sentence ends, and how many characters are read.
 - languages.py: the words and option letters of other languages.
 - numerals.py: the value of a number, however it is written.
+- units.py: the unit beside a number, and whether two units agree.
 - latex.py and algebra.py: plain-text mathematics as LaTeX, and whether two expressions are equal.
 - mentions.py and multiple.py: where text names a choice, or a set of choices.
 
 The scorers `exact`, `contains`, `f1` and `regex` take step 1, and then normalise the text with text.py.
+The scorer `classify` finds its label with label.py, and `json` its value with json_value.py.
 The scorer `code` finds its program with blocks.py and program.py.
 """

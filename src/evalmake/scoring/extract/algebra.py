@@ -29,11 +29,8 @@ _per_thread = threading.local()
 
 
 async def equal(gold: str, answer: str, seconds: float) -> bool | None:
-    """None if it takes more than so many seconds of CPU time."""
+    """Whether the two are equal. None if deciding takes more than `seconds` of CPU time."""
     return await asyncio.get_running_loop().run_in_executor(_threads, _ask_worker, gold, answer, seconds)
-
-
-"""Whether the two are equal. None if deciding takes more than `seconds` of CPU time."""
 
 
 @lru_cache(maxsize=4096)

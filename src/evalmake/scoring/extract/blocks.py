@@ -61,6 +61,9 @@ class _Section(NamedTuple):
     lines: list[str]
     fenced: bool
 
+    def has_code(self) -> bool:
+        return any(_CODE.match(line.lstrip()) for line in self.lines)
+
 
 def find_code(reply: str) -> tuple[list[Block], str]:
     """The blocks, and the longest section that was meant as code, valid or not."""
@@ -73,7 +76,7 @@ def find_code(reply: str) -> tuple[list[Block], str]:
         blocks += _blocks(section, introduction)
         text = "\n".join(section.lines)
         introduction = "" if section.fenced else text
-        if section.fenced or any(_CODE.match(line.lstrip()) for line in section.lines):
+        if section.fenced or section.has_code():
             code_texts.append(text)
     return blocks, max(code_texts, key=len, default="")
 
@@ -86,7 +89,7 @@ def take_script(reply: str) -> str | None:
     for section in _sections(reply):
         text = "\n".join(section.lines)
         prints = bool(_PRINTS.search(text))
-        if prints or any(_CODE.match(line.lstrip()) for line in section.lines):
+        if prints or section.has_code():
             if not section.fenced:
                 text = _without_prose(section.lines)
             reads = bool(_READS.search(text))

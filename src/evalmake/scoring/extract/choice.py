@@ -12,7 +12,7 @@ from evalmake.scoring.extract.multiple import hedges, with_lists_joined
 from evalmake.scoring.extract.sentences import LONG_WINDOW, THEREFORE, WINDOW
 from evalmake.scoring.extract.statements import MAX_CUES, Answer, Statement, answer_part, other_box, statements
 from evalmake.scoring.extract.structure import fold_signs
-from evalmake.scoring.extract.unasserted import RIVAL, alternative, is_counterfactual, withdrawal
+from evalmake.scoring.extract.unasserted import OTHERS_ANSWER, alternative, is_counterfactual, withdrawal
 
 _Stated = tuple[int, set[str]]
 """Where a cue ends, and the labels that it names."""
@@ -85,7 +85,7 @@ def find_choice(reply: str, texts: list[str], multiple: bool = False) -> Answer[
     choices = {letter(index): _comparable(text) for index, text in enumerate(texts)}
     reply, marked = answer_part(reply)
     reply = _with_plain_labels(reply, choices, multiple)
-    reply = _without_rivals(reply, texts, choices)
+    reply = _without_others_answers(reply, texts, choices)
     stated = next(_stated(reply, choices, multiple), None)
     if stated:
         end, labels = stated
@@ -113,10 +113,10 @@ def _with_plain_labels(reply: str, choices: Choices, multiple: bool) -> str:
     return with_lists_joined(reply, choices) if multiple else reply
 
 
-def _without_rivals(reply: str, texts: list[str], choices: Choices) -> str:
+def _without_others_answers(reply: str, texts: list[str], choices: Choices) -> str:
     """The reply without clauses such as "many would pick A", unless a choice is worded so or none is left."""
-    own = reply[:-LONG_WINDOW] + RIVAL.sub("", reply[-LONG_WINDOW:])
-    if own == reply or any(map(RIVAL.search, texts)):
+    own = reply[:-LONG_WINDOW] + OTHERS_ANSWER.sub("", reply[-LONG_WINDOW:])
+    if own == reply or any(map(OTHERS_ANSWER.search, texts)):
         return reply
     return own if mentions(without_markup(own[-LONG_WINDOW:]), choices) else reply
 
@@ -198,7 +198,7 @@ def _before_approvals(reply: str, choices: Choices, multiple: bool) -> Iterator[
 
 
 def _last_first(pattern: re.Pattern[str], reply: str) -> Iterator[re.Match[str]]:
-    yield from reversed(deque(pattern.finditer(reply), MAX_CUES))
+    return reversed(deque(pattern.finditer(reply), MAX_CUES))
 
 
 def _before_chinese_verdicts(verdict: re.Pattern[str], reply: str, choices: Choices) -> set[str]:

@@ -11,7 +11,7 @@ from evalmake.scoring.extract.languages import NOT, OR
 from evalmake.scoring.extract.statements import Answer, answer_part
 from evalmake.scoring.extract.structure import fold_signs
 from evalmake.scoring.extract.text import LETTER
-from evalmake.scoring.extract.unasserted import RIVAL, withdrawal
+from evalmake.scoring.extract.unasserted import OTHERS_ANSWER, withdrawal
 
 _CONTEXT = 80
 """Characters that are read on each side of a label."""
@@ -120,7 +120,7 @@ class LabelReader:
 
     def _mentions(self, text: str) -> Iterator[_Mention]:
         """The labels that the text names, less those that it denies or only supposes."""
-        text = RIVAL.sub(lambda rival: " " * len(rival[0]), text)
+        text = OTHERS_ANSWER.sub(lambda clause: " " * len(clause[0]), text)
         for found in self._pattern.finditer(text):
             label = self._longest_first[(found.lastindex or 1) - 1]
             start, end = found.span()

@@ -10,7 +10,7 @@ from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain_num
 from evalmake.scoring.extract.sentences import LONG_WINDOW, SENTENCE_END, THEREFORE, WINDOW, first_sentence
 from evalmake.scoring.extract.statements import Answer, Statement, answer_part, other_box, statements
 from evalmake.scoring.extract.unasserted import (
-    RIVAL,
+    OTHERS_ANSWER,
     alternative,
     gives_up,
     is_alternative,
@@ -203,7 +203,7 @@ def _conclusion(reply: str, question: str, stated: bool = False) -> Amount:
             return _NO_AMOUNT
         if "=" not in sentence:
             if start > 0:
-                sentence = RIVAL.sub("", sentence)
+                sentence = OTHERS_ANSWER.sub("", sentence)
             sentence = _CLOSING_LIST.sub("", sentence)
         is_list_marker = sentence.isdigit() and reply.startswith(". ", end) and reply.endswith("\n", 0, start)
         is_question = stop is not None and stop[0] in "?？"

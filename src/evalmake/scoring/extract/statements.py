@@ -12,7 +12,7 @@ from evalmake.records import Sample
 from evalmake.scoring.extract.languages import ANSWER, CORRECT, IS, NOT, NOT_AFTER, OR, WRONG
 from evalmake.scoring.extract.sentences import LONG_WINDOW, WINDOW
 from evalmake.scoring.extract.structure import marked_answer, standard_form
-from evalmake.scoring.extract.unasserted import RIVAL, withdrawal
+from evalmake.scoring.extract.unasserted import OTHERS_ANSWER, withdrawal
 
 MAX_CUES = 100
 """Only this many cues are read, from the last, so that a reply that loops takes little time."""
@@ -165,7 +165,7 @@ def _after_word(reply: str, lower: str, start: int, cue: str) -> Statement | Non
         return None
     before = lower[max(0, start - 80) : start]
     is_usual = (cue == "\na:" or start == 0 or before.endswith(_OPENINGS)) and " would " not in link[0]
-    if not is_usual and (_is_supposed(before, link[0]) or _in_rival(lower, start)):
+    if not is_usual and (_is_supposed(before, link[0]) or _in_others_answer(lower, start)):
         return None
     text = reply[link.end() : link.end() + WINDOW]
     if _NOT_YET.match(text) or (not text.isascii() and _DENIED.match(text)):
@@ -183,8 +183,9 @@ def _is_supposed(before: str, link: str) -> bool:
     return bool(_SUPPOSED.search(before, len(before) - 26))
 
 
-def _in_rival(reply: str, at: int) -> bool:
-    return any(rival.start() <= at < rival.end() for rival in RIVAL.finditer(reply, max(0, at - 60), at + 60))
+def _in_others_answer(reply: str, at: int) -> bool:
+    clauses = OTHERS_ANSWER.finditer(reply, max(0, at - 60), at + 60)
+    return any(clause.start() <= at < clause.end() for clause in clauses)
 
 
 def boxes(reply: str, end: int) -> Iterator[Statement]:

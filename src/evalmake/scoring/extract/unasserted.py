@@ -21,7 +21,7 @@ _OTHERS_THINK = r"""
     \ (?:think|believe|say|assume|guess|claim|argue|expect|answer|choose|pick)
 """
 _REST_OF_CLAUSE = r"(?:(?!,?\ (?:but|yet|however|so)\b|[;\n]|[.!?]\**\s).)*"
-RIVAL = re.compile(rf"\b(?=\w)(?:{_REJECTED_ANSWER}|{_OTHERS_THINK})\b{_REST_OF_CLAUSE}", re.X | re.I)
+OTHERS_ANSWER = re.compile(rf"\b(?=\w)(?:{_REJECTED_ANSWER}|{_OTHERS_THINK})\b{_REST_OF_CLAUSE}", re.X | re.I)
 """A clause about an answer that is not the model's own: "the intuitive answer is 10", "many people think 10"."""
 
 _MISTAKE = re.compile(
@@ -104,7 +104,7 @@ def withdrawal(reply: str, end: int) -> str | None:
     if not found and not _CHECK.search(reply, end):
         found = _PAUSE.search(reply, end, end + WINDOW)
     # After "Many say 10", "that is wrong" takes back nothing of the model's own.
-    return reply[found.end() :] if found and not RIVAL.search(reply, end, found.start()) else None
+    return reply[found.end() :] if found and not OTHERS_ANSWER.search(reply, end, found.start()) else None
 
 
 def alternative(reply: str, end: int) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 from xml.etree.ElementTree import Element
 from zipfile import ZipFile
 
-from evalmake.data.readers.tables import bad_cell, formula_error
+from evalmake.data.readers.tables import formula_error, uncalculated_formula
 from evalmake.data.readers.workbooks.number_formats import show_number
 from evalmake.data.readers.workbooks.sheet import (
     NORMAL_FONT,
@@ -113,7 +113,7 @@ class _Workbook:
         if cell.get(_LIBREOFFICE_TYPE) == "error":
             return formula_error(text)
         if not runs and not kind and cell.get(_TABLE + "formula"):
-            return bad_cell("=", "the formula under {column} gives no saved result. Recalculate and save the workbook.")
+            return uncalculated_formula()
         if font != NORMAL_FONT:
             return text
         if kind == "date":

@@ -11,7 +11,7 @@ from openpyxl.utils.cell import column_index_from_string, range_boundaries
 from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900, from_ISO8601, to_excel
 from openpyxl.utils.escape import unescape
 
-from evalmake.data.readers.tables import bad_cell, formula_error
+from evalmake.data.readers.tables import formula_error, uncalculated_formula
 from evalmake.data.readers.workbooks.number_formats import builtin_format, show_number, show_text
 from evalmake.data.readers.workbooks.sheet import NORMAL_FONT, Font, Merges, Sheet, SheetRow, stream_xml, styled_text
 from evalmake.errors import UserError
@@ -116,11 +116,7 @@ class _Workbook:
         code, font = self._styles.get(cell.get("s", "0"), ("General", NORMAL_FONT))
         is_formula = cell.find(self._namespace + "f") is not None
         if is_formula and kind in ("n", "e") and value in self._uncalculated_values:
-            return bad_cell(
-                "=",
-                "the formula under {column} gives no saved result. "
-                "Recalculate the workbook in a spreadsheet program and save it.",
-            )
+            return uncalculated_formula()
         text: _Text = str(unescape(value)) if kind == "str" else ""
         if kind == "inlineStr":
             item = cell.find(self._namespace + "is")
