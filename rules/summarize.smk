@@ -15,4 +15,4 @@ rule summarize:
     params:
         evalmake_job="summarize",
     shell:
-        'exec "$EVALMAKE_PYTHON" "$EVALMAKE_SCRIPTS/summarize.py" > {log:q} 2>&1'
+        'exec "$EVALMAKE_PYTHON" "$EVALMAKE_SCRIPTS/summarize.py" {params.evalmake_job} > {log:q} 2>&1'

@@ -16,4 +16,4 @@ rule watch:
     params:
         evalmake_job="watch",
     shell:
-        'exec "$EVALMAKE_PYTHON" "$EVALMAKE_SCRIPTS/watch.py" > {log:q} 2>&1'
+        'exec "$EVALMAKE_PYTHON" "$EVALMAKE_SCRIPTS/watch.py" {params.evalmake_job} > {log:q} 2>&1'

@@ -8,7 +8,6 @@
 Every argument that is not listed here goes to Snakemake, such as --cores 4 or --dry-run.
 """
 
-import atexit
 import gc
 import re
 import sys
@@ -20,6 +19,7 @@ from evalmake.cli.task_names import dataset_for
 from evalmake.config.yaml_file import parse_yaml, read_yaml
 from evalmake.errors import UserError
 from evalmake.files import BUNDLED
+from evalmake.workflow.fork_server import fork_server
 
 _TAKES_A_FILE = ("--profile", "--workflow-profile", "--configfile")
 _SETS_CORES = re.compile(r"-[a-zA-Z]*[cj]|--(cores|jobs|profile|executor)")
@@ -49,15 +49,15 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     if not any(_SETS_CORES.match(word) for word in snakemake_args):
         snakemake_args.insert(0, "--cores=all")
 
+    fork_server()  # It imports what jobs need, while this process imports Snakemake.
     # Importing Snakemake creates many long-lived objects. Garbage collection over them would only waste time.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    from snakemake.cli import main as snakemake
-
     from evalmake.workflow.driver import Driver, Invocation, targets_in
+    from evalmake.workflow.internals import run_snakemake, skip_unused_imports
 
+    skip_unused_imports(snakemake_args)
     Driver.invocation = Invocation(config, folder, targets_in(snakemake_args))
-    snakemake([f"--snakefile={BUNDLED / 'Snakefile'}", *snakemake_args])
+    run_snakemake([f"--snakefile={BUNDLED / 'Snakefile'}", *snakemake_args])
 
 
 def _expand_bundled_profile(words: list[str]) -> None:

@@ -85,7 +85,7 @@ class HeartbeatWriter:
             elif state and state.driver.known_dead():
                 self._heartbeat.activity.stopped = "the run's main process is gone"
 
-        self._beat()
+        beat_and_listen()  # The user may have stopped the run while this job was starting.
         try:
             with beating(beat_and_listen, interval=min(self._plan.config.watch.heartbeat_timeout / 5, 0.25)):
                 yield

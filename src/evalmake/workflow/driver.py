@@ -6,6 +6,8 @@
 """
 
 import asyncio
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -15,7 +17,6 @@ from typing import Any, ClassVar, NamedTuple
 
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, describe, suggest
-from evalmake.files import BUNDLED
 from evalmake.plan.parse import parse_config
 from evalmake.plan.plan import RUN_VARIABLE, Job, frozen_plan, make_plan
 from evalmake.progress.lock import locked
@@ -23,7 +24,8 @@ from evalmake.progress.selection import Selection
 from evalmake.secrets import redact_output
 from evalmake.stages.prepare import prepare_run
 from evalmake.terminal_text import printable
-from evalmake.workflow.internals import Scheduler, Workflow
+from evalmake.workflow.fork_server import SCRIPTS, fork_server
+from evalmake.workflow.internals import Scheduler, Workflow, fork_local_jobs
 from evalmake.workflow.log_events import ScreenFilter
 from evalmake.workflow.monitor import Monitor
 from evalmake.workflow.terminal import print_notices, print_table
@@ -71,6 +73,7 @@ class Driver:
 
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
         redact_output()
+        atexit.register(gc.freeze)  # A last garbage collection over all of Snakemake would only delay the exit.
         self._workflow = workflow
         self._selection: Selection | None = None
         self._is_planned = False
@@ -79,13 +82,16 @@ class Driver:
         self._held = ExitStack()
         with _plain_errors():
             self._internals = Workflow(workflow)
+            will_run_jobs = workflow.is_main_process and not workflow.output_settings.dryrun
+            if will_run_jobs and (server := fork_server()):
+                fork_local_jobs(server)
             # A cluster job reads the Snakefile again, perhaps hours later, when the config may have changed.
             if workflow.is_main_process or not self._load_frozen_plan():
                 self._read_config(config)
         self.results = self.plan.results
         # Through the environment, so that a moved installation is no reason to run anything again.
         os.environ["EVALMAKE_PYTHON"] = sys.executable
-        os.environ["EVALMAKE_SCRIPTS"] = str(BUNDLED / "scripts")
+        os.environ["EVALMAKE_SCRIPTS"] = str(SCRIPTS)
 
     # Phase 1: the Snakefile is read.
 

@@ -5,16 +5,25 @@
 
 import asyncio
 import logging
+import os
+import re
+import shlex
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import reduce
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 import snakemake
 from snakemake.shell import shell
 
 from evalmake.errors import UserError
+from evalmake.workflow.fork_server import Command, ForkedJob, ForkServer
 
 _NEEDED_TO_READ = [
     "modifier.is_main_snakefile",
@@ -31,6 +40,11 @@ _NEEDED_TO_READ = [
 _NEEDED_TO_PLAN = ["dag.forcefiles.update", "dag.needrun_jobs", "dag.finished", "dag.jobs"]
 _NEEDED_TO_RUN = ["scheduler.get_executor", "scheduler.failed", "scheduler.running", "scheduler.job_rate_limiter"]
 _NEEDED_ON_A_CLUSTER = ["sleep", "wait", "lock", "active_jobs", "next_seconds_between_status_checks"]
+_PLAIN_COMMAND = re.compile(
+    r'set -euo pipefail; +exec "\$EVALMAKE_PYTHON" "\$EVALMAKE_SCRIPTS/(?P<script>\w+\.py)" '
+    r"(?P<job>[\w.+-]+) > (?P<log>.+) 2>&1"
+)
+"""One of our rules' commands, with no Conda environment, container, environment module or shell prefix around it."""
 
 
 def check_compatibility(owner: object, paths: Iterable[str]) -> None:
@@ -42,6 +56,43 @@ def check_compatibility(owner: object, paths: Iterable[str]) -> None:
                 f"Snakemake {snakemake.__version__} has no `{path}`, which evalmake needs. "
                 "Install the version that evalmake was tested with: pip install 'snakemake==9.27.*'"
             ) from None
+
+
+def skip_unused_imports(words: list[str]) -> None:
+    """Import three of Snakemake's parts without optional modules that a run does not use. That saves 0.2 s."""
+    from snakemake_interface_report_plugins.registry import ReportPluginRegistry
+
+    with _hidden("numpy"), suppress(ImportError):
+        import_module("yte")  # It reads the profiles.
+    with _hidden("requests"), suppress(ImportError):
+        import_module("smart_open")  # It reads the Snakefile and the rules, which are local files.
+    if not any(word.startswith(("--rep", "--h", "-h")) for word in words):
+        with _hidden("snakemake.report"):
+            ReportPluginRegistry()
+
+
+@contextmanager
+def _hidden(module: str) -> Iterator[None]:
+    """Importing the module fails inside the block, as if it were not installed."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if modules[module] is None:
+            del modules[module]
+
+
+def run_snakemake(words: list[str]) -> None:
+    """Run Snakemake's command line in this process, without the line in which it names its profiles."""
+    from snakemake import cli
+
+    def print_unless_about_profiles(*values: object, **options: Any) -> None:
+        if not any(str(value).endswith("for setting default command line arguments.") for value in values):
+            print(*values, **options)
+
+    cli.print = print_unless_about_profiles  # That line comes before there is a logger to filter.
+    cli.main(words)
 
 
 def snakemake_logger() -> logging.Logger:
@@ -102,6 +153,21 @@ def _in_turn(ours: Callable[[], None], theirs: Callable[[Any], None]) -> Callabl
         theirs(log)
 
     return handler
+
+
+def fork_local_jobs(server: ForkServer) -> None:
+    """Have the server start our rules' commands. Snakemake still waits for each job, and kills it if need be."""
+
+    def start(command: str, **options: Any) -> ForkedJob | subprocess.Popen[bytes]:
+        job = None
+        if match := _PLAIN_COMMAND.fullmatch(command):
+            log = shlex.split(match["log"])[0]
+            job = server.start(Command(match["script"], match["job"], log, os.getcwd(), options["env"]))
+        return job or subprocess.Popen(command, **options)
+
+    module: Any = sys.modules["snakemake.shell"]
+    check_compatibility(module, ["sp.Popen"])
+    module.sp = SimpleNamespace(**vars(subprocess) | {"Popen": start})
 
 
 class Scheduler:
