@@ -20,6 +20,7 @@ BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").exists() else _PACKAGE.
 """The folder of the Snakefile, rules, scripts, tasks and profiles: inside a wheel, or the top of a clone."""
 
 _MIN_BYTES_TO_CACHE_HASH = 8 << 20
+_HASH_BLOCK_BYTES = 64 << 20
 
 
 @contextmanager
@@ -73,10 +74,9 @@ def cache_folder() -> Path:
 
 def sha256_of(path: Path) -> str:
     """The hash of a file's contents. A large file is read again only after it has been touched."""
-    stat = path.stat()
-    if stat.st_size <= _MIN_BYTES_TO_CACHE_HASH:
+    cache_file = _hash_cache_file(path)
+    if not cache_file:
         return _read_sha256(path)
-    cache_file = cache_folder() / "sha256" / digest(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
     sha256 = read_json(cache_file, str)
     if not sha256:
         sha256 = _read_sha256(path)
@@ -84,9 +84,28 @@ def sha256_of(path: Path) -> str:
     return sha256
 
 
+def is_slow_to_hash(path: Path) -> bool:
+    """Whether the file is large, and its hash is not known yet."""
+    cache_file = _hash_cache_file(path)
+    return cache_file is not None and not cache_file.exists()
+
+
+def _hash_cache_file(path: Path) -> Path | None:
+    """None for a small file."""
+    stat = path.stat()
+    if stat.st_size <= _MIN_BYTES_TO_CACHE_HASH:
+        return None
+    return cache_folder() / "sha256" / digest(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
 def _read_sha256(path: Path) -> str:
+    # Each block waits for the GIL. With the small blocks of `hashlib.file_digest`, a busy thread would stall this one.
+    sha256 = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        block = memoryview(bytearray(min(_HASH_BLOCK_BYTES, max(os.fstat(file.fileno()).st_size, 4096))))
+        while size := file.readinto(block):
+            sha256.update(block[:size])
+    return sha256.hexdigest()
 
 
 def is_intact(path: Path, sha256: str) -> bool:

@@ -144,14 +144,14 @@ def save_caller(folder, opening, closing, **tokenizer_keys):
     tokenizer.save_pretrained(folder)
     call, answer = tokenizer.convert_tokens_to_ids([opening + CALL + closing, "sun"])
 
-    def sample(logits, params, seed, prompt_ids, output_ids):
-        prompt = tokenizer.decode(prompt_ids.tolist())
+    def next_token(sequence):
+        prompt = tokenizer.decode(sequence.prompt_ids.tolist())
         assert prompt.startswith("weather:")
-        if output_ids:
+        if sequence.output_ids:
             return tokenizer.eos_token_id
         return answer if CALL in prompt and "tool:2 days in 12345" in prompt else call
 
-    return sample
+    return lambda logits, sequences: list(map(next_token, sequences))
 
 
 @pytest.mark.parametrize(

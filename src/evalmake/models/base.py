@@ -177,6 +177,10 @@ class Backend(Settings, frozen=True, kw_only=True):
         """Changes when predictions would. It is taken at every start, so it must be quick and work offline."""
         return self.identity()
 
+    def has_slow_identity(self) -> bool:
+        """Whether `identity` will take seconds. If so, the model is opened meanwhile, and its seat has no `folder`."""
+        return False
+
     # Checks, which run before anything is spent.
 
     def resolve(self, folder: Path, where: str) -> Self:

@@ -55,6 +55,7 @@ class PromptEncoder:
         """A dummy token to decode before a continuation, because SentencePiece strips the first space of a text."""
         self._decode_prefix_length = len(tokenizer.decode(self._decode_prefix))
         self._special_tokens = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        self._token_texts: dict[int, str] = {}
 
     def encode_prompt(self, request: Request, template_arguments: dict[str, Any]) -> tuple[Tokens, str]:
         """The prompt's tokens, and the marker such as `<think>` that the template left open, or an empty string."""
@@ -77,6 +78,12 @@ class PromptEncoder:
         """Special tokens are kept, since they may mark thinking or be stop strings."""
         text: str = self.tokenizer.decode(self._decode_prefix + tokens, clean_up_tokenization_spaces=False)
         return text[self._decode_prefix_length :]
+
+    def token_text(self, token: int) -> str:
+        """The token's text on its own, after a space, since SentencePiece may have stripped one."""
+        if token not in self._token_texts:
+            self._token_texts[token] = " " + self.decode([token])
+        return self._token_texts[token]
 
     def special_tokens_in(self, text: str) -> list[str]:
         return [token for token in self._special_tokens if token in text]

@@ -33,6 +33,8 @@ class _Record(Struct, frozen=True):
     recorded: float
     replaced_weights: bool
     """Whether the folder held other weights before."""
+    dtype: str = "float32"
+    """The precision in which it was last asked."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,9 @@ class Step:
         files = (identity["adapter"] if self.key == "adapter" else identity)["files"]
         old = self.record()
         if old and _weights(old.files) == _weights(files):
-            record = replace(old, files=files)
+            record = replace(old, files=files, dtype=identity["dtype"])
         else:
-            record = _Record(files, time.time(), replaced_weights=bool(old))
+            record = _Record(files, time.time(), replaced_weights=bool(old), dtype=identity["dtype"])
         with suppress(OSError):  # The store may be read-only. If replies cannot be stored, the job says so.
             write_json(self.record_folder / "record.json", record)
 
@@ -78,7 +80,9 @@ class Step:
         """The model of a deleted checkpoint, with the record in place of its folder."""
         record = self.record()
         assert record
-        stand_in = DeletedCheckpoint(str(self.folder), files=record.files, record_folder=str(self.record_folder))
+        stand_in = DeletedCheckpoint(
+            str(self.folder), files=record.files, dtype=record.dtype, record_folder=str(self.record_folder)
+        )
         return replace(model, _deleted=stand_in)
 
 

@@ -102,13 +102,13 @@ class Inference:
         if plan.may_ask and self.job.model in plan.changed_models:
             self._fail_unfinished(plan.changed_models[self.job.model])
             return
-        if step := plan.config.steps.get(self.job.model):
-            step.remember(self.backend)
         async with (
             open_model(self.backend, self.seat, plan.config.store_settings(), plan.may_ask) as model,
             self._open_users(),
             asyncio.TaskGroup() as group,
         ):
+            if step := plan.config.steps.get(self.job.model):
+                step.remember(self.backend)
             for shard in self._shards:
                 # The next dataset starts as soon as this one has nothing left to send, so the model is never idle.
                 group.create_task(shard.ask_all(model))

@@ -59,6 +59,10 @@ class LazyModel:
         self._model: Model | None = None
         self._error = ""
 
+    def open_in_background(self) -> None:
+        """An error is kept for the first request. If none comes, nothing waits for the opening."""
+        self._stack.callback(asyncio.create_task(self._try_to_open()).cancel)
+
     async def __call__(self, request: Request) -> Reply:
         model = self._model or await self._open()
         try:
@@ -68,15 +72,18 @@ class LazyModel:
             raise Failed(describe(error)) from None
 
     async def _open(self) -> Model:
+        await self._try_to_open()
+        if not self._model:
+            raise Stop(self._error)
+        return self._model
+
+    async def _try_to_open(self) -> None:
         async with self._opening:
             if not self._model and not self._error:
                 try:
                     self._model = await self._stack.enter_async_context(self._backend.open(self._seat))
                 except Exception as error:
                     self._error = describe(error)
-            if not self._model:
-                raise Stop(self._error)
-            return self._model
 
 
 @asynccontextmanager
@@ -106,9 +113,16 @@ async def open_judges(
 async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, settings: StoreSettings, may_ask: bool) -> Model:
     if not backend.stored:
         return keeping_steps(LazyModel(backend, seat, stack))
-    identity = backend.identity()
     if not may_ask:
         return _read_only_model(stack, backend, seat, "the target `score` asks for none")
+    opened_early = None
+    if backend.has_slow_identity():
+        # New weights have to be hashed, and probably have no stored replies. So load them in the meantime.
+        opened_early = LazyModel(backend, seat, stack)
+        opened_early.open_in_background()
+        identity = await asyncio.to_thread(backend.identity)
+    else:
+        identity = backend.identity()
     folder = model_folder(seat.store, identity)
     try:
         write_json(folder / "identity.json", identity)
@@ -124,7 +138,7 @@ async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, settings: S
     budget = _budget(backend, seat, settings, our_lease.id)
     seat = replace(seat, billed=partial(_bill_unused, seat, unused, budget))
 
-    model: Model = LazyModel(backend, seat, stack)
+    model: Model = opened_early or LazyModel(backend, seat, stack)
     if backend.remote:
         model = stack.enter_context(closing(ModelGuard(model, backend, seat, journals)))
     if budget:

@@ -7,14 +7,14 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
 from evalmake import machine
 from evalmake.config.settings import NonNegativeInt, PositiveInt, existing_file, expand_path
 from evalmake.errors import UserError
-from evalmake.models.backends.local.checkpoint import Checkpoint, DeletedCheckpoint, hub_commit
+from evalmake.models.backends.local.checkpoint import Checkpoint, DeletedCheckpoint, Dtype, hub_commit
 from evalmake.models.backends.local.params import parse_params
 from evalmake.models.base import BEYOND_TEXT, Backend, Model, Seat, Stop
 
@@ -35,8 +35,8 @@ class Local(Backend, frozen=True, kw_only=True):
     """A branch, tag or commit on the hub."""
     adapter: str | None = None
     """A LoRA adapter: a folder, or a name on the hub with an optional `@revision`. A folder may hold `{step}`."""
-    dtype: Literal["float32", "float16", "bfloat16"] = "float32"
-    """The precision of the weights."""
+    dtype: Dtype | None = None
+    """The precision of the weights. By default the checkpoint's own on a GPU, and float32 elsewhere."""
     chat_template: bool | None = None
     """By default generation uses the chat template, and log-likelihoods do not. `true`: both. `false`: neither."""
     max_length: PositiveInt | None = None
@@ -47,9 +47,11 @@ class Local(Backend, frozen=True, kw_only=True):
     """GPUs to spread each job's weights over. By default one, if this machine has any. 0 keeps to the processor."""
     cores: PositiveInt | None = None
     """Cores for each job. By default, this machine's divided among the shards, and at most four beside a GPU."""
-    max_workers: PositiveInt = 64
-    """The most replies that each job writes at once."""
+    max_workers: PositiveInt = 512
+    """The most replies that each job writes at once. It writes fewer if the free memory holds fewer."""
     _deleted: DeletedCheckpoint | None = None
+    _on_gpu: bool = False
+    """Whether its jobs ask for a GPU. The plan fixes it, so that all machines of a run agree on the precision."""
 
     def resolve(self, folder: Path, where: str) -> Self:
         """A hub name becomes `name@commit`, so that all jobs of a run use the same weights."""
@@ -58,7 +60,7 @@ class Local(Backend, frozen=True, kw_only=True):
         self.check_own_params(where)
         local = self._locate(self.local, self.revision, "config.json", folder, f"{where}.local")
         adapter = self.adapter and self._locate(self.adapter, None, "adapter_config.json", folder, f"{where}.adapter")
-        return replace(self, local=local, adapter=adapter)
+        return replace(self, local=local, adapter=adapter, _on_gpu=bool(self.resources()))
 
     def check_own_params(self, where: str) -> None:
         self.check_params(self.params, f"{where}.params")
@@ -113,9 +115,17 @@ class Local(Backend, frozen=True, kw_only=True):
             return {}
         return self.params.get("chat_template_kwargs") or {}
 
+    def _dtype(self) -> str:
+        """The precision that the weights are loaded in, and that the replies are stored under."""
+        if self.dtype:
+            return self.dtype
+        if self._deleted:
+            return self._deleted.dtype
+        return self._checkpoints()[0].saved_dtype() if self._on_gpu else "float32"
+
     def _options(self) -> dict[str, Any]:
         options = {
-            "dtype": self.dtype,
+            "dtype": self._dtype(),
             "chat_template": self.chat_template,
             "chat_template_kwargs": self._template_arguments() or None,
             "max_length": self.max_length,
@@ -148,6 +158,9 @@ class Local(Backend, frozen=True, kw_only=True):
         model, *adapter = (checkpoint.identity() for checkpoint in self._checkpoints())
         return model | ({"adapter": adapter[0]} if adapter else {}) | self._options()
 
+    def has_slow_identity(self) -> bool:
+        return any(checkpoint.needs_hashing() for checkpoint in self._checkpoints())
+
     def fetch(self) -> None:
         for checkpoint in self._checkpoints():
             if checkpoint.commit:
@@ -163,7 +176,7 @@ class Local(Backend, frozen=True, kw_only=True):
 
     def max_pending_samples(self, seat: Seat) -> int:
         """Large, so that the engine finds the prefixes that a dataset's samples share."""
-        return max(2048, 8 * self.max_workers)
+        return max(2048, 2 * self.max_workers)
 
     @asynccontextmanager
     async def open(self, seat: Seat) -> AsyncIterator[Model]:
@@ -188,7 +201,7 @@ class Local(Backend, frozen=True, kw_only=True):
 
         torch.set_num_threads(threads)
         try:
-            runner = load.load_runner(folders, self.dtype, self.gpus, self.trust_remote_code, held)
+            runner = load.load_runner(folders, self._dtype(), self.gpus, self.trust_remote_code, held)
             engine = self._engine(runner, load.load_tokenizer(folders, self.trust_remote_code), thread)
         except Exception as error:
             raise scheduler.explain(error) from error

@@ -2,12 +2,16 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, get_args
 
 from evalmake.errors import UserError
-from evalmake.files import read_json, sha256_of
+from evalmake.files import is_slow_to_hash, read_json, sha256_of
+
+Dtype = Literal["float32", "float16", "bfloat16"]
 
 _CONFIG_FILES = [
     *("config.json", "generation_config.json", "adapter_config.json", "*.index.json", "*.py", "chat_template.*"),
@@ -17,6 +21,7 @@ _SAFETENSORS = ["model*.safetensors", "adapter_model.safetensors"]
 _PICKLES = ["pytorch_model*.bin", "adapter_model.bin"]
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _MAX_HEADER_BYTES = 100_000_000
+_HASHING_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,24 @@ class Checkpoint:
     def identity(self) -> dict[str, object]:
         if self.commit:
             return {"hub": self.name, "commit": self.commit}
-        return {"files": {file.name: sha256_of(file) for file in self._files(self.fetch())}}
+        files = self._files(self.fetch())
+        with ThreadPoolExecutor(_HASHING_THREADS) as threads:
+            hashes = list(threads.map(sha256_of, files))
+        return {"files": {file.name: sha256 for file, sha256 in zip(files, hashes, strict=True)}}
+
+    def needs_hashing(self) -> bool:
+        """Whether `identity` would have to read large files."""
+        return not self.commit and any(map(is_slow_to_hash, self._files(Path(self.name))))
+
+    def saved_dtype(self) -> str:
+        """The precision that its config names. It is float32 if the config names none, or does not exist yet."""
+        path = self._folder() / "config.json"
+        if self.commit and not path.exists():
+            _download_file(self.name, self.commit, path.name)
+        config = read_json(path, dict) or {}
+        sections = [config, config.get("text_config") or {}]
+        named = [str(section.get(key)) for section in sections for key in ("dtype", "torch_dtype")]
+        return next((dtype for dtype in named if dtype in get_args(Dtype)), "float32")
 
     def fingerprint(self) -> object:
         if self.commit:
@@ -40,7 +62,7 @@ class Checkpoint:
 
     def chat_template(self) -> str:
         """The text of its chat templates. It is empty if there is none on this machine."""
-        folder = _hub_cache_folder(self.name) / "snapshots" / self.commit if self.commit else Path(self.name)
+        folder = self._folder()
         files = [*folder.glob("chat_template.jinja"), *folder.glob("additional_chat_templates/*.jinja")]
         if files:
             return "\n".join(file.read_text(errors="replace") for file in files)
@@ -54,7 +76,7 @@ class Checkpoint:
             return Path(self.name)
         from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
-        folder = _hub_cache_folder(self.name) / "snapshots" / self.commit
+        folder = self._folder()
         if not (_has_weights(folder) and (has_tokenizer(folder) or (folder / "adapter_config.json").exists())):
             self._download(folder)
         # A model loads without these, so another program may have left them out.
@@ -65,6 +87,9 @@ class Checkpoint:
                     get_hf_file_metadata(hf_hub_url(self.name, file, revision=self.commit), timeout=5)
                     hf_hub_download(self.name, file, revision=self.commit)
         return folder
+
+    def _folder(self) -> Path:
+        return _hub_cache_folder(self.name) / "snapshots" / self.commit if self.commit else Path(self.name)
 
     def _download(self, folder: Path) -> None:
         from huggingface_hub import snapshot_download
@@ -90,6 +115,8 @@ class DeletedCheckpoint(Checkpoint):
     """A checkpoint of a series whose folder is gone. Its stored replies are still found, by its files' hashes."""
 
     files: dict[str, str]
+    dtype: str
+    """The precision in which its model was last asked."""
     record_folder: str
 
     def identity(self) -> dict[str, object]:
@@ -137,10 +164,14 @@ def hub_commit(name: str, revision: str, file: str) -> str:
     # Read by hand, since importing the hub's client would slow every start.
     if (reference := _hub_cache_folder(name) / "refs" / revision).is_file():
         return reference.read_text().strip()
+    return _download_file(name, revision, file).parent.name
+
+
+def _download_file(name: str, revision: str, file: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, file, revision=revision)).parent.name
+        return Path(hf_hub_download(name, file, revision=revision))
     except Exception as error:
         raise UserError(
             f"'{name}' is not a folder, and the Hugging Face hub gave no {file} for it ({_first_line(error)}). "

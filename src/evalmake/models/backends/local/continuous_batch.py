@@ -1,29 +1,18 @@
 """Continuous batching: a sequence leaves the batch at the step that ends it, and the next prompt takes its row."""
 
 from collections import deque
-from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from evalmake.models.backends.local import sampler
 from evalmake.models.backends.local.kv_cache import KVCache
-from evalmake.models.backends.local.runner import Indexes, ModelRunner, causal_mask, grouped_attention
+from evalmake.models.backends.local.runner import ModelRunner
 from evalmake.models.backends.local.sequence import Sequence
-from evalmake.models.tokens import Tokens, common_prefix_length
+from evalmake.models.backends.local.step_attention import Prefill, StepAttention, aligned
 
-_ADMISSION_HEADROOM = 1.25
+_ADMISSION_HEADROOM = 1.1
 """A sequence joins only with KV cache to spare. Otherwise it would be preempted and recomputed a few steps later."""
-
-
-@dataclass(frozen=True)
-class Prefill:
-    """A prompt that takes a row. The keys and values of its first `cached` tokens are copied from `source_row`."""
-
-    row: int
-    source_row: int
-    cached: int
-    token_ids: Tokens
 
 
 class ContinuousBatch:
@@ -33,165 +22,81 @@ class ContinuousBatch:
         self.running: list[Sequence] = []
         """A sequence's index here is its row in the KV cache."""
         self._kv_cache = KVCache()
-        self._cached_prompts: dict[int, Tokens] = {}
-        """The prompt that each row starts with. It outlives its sequence, so the next prompts reuse a shared prefix."""
 
     def step(self, waiting: deque[Sequence]) -> list[Sequence]:
         """Give each running sequence one more token, admit what fits from `waiting`, and return the finished ones."""
-        self._preempt(waiting)
+        if max(map(len, self.running), default=0) > self._kv_cache.columns:
+            self._preempt(waiting)
+            self._resize_kv_cache(waiting)
         decoding = list(self.running)
         prefills = self._admit(waiting)
-        self._grow_kv_cache(len(waiting))
-        logits = self._forward(decoding, prefills)
-        # Sample all before appending any, so that running out of memory leaves every sequence as it was.
-        tokens = [sequence.sample(row) for sequence, row in zip(self.running, logits, strict=True)]
+        tokens = sampler.sample(self._forward(decoding, prefills), self.running)
         for sequence, token in zip(self.running, tokens, strict=True):
             sequence.append(token)
         finished = [sequence for sequence in self.running if sequence.reply]
-        for row, sequence in reversed(list(enumerate(self.running))):
-            if sequence.reply:
-                self._free_row(row)
-            elif not self._runner.can_pack(len(sequence)):
-                self._free_row(row)
-                waiting.appendleft(sequence)
+        unpackable = [it for it in self.running if not it.reply and not self._runner.can_pack(len(it))]
+        self._free_rows({*finished, *unpackable})
+        waiting.extendleft(unpackable)
         return finished
 
     def _preempt(self, waiting: deque[Sequence]) -> None:
-        """Put sequences back in the queue until the others fit the KV cache."""
-        while len(self.running) > 1 and not self._fits(self.running):
+        """Put sequences back in the queue until the others have room to grow."""
+        while len(self.running) > 1 and len(self.running) > self._affordable_rows(self._columns_for(self.running)):
             waiting.appendleft(self.running.pop())
 
     def _admit(self, waiting: deque[Sequence]) -> list[Prefill]:
-        prefills = []
+        """Give rows to waiting sequences, while there is memory for them and the step has tokens to spare."""
+        prefills: list[Prefill] = []
+        if not waiting or len(self.running) >= self.max_batch_size:
+            return prefills
         batch_tokens = len(self.running)
+        columns = self._columns_for(self.running)
         while waiting and self._runner.can_pack(len(waiting[0])):
-            if self.running and (batch_tokens >= self._runner.max_batch_tokens or not self._has_row_for(waiting[0])):
+            row = len(self.running)
+            columns = max(columns, self._columns_for([waiting[0]]))
+            max_rows = min(self.max_batch_size, int(self._affordable_rows(columns) / _ADMISSION_HEADROOM))
+            if row and (row >= max_rows or batch_tokens >= self._runner.max_batch_tokens):
                 break
-            prefill = self._assign_row(waiting.popleft())
-            prefills.append(prefill)
-            batch_tokens += len(prefill.token_ids) - prefill.cached
+            sequence = waiting.popleft()
+            self.running.append(sequence)
+            if row >= self._kv_cache.rows or len(sequence) > self._kv_cache.columns:
+                self._resize_kv_cache(waiting)
+            source_row, cached = self._kv_cache.assign(row, sequence.token_ids())
+            prefills.append(Prefill(row, source_row, cached, len(sequence)))
+            batch_tokens += len(sequence) - cached
         return prefills
-
-    def _assign_row(self, sequence: Sequence) -> Prefill:
-        """Prefix caching: find the row that already holds the longest prefix of the prompt."""
-        token_ids = sequence.token_ids()
-        row = len(self.running)
-        # The last token is always computed, because its logits are needed.
-        matches = [
-            (common_prefix_length(token_ids[:-1], prompt), source_row)
-            for source_row, prompt in self._cached_prompts.items()
-            if source_row <= row
-        ]
-        cached, source_row = max(matches, default=(0, row))
-        self.running.append(sequence)
-        self._cached_prompts[row] = token_ids
-        return Prefill(row, source_row, cached, token_ids)
 
     def _forward(self, decoding: list[Sequence], prefills: list[Prefill]) -> Tensor:
         """The logits of the next token, for each row."""
         decode_positions = np.array([len(sequence) - 1 for sequence in decoding], np.int64)
-        tokens = [np.array(sequence.output_ids[-1:], np.int32) for sequence in decoding]
-        positions = [decode_positions]
-        for prefill in prefills:
-            tokens.append(prefill.token_ids[prefill.cached :])
-            positions.append(np.arange(prefill.cached, len(prefill.token_ids)))
-        last_indexes = np.cumsum([len(part) for part in tokens]) - 1
-        attention = _StepAttention(self._kv_cache, decode_positions, prefills, self._runner.query_block_size)
-        return self._runner.forward_packed(np.concatenate(tokens), np.concatenate(positions), attention, last_indexes)
+        tokens = [np.array([sequence.output_ids[-1] for sequence in decoding], np.int32)]
+        tokens += [self.running[prefill.row].token_ids()[prefill.cached :] for prefill in prefills]
+        attention = StepAttention(self._runner, self._kv_cache, decode_positions, prefills)
+        return self._runner.forward_packed(
+            np.concatenate(tokens), attention.positions, attention, attention.last_indexes
+        )
 
-    def _free_row(self, row: int) -> None:
-        """Move the last row into the gap, so that a step never computes an idle row."""
-        last = self.running.pop()
-        last_row = len(self.running)
-        if row < last_row:
-            self.running[row] = last
-            self._cached_prompts[row] = self._cached_prompts[last_row]
-            self._kv_cache.copy_row(last_row, row, len(last))
+    def _free_rows(self, leaving: set[Sequence]) -> None:
+        """Move the last rows into the gaps, so that a step never computes an idle row."""
+        count = len(self.running) - len(leaving)
+        gaps = [row for row in range(count) if self.running[row] in leaving]
+        moving = [row for row in range(count, len(self.running)) if self.running[row] not in leaving]
+        if gaps:
+            self._kv_cache.copy_rows(np.array(moving), np.array(gaps))
+        for gap, row in zip(gaps, moving, strict=True):
+            self.running[gap] = self.running[row]
+        del self.running[count:]
 
-    def _has_row_for(self, sequence: Sequence) -> bool:
-        return len(self.running) < self.max_batch_size and self._fits([*self.running, sequence], _ADMISSION_HEADROOM)
+    def _resize_kv_cache(self, waiting: deque[Sequence]) -> None:
+        columns = self._columns_for(self.running)
+        useful_rows = min(self.max_batch_size, len(self.running) + len(waiting))
+        self._kv_cache.resize(max(len(self.running), min(useful_rows, self._affordable_rows(columns))), columns)
 
-    def _fits(self, sequences: list[Sequence], headroom: float = 1) -> bool:
-        tokens = len(sequences) * _columns_for(sequences) * headroom
-        return tokens * self._runner.kv_bytes_per_token <= self._runner.kv_cache_bytes
+    def _affordable_rows(self, columns: int) -> int:
+        return self._runner.kv_cache_bytes // (columns * self._runner.kv_bytes_per_token)
 
-    def _grow_kv_cache(self, waiting_count: int) -> None:
-        cache = self._kv_cache
-        if len(self.running) <= cache.rows and max(map(len, self.running)) <= cache.columns:
-            return
-        cache.columns = _columns_for(self.running)
-        affordable = self._runner.kv_cache_bytes // (cache.columns * self._runner.kv_bytes_per_token)
-        useful = min(self.max_batch_size, len(self.running) + waiting_count)
-        cache.rows = max(len(self.running), min(affordable, useful))
-        self._cached_prompts = {
-            row: prompt[: cache.columns] for row, prompt in self._cached_prompts.items() if row < cache.rows
-        }
-
-
-def _columns_for(sequences: list[Sequence]) -> int:
-    """A row length that lets the longest sequence grow for a while."""
-    longest = max(map(len, sequences))
-    return longest + 32 + longest // 8
-
-
-class _StepAttention:
-    """The attention of one step. Its tokens are one for each decoding row, and then those of the prefills."""
-
-    def __init__(self, kv_cache: KVCache, decode_positions: Indexes, prefills: list[Prefill], block_size: int) -> None:
-        self._kv_cache = kv_cache
-        self._decode_positions = decode_positions
-        self._prefills = prefills
-        self._block_size = block_size
-        self._decode_inputs: dict[tuple[int, torch.device], tuple[Tensor, Tensor, Tensor]] = {}
-        """The rows, positions and mask. Layers with the same sliding window and device share them."""
-
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int) -> Tensor:
-        keys, values = self._kv_cache.layer(layer, key, value)
-        outputs = []
-        offset = len(self._decode_positions)
-        if offset:
-            rows, positions, mask = self._inputs_for_decode(window, query)
-            keys[rows, :, positions] = key[:offset]
-            values[rows, :, positions] = value[:offset]
-            outputs.append(_decode_attention(query[:offset], keys, values, mask, scale))
-        for prefill in self._prefills:
-            if prefill.source_row != prefill.row:
-                for cache in (keys, values):
-                    cache[prefill.row, :, : prefill.cached] = cache[prefill.source_row, :, : prefill.cached]
-            row_keys = keys[prefill.row].transpose(0, 1)
-            row_values = values[prefill.row].transpose(0, 1)
-            for begin in range(prefill.cached, len(prefill.token_ids), self._block_size):
-                end = min(begin + self._block_size, len(prefill.token_ids))
-                block = slice(offset, offset + end - begin)
-                offset = block.stop
-                row_keys[begin:end] = key[block]
-                row_values[begin:end] = value[block]
-                mask = _prefill_mask(begin, end, window, query)
-                outputs.append(grouped_attention(query[block], row_keys[:end], row_values[:end], mask, scale))
-        return torch.cat(outputs)
-
-    def _inputs_for_decode(self, window: int, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        kind = (window, like.device)
-        if kind not in self._decode_inputs:
-            positions = self._decode_positions
-            distances = positions[:, None] - np.arange(positions.max() + 1)
-            mask = causal_mask(distances, window, like)[:, None, None]
-            rows = torch.arange(len(positions)).to(like.device)
-            self._decode_inputs[kind] = rows, torch.tensor(positions).to(like.device), mask
-        return self._decode_inputs[kind]
-
-
-def _decode_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float | None) -> Tensor:
-    """The query heads that share a KV head are passed as one sequence of queries, so the cache is read only once."""
-    groups = torch.unflatten(query, 1, (keys.shape[1], -1))
-    used = np.s_[: len(query), :, : mask.shape[-1]]
-    output = torch.nn.functional.scaled_dot_product_attention(groups, keys[used], values[used], mask, scale=scale)
-    return output.flatten(1, 2)
-
-
-def _prefill_mask(begin: int, end: int, window: int, like: Tensor) -> Tensor:
-    """The causal mask of the queries at positions `begin` to `end`, over the keys from 0 to `end`."""
-    hidden = like.new_full((end - begin, end), -torch.inf)
-    if window:
-        return hidden.triu(begin + 1) + hidden.tril(begin - window)
-    return hidden.triu_(begin + 1)
+    def _columns_for(self, sequences: list[Sequence]) -> int:
+        """A row length that lets each sequence grow for a while, or to its end."""
+        reserve = self._runner.kv_reserve_tokens
+        lengths = (len(it) + min(it.tokens_left(), reserve + len(it) // 8) for it in sequences)
+        return aligned(max(lengths, default=0))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from evalmake.models.backends.local import sampler
 from evalmake.models.backends.local.continuous_batch import ContinuousBatch
 from evalmake.models.backends.local.runner import ModelRunner
 from evalmake.models.backends.local.sequence import Sequence
@@ -20,7 +21,8 @@ def generate(
     batch = ContinuousBatch(runner, max_batch_size)
     while True:
         if len(waiting) < max_batch_size and not unpackable:
-            waiting.extend(take_more())
+            # Neighbours of similar length waste less attention on padding.
+            waiting.extend(sorted(take_more(), key=len, reverse=True))
         while waiting and not runner.can_pack(len(waiting[0])):
             unpackable.append(waiting.popleft())
         if waiting or batch.running:
@@ -28,9 +30,9 @@ def generate(
                 finished = batch.step(waiting)
             except (RuntimeError, MemoryError) as error:
                 runner.shrink_or_raise(error)
-                waiting.extendleft(batch.running)
+                finished = [sequence for sequence in batch.running if sequence.reply]
+                waiting.extendleft(sequence for sequence in reversed(batch.running) if not sequence.reply)
                 batch = ContinuousBatch(runner, max(1, batch.max_batch_size // 2))
-                finished = []
             yield finished
         elif unpackable:
             batch = ContinuousBatch(runner, batch.max_batch_size)  # This frees the KV cache.
@@ -60,13 +62,14 @@ def _generate_padded(runner: ModelRunner, sequences: list[Sequence], max_batch_s
 def _run_padded_batch(runner: ModelRunner, batch: list[Sequence]) -> None:
     def force_sampled_tokens(_: Tensor, logits: Tensor) -> Tensor:
         """Our sampler picks each token, and transformers is left no other choice."""
+        rows = [row for row, sequence in enumerate(batch) if not sequence.reply]
+        sampled = sampler.sample(logits[rows], [batch[row] for row in rows]) if rows else []
+        tokens = [0] * len(batch)
+        for row, token in zip(rows, sampled, strict=True):
+            batch[row].append(token)
+            tokens[row] = token
         forced = torch.full_like(logits, -torch.inf)
-        for row, sequence in enumerate(batch):
-            token = 0
-            if not sequence.reply:
-                token = sequence.sample(logits[row])
-                sequence.append(token)
-            forced[row, token] = 0
+        forced[range(len(batch)), tokens] = 0
         return forced
 
     def all_finished(tokens: Tensor, *_: object, **__: object) -> Tensor:

@@ -75,9 +75,15 @@ def _placement(devices: list[int], gpus: int | None) -> dict[str, Any]:
 
 def _kv_cache_bytes(devices: list[int]) -> int:
     if devices:
-        return int(0.6 * len(devices) * min(torch.cuda.mem_get_info(device)[0] for device in devices))
+        return int(0.7 * len(devices) * min(map(_free_bytes, devices)))
     # Be careful on a CPU: a process that takes too much memory is killed, so it cannot retry with a smaller batch.
     return min(psutil.virtual_memory().available // 4, 2 << 30)
+
+
+def _free_bytes(device: int) -> int:
+    """This includes the memory that torch holds for reuse, which is a lot after a training step."""
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused
 
 
 def context_length(runner: ModelRunner, tokenizer: Any, max_length: int | None) -> int:

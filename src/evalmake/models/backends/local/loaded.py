@@ -46,6 +46,9 @@ class Loaded(Local, frozen=True, kw_only=True):
     def fingerprint(self) -> object:
         return self.identity()
 
+    def has_slow_identity(self) -> bool:
+        return False
+
     def _saved_chat_template(self) -> str:
         return ""
 

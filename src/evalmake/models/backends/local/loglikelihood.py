@@ -36,6 +36,7 @@ def _score_packed(runner: ModelRunner, spans_by_index: dict[int, TokenSpan]) -> 
     remaining = np.bincount(owners)
     sums = np.zeros(len(spans))
     greedy = np.ones(len(spans), bool)
+    scores: list[SpanScore] = []
     begin = 0
     while begin < tree.size:
         end = min(begin + runner.max_batch_tokens, tree.size)
@@ -44,17 +45,25 @@ def _score_packed(runner: ModelRunner, spans_by_index: dict[int, TokenSpan]) -> 
         if not len(wanted):
             wanted = np.array([begin])  # Some models cannot run their output layer on zero tokens.
         try:
-            logprobs, is_argmax = _target_logprobs(tree.forward(begin, end, wanted), rows, targets[in_pass])
+            logits = tree.forward(begin, end, wanted)
+            # A GPU is still computing this pass. The scores of the one before are stored in the meantime.
+            yield scores
+            scores = []
+            logprobs, is_argmax = _target_logprobs(logits, rows, targets[in_pass])
         except (RuntimeError, MemoryError) as error:
+            yield scores
+            scores = []
             runner.shrink_or_raise(error)
             continue
+        del logits  # The next pass needs their memory.
         tree.commit()
         np.add.at(sums, owners[in_pass], logprobs)
         np.logical_and.at(greedy, owners[in_pass], is_argmax)
         np.subtract.at(remaining, owners[in_pass], 1)
         finished = [i for i in np.unique(owners[in_pass]) if not remaining[i]]
-        yield [SpanScore(indexes[i], float(sums[i]), bool(greedy[i])) for i in finished]
+        scores = [SpanScore(indexes[i], float(sums[i]), bool(greedy[i])) for i in finished]
         begin = end
+    yield scores
 
 
 def _targets_by_node(tree: PrefixTree, spans: list[TokenSpan]) -> tuple[Indexes, Indexes, Indexes]:

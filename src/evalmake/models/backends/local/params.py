@@ -21,6 +21,11 @@ class SamplingParams(Settings, frozen=True, kw_only=True):
     seed: int = 0
     chat_template_kwargs: dict[str, Any] = {}
 
+    def for_sampler(self) -> tuple[float, ...]:
+        """Sequences that agree in these are sampled together."""
+        penalties = (self.repetition_penalty, self.presence_penalty, self.frequency_penalty)
+        return self.temperature, self.top_k, self.top_p, self.min_p, *penalties
+
 
 def parse_params(raw: Mapping[str, Any], where: str) -> SamplingParams:
     given = {key: value for key, value in raw.items() if value is not None}

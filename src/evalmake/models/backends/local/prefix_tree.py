@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evalmake.models.backends.local.runner import Indexes, ModelRunner, causal_mask, grouped_attention
+from evalmake.models.backends.local.runner import Indexes, ModelRunner, causal_mask
 from evalmake.models.tokens import Tokens, common_prefix_length
 
 LayerCaches = list[tuple[Tensor, Tensor]]
@@ -78,15 +78,13 @@ class _TreeAttention:
         self._block_size = runner.query_block_size
         self._block_keys: list[Tensor | slice] = []
         """For each block of queries, the keys that any of them attends to."""
-        self._block_distances: list[Indexes] = []
         self._masks: dict[tuple[int, torch.device], list[Tensor]] = {}
-        for first in range(len(nodes) - new_count, len(nodes), self._block_size):
-            block = slice(first, first + self._block_size)
-            visible = np.flatnonzero(subtree_ends[: block.stop] > nodes[first])
-            is_ancestor = (nodes[visible] <= nodes[block, None]) & (nodes[block, None] < subtree_ends[visible])
+        self._first_query = len(nodes) - new_count
+        self._nodes = runner.tensor(np.stack([nodes, depths, subtree_ends]))
+        for first in range(self._first_query, len(nodes), self._block_size):
+            visible = np.flatnonzero(subtree_ends[: first + self._block_size] > nodes[first])
             contiguous = visible[-1] - visible[0] == len(visible) - 1
             self._block_keys.append(slice(visible[0], visible[-1] + 1) if contiguous else runner.tensor(visible))
-            self._block_distances.append(np.where(is_ancestor, depths[block, None] - depths[visible], -1))
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int) -> Tensor:
         if self._kv_cache:
@@ -96,13 +94,34 @@ class _TreeAttention:
         self.next_kv_cache.append((_select(key, self._still_needed), _select(value, self._still_needed)))
         kind = (window, query.device)
         if kind not in self._masks:
-            self._masks[kind] = [causal_mask(distances, window, query) for distances in self._block_distances]
+            self._masks[kind] = self._block_masks(window, query)
         blocks = zip(torch.split(query, self._block_size), self._block_keys, self._masks[kind], strict=True)
         outputs = [
-            grouped_attention(queries, _select(key, visible), _select(value, visible), mask, scale)
+            _grouped_attention(queries, _select(key, visible), _select(value, visible), mask, scale)
             for queries, visible, mask in blocks
         ]
         return torch.cat(outputs)
+
+    def _block_masks(self, window: int, like: Tensor) -> list[Tensor]:
+        """They are built on the device, because a GPU would wait while the CPU built them."""
+        nodes, depths, subtree_ends = self._nodes.to(like.device)
+        masks = []
+        for number, visible in enumerate(self._block_keys):
+            first = self._first_query + number * self._block_size
+            block = slice(first, first + self._block_size)
+            mask = causal_mask(depths[block, None], _select(depths, visible), window, like)
+            in_subtree = _select(nodes, visible) <= nodes[block, None]
+            in_subtree &= nodes[block, None] < _select(subtree_ends, visible)
+            masks.append(mask.masked_fill_(~in_subtree, -torch.inf))
+        return masks
+
+
+def _grouped_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
+    """Grouped-query attention over [tokens, heads, head size]. The KV heads are expanded as views, not copied."""
+    groups = torch.unflatten(query, 1, (key.shape[1], -1)).permute(1, 2, 0, 3)
+    key, value = (tensor.transpose(0, 1)[:, None].expand(-1, groups.shape[1], -1, -1) for tensor in (key, value))
+    output = torch.nn.functional.scaled_dot_product_attention(groups, key, value, mask, scale=scale)
+    return output.permute(2, 0, 1, 3).flatten(1, 2)
 
 
 def _select(tensor: Tensor, rows: Tensor | slice) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from evalmake.errors import describe
+from evalmake.models.backends.local.layers import is_quantized
 from evalmake.models.backends.local.prefix_tree import PrefixTree
 from evalmake.models.backends.local.runner import Indexes, ModelRunner
 from evalmake.models.base import Stop
@@ -77,5 +78,5 @@ def _max_packed_length(runner: ModelRunner) -> int:
 
 def _agree(runner: ModelRunner, got: Tensor, expected: Tensor) -> bool:
     got, expected = (logits.float().clamp(-1e4).log_softmax(-1).cpu() for logits in (got, expected))
-    tolerance = 1e-3 if runner.model.dtype == torch.float32 else 0.15
+    tolerance = 1e-3 if runner.model.dtype == torch.float32 and not is_quantized(runner.model) else 0.15
     return bool((got - expected).norm() <= tolerance * (expected - expected.mean()).norm())

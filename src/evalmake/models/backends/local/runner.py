@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, GenerationConfig
 
 from evalmake.models.tokens import Tokens
@@ -32,6 +33,8 @@ _IGNORED_OPTIONS = {
     "use_cache",
 }
 """Arguments that models pass to an attention function, and that do not change its result."""
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""cuDNN's is left out. It builds a kernel for each new shape, and our shapes change at every pass."""
 
 
 class PackedAttention(Protocol):
@@ -77,20 +80,12 @@ def _attention_forward(
 AttentionInterface.register(_PACKED_ATTENTION, _attention_forward)
 
 
-def grouped_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
-    """Grouped-query attention over [tokens, heads, head size]. The KV heads are expanded as views, not copied."""
-    groups = torch.unflatten(query, 1, (key.shape[1], -1)).permute(1, 2, 0, 3)
-    key, value = (tensor.transpose(0, 1)[:, None].expand(-1, groups.shape[1], -1, -1) for tensor in (key, value))
-    output = torch.nn.functional.scaled_dot_product_attention(groups, key, value, mask, scale=scale)
-    return output.permute(2, 0, 1, 3).flatten(1, 2)
-
-
-def causal_mask(distances: Indexes, window: int, like: Tensor) -> Tensor:
-    """An additive mask from how far each key lies behind each query. A negative distance hides the key."""
-    hidden = distances < 0
+def causal_mask(query_positions: Tensor, key_positions: Tensor, window: int, like: Tensor) -> Tensor:
+    """An additive mask that hides the keys after each query, and those before its sliding window."""
+    hidden = key_positions > query_positions
     if window:
-        hidden |= distances >= window
-    return like.new_zeros(distances.shape).masked_fill_(torch.from_numpy(hidden).to(like.device), -torch.inf)
+        hidden |= key_positions <= query_positions - window
+    return like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -103,12 +98,16 @@ class ModelRunner:
         self.device = model.device
         self.config = model.config.get_text_config()
         on_cpu = self.device.type == "cpu"
-        self.max_batch_tokens = 1024 if on_cpu else 4096
+        self.max_batch_tokens = 1024 if on_cpu else 8192
         """The tokens in one forward pass."""
-        self.query_block_size = 128 if on_cpu else 1024
+        self.query_block_size = 128 if on_cpu else 512
         """The queries in one call of the attention kernel. Smaller blocks waste less work on masked keys."""
+        self.decode_block_rows = 16 if on_cpu else 256
+        """The decoding rows in one call of it. A block reads only as far as its own longest row."""
         self.kv_cache_bytes = kv_cache_bytes
         """The memory that the KV cache of generation may take."""
+        self.kv_reserve_tokens = 64 if on_cpu else 256
+        """The room in the KV cache that a sequence gets beyond its length. More room means fewer rows."""
         self._initial_sizes = self.max_batch_tokens, kv_cache_bytes
         self.max_packed_length = 0
         """The longest sequence that a packed pass computes correctly. `probe` sets it."""
@@ -170,7 +169,8 @@ class ModelRunner:
         tokens = np.stack([np.pad(row, (width - len(row), 0), "edge") for row in rows])
         mask = np.stack([np.arange(width) >= width - len(row) for row in rows]).astype(int)
         self.model.generation_config = GenerationConfig(max_new_tokens=steps, do_sample=False)
-        self.model.generate(input_ids=self.tensor(tokens), attention_mask=self.tensor(mask), **options)
+        with sdpa_kernel(_ATTENTION_KERNELS):
+            self.model.generate(input_ids=self.tensor(tokens), attention_mask=self.tensor(mask), **options)
 
     def tensor(self, numbers: Indexes) -> Tensor:
         return torch.from_numpy(numbers.astype(np.int64)).to(self.device)
@@ -183,7 +183,7 @@ class ModelRunner:
     def _logits(self, tokens: Tokens, keep: Tensor, **inputs: Any) -> Tensor:
         # Calling the output layer ourselves would skip what some models do after it, such as soft-capping the logits.
         head = self.model.get_output_embeddings()
-        with _only_on_tokens(head, keep) if head else ExitStack():
+        with _only_on_tokens(head, keep) if head else ExitStack(), sdpa_kernel(_ATTENTION_KERNELS):
             logits: Tensor = self.model(input_ids=self.tensor(tokens), use_cache=False, **inputs).logits.flatten(0, -2)
         return logits if len(logits) == len(keep) else logits[keep.to(logits.device)]
 

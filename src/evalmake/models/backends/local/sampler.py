@@ -1,62 +1,112 @@
-"""Picking the next token from logits: penalties, temperature, top-k, top-p and min-p."""
+"""Picking the next token of a whole batch from its logits: penalties, temperature, top-k, top-p and min-p."""
 
-from collections import Counter
+import hashlib
+import math
+from collections import defaultdict
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from evalmake.files import digest
 from evalmake.models.backends.local.params import SamplingParams
-from evalmake.models.tokens import Tokens
+from evalmake.models.backends.local.sequence import Sequence
 
 _GREEDY_BELOW = 1e-30
 """A lower temperature counts as 0, because float32 cannot divide by it."""
+_NOT_FINITE = -1
+"""Stands in for the token of a row whose logits are not finite."""
 
 
-def sample(logits: Tensor, params: SamplingParams, seed: str, prompt_ids: Tokens, output_ids: list[int]) -> int:
-    """The next token. It depends on the seed and the position in the reply, and never on the rest of the batch."""
-    logits = _apply_penalties(logits.float(), params, prompt_ids, output_ids)
-    best = logits.max(0)
-    if not best.values.isfinite():
+def sample(logits: Tensor, sequences: list[Sequence]) -> list[int]:
+    """The next token of each sequence. A token's draw depends on its seed and position, and never on the batch.
+
+    The device is read only once, at the end, because each read waits for all the work that is queued on a GPU.
+    """
+    rows_by_params = defaultdict(list)
+    for row, sequence in enumerate(sequences):
+        rows_by_params[sequence.params.for_sampler()].append(row)
+    picked = logits.new_empty(len(sequences), dtype=torch.long)
+    for rows in rows_by_params.values():
+        index = slice(None) if len(rows) == len(sequences) else torch.tensor(rows, device=logits.device)
+        picked[index] = _sample_alike(logits[index], [sequences[row] for row in rows])
+    tokens: list[int] = picked.tolist()
+    if _NOT_FINITE in tokens:
         raise FloatingPointError
-    if params.temperature < _GREEDY_BELOW:
-        return int(best.indices)
-    probs = ((logits - best.values) / params.temperature).softmax(0)
-    rng = torch.Generator(logits.device).manual_seed(int(digest(seed, len(output_ids))[:15], 16))
-    # Gumbel-max sampling. Unlike a search in cumulative sums, it seldom changes its result with a rounding error.
-    scores = probs / -torch.rand(len(probs), generator=rng, device=logits.device).log_()
-    while True:
-        token = int(scores.argmax())
-        more_likely = probs > probs[token]
-        if token == best.indices or not more_likely.any() or _passes_filters(params, probs, token, more_likely):
-            return token
-        # A filter that drops this token drops all less likely ones too.
-        scores = scores.where(more_likely, -1)
+    return tokens
 
 
-def _passes_filters(params: SamplingParams, probs: Tensor, token: int, more_likely: Tensor) -> bool:
-    """Whether top-k, then top-p and min-p keep this token. Testing one token avoids sorting the vocabulary."""
-    if 0 < params.top_k <= more_likely.sum():
-        return False
-    if probs[token] < params.min_p * probs.max():
-        return False
-    if params.top_p == 1:
-        return True
-    total = probs.topk(params.top_k).values.sum() if 0 < params.top_k < len(probs) else 1
-    return bool(probs.where(more_likely, 0).sum() < params.top_p * total)
+def _sample_alike(logits: Tensor, sequences: list[Sequence]) -> Tensor:
+    """The tokens of sequences that have the same sampling parameters."""
+    params = sequences[0].params
+    logits = _apply_penalties(logits, params, sequences)
+    highest, tokens = logits.max(-1)
+    if params.temperature >= _GREEDY_BELOW and params.top_k != 1:
+        weights = (logits - highest.float()[:, None]).div_(params.temperature).exp_()
+        tokens = _draw(_apply_filters(weights, params), sequences)
+    return tokens.where(highest.isfinite(), _NOT_FINITE)
 
 
-def _apply_penalties(logits: Tensor, params: SamplingParams, prompt_ids: Tokens, output_ids: list[int]) -> Tensor:
+def _apply_penalties(logits: Tensor, params: SamplingParams, sequences: list[Sequence]) -> Tensor:
     """The repetition penalty counts the prompt too. The presence and frequency penalties count only the output."""
     if (factor := params.repetition_penalty) != 1:
-        seen = torch.as_tensor(
-            np.union1d(prompt_ids, np.array(output_ids, np.int32)), dtype=torch.long, device=logits.device
-        )
-        penalized = torch.where(logits[seen] > 0, logits[seen] / factor, logits[seen] * factor)
-        logits = logits.index_put((seen,), penalized)
-    if output_ids and (params.presence_penalty or params.frequency_penalty):
-        seen, counts = torch.tensor(list(Counter(output_ids).items()), device=logits.device).T
-        penalties = params.presence_penalty + params.frequency_penalty * counts.float()
-        logits = logits.index_add(0, seen, penalties, alpha=-1)
+        logits = logits.float()
+        seen = _count_tokens([sequence.token_ids() for sequence in sequences], logits) > 0
+        penalized = torch.where(logits > 0, logits / factor, logits * factor)
+        logits = torch.where(seen, penalized, logits)
+    if params.presence_penalty or params.frequency_penalty:
+        counts = _count_tokens([np.array(sequence.output_ids, np.int32) for sequence in sequences], logits)
+        logits = logits - params.presence_penalty * counts.sign() - params.frequency_penalty * counts
     return logits
+
+
+def _count_tokens(rows: list[NDArray[np.int32]], logits: Tensor) -> Tensor:
+    """How often each token of the vocabulary occurs in each row."""
+    cells = np.concatenate([row.astype(np.int64) + number * logits.shape[1] for number, row in enumerate(rows)])
+    counts = logits.new_zeros(logits.numel(), dtype=torch.float32)
+    counts.index_add_(0, torch.from_numpy(cells).to(logits.device), counts.new_ones(len(cells)))
+    return counts.view(logits.shape)
+
+
+def _apply_filters(weights: Tensor, params: SamplingParams) -> Tensor:
+    """Zero the weights that top-k, then top-p and min-p drop. A row's highest weight is 1. Equal weights fare alike."""
+    if 0 < params.top_k < weights.shape[1]:
+        ranked = weights.topk(params.top_k).values.flip(-1)
+    elif params.top_p < 1:
+        ranked = _sorted(weights)
+    else:
+        return weights.masked_fill_(weights < params.min_p, 0) if params.min_p else weights
+    # `ranked` begins with the least likely token. Top-p drops those that together hold at most 1 - p of the weight.
+    sums = ranked.cumsum(-1)
+    dropped = (sums[:, :-1] <= (1 - params.top_p) * sums[:, -1:]).sum(-1, keepdim=True)
+    lowest_kept = ranked.gather(-1, dropped).clamp(min=params.min_p)
+    return weights.masked_fill_(weights < lowest_kept, 0)
+
+
+def _sorted(weights: Tensor) -> Tensor:
+    if weights.is_cpu:
+        return torch.from_numpy(np.sort(weights))  # NumPy sorts with SIMD, and is over 20 times as fast as torch.
+    return weights.sort().values
+
+
+def _draw(weights: Tensor, sequences: list[Sequence]) -> Tensor:
+    """Gumbel-max sampling. Unlike a search in cumulative sums, it seldom changes its result with a rounding error.
+
+    It picks a block of the vocabulary, and then a token in that block. So it needs only a few hundred random numbers.
+    """
+    rows, vocabulary = weights.shape
+    width = math.isqrt(vocabulary) + 1
+    blocks = torch.nn.functional.pad(weights, (0, width * width - vocabulary)).view(rows, width, width)
+    noise = torch.from_numpy(_exponential_noise(sequences, 2 * width)).to(weights.device)
+    block = (blocks.sum(-1) / noise[:, :width]).argmax(-1)
+    in_block = blocks[torch.arange(rows, device=weights.device), block]
+    return block * width + (in_block / noise[:, width:]).argmax(-1)
+
+
+def _exponential_noise(sequences: list[Sequence], count: int) -> NDArray[np.float32]:
+    """`count` numbers for each sequence. They come from a hash, so they are the same on every device."""
+    seeds = [f"{sequence.seed} {len(sequence.output_ids)}".encode() for sequence in sequences]
+    bits = np.frombuffer(b"".join(hashlib.shake_128(seed).digest(4 * count) for seed in seeds), "<u4")
+    uniform = (bits.reshape(len(sequences), count) + 0.5) / 2**32
+    noise: NDArray[np.float32] = -np.log(uniform).astype(np.float32)
+    return noise

@@ -175,7 +175,7 @@ class Engine:
             if not is_generation:
                 return []
             sequences = []
-            for pending in self._take(queue, 4 * self._max_batch_size):
+            for pending in self._take(queue, self._max_batch_size):
                 try:
                     sequence = self._sequence(pending)
                 except Stop as error:
