@@ -14,6 +14,7 @@ COMMANDS = {
     "check": "validate a config, show its prompts and estimate its cost; spends nothing",
     "run": "ask the models and score their replies",
     "status": "show how far a run has come, from any terminal or machine",
+    "show": "print samples with their replies, answers and targets",
     "compare": "test whether two models, or two results folders, really differ",
     "tasks": "list the built-in tasks",
     "fetch": "download data and weights beforehand, for nodes with no internet",
