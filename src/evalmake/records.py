@@ -360,6 +360,15 @@ def words_of(message: Message) -> str:
     return content if isinstance(content, str) else "\n".join(part.get("text", "(an image)") for part in content)
 
 
+def with_system_first(system: str, messages: list[Message]) -> list[Message]:
+    """The messages with this system prompt in front of any that they have."""
+    if not system or not messages:
+        return messages
+    if messages[0]["role"] != "system":
+        return [{"role": "system", "content": system}, *messages]
+    return [{"role": "system", "content": f"{system}\n\n{words_of(messages[0])}"}, *messages[1:]]
+
+
 def letter(index: int) -> str:
     """The label of a choice: A to Z, then AA, AB and so on."""
     return (letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)

@@ -61,10 +61,8 @@ def _check_params(params: object, where: str) -> None:
                 f"{where}.{name}: `params` go into the request's body, the store and the report. Name a key's "
                 "environment variable with the model's `api_key_env`, and put headers under the model's `headers`."
             )
-        if name in (
-            "extra_body",
-            "extra_query",
-        ):  # Other params are not searched: a JSON schema may describe an `api_key`.
+        # Other params are not searched, since a JSON schema may describe an `api_key`.
+        if name in ("extra_body", "extra_query"):
             _check_params(value, f"{where}.{name}")
 
 

@@ -13,6 +13,7 @@ from evalmake.config.task import Task
 from evalmake.data.templates import render
 from evalmake.environments.base import Row
 from evalmake.errors import UserError
+from evalmake.files import sha256_of
 from evalmake.sandbox.interface import CACHE_FOLDERS, Files
 
 _FOLDER = stat.S_IFDIR | 0o755
@@ -149,8 +150,7 @@ def folder_digest(folder: Path, by_content: bool = True) -> str:
         if stat.S_ISLNK(status.st_mode):
             facts.append(os.readlink(path))
         elif stat.S_ISREG(status.st_mode) and by_content:
-            with path.open("rb") as file:
-                facts.append(hashlib.file_digest(file, "sha256").hexdigest())
+            facts.append(sha256_of(path))
         elif stat.S_ISREG(status.st_mode):
             facts += [status.st_size, status.st_mtime_ns]
         digest.update(ascii(facts).encode())

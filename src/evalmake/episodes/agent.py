@@ -5,14 +5,25 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from evalmake.config.task import Task
-from evalmake.environments.base import Environment, Observation, Opening
+from evalmake.environments.base import Environment, Observation
 from evalmake.episodes.user import SimulatedUser
 from evalmake.files import digest
 from evalmake.methods import generate
 from evalmake.models.base import Model
 from evalmake.models.money import Price
 from evalmake.models.tools import calling_message
-from evalmake.records import Episode, Message, Prediction, Reply, Request, Sample, ToolCall, Usage, words_of
+from evalmake.records import (
+    Episode,
+    Message,
+    Prediction,
+    Reply,
+    Request,
+    Sample,
+    ToolCall,
+    Usage,
+    with_system_first,
+    words_of,
+)
 
 RunCall = Callable[[ToolCall, Request], Awaitable[Observation]]
 """Takes a call, and the conversation that leads up to it."""
@@ -37,7 +48,7 @@ class Agent:
 
     async def play(self, sample: Sample, request: Request, make_user: MakeUser | None) -> Prediction:
         opening = await self._environment.start()
-        messages = _with_system(request.messages, opening)
+        messages = with_system_first(opening.system, request.messages)
         if make_user:
             self._user = make_user(sample.brief or opening.brief)
             messages = await self._open_conversation(self._user, messages)
@@ -135,11 +146,3 @@ class Agent:
         if not answer:
             return []
         return [{"role": "assistant", "content": said}, {"role": "user", "content": answer}]
-
-
-def _with_system(messages: list[Message], opening: Opening) -> list[Message]:
-    if not opening.system:
-        return messages
-    if messages[0]["role"] != "system":
-        return [{"role": "system", "content": opening.system}, *messages]
-    return [{"role": "system", "content": f"{opening.system}\n\n{words_of(messages[0])}"}, *messages[1:]]

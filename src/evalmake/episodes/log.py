@@ -6,7 +6,6 @@ environment: the model's replies then come from the store for as long as the too
 """
 
 import os
-from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -118,7 +117,8 @@ def _calling(call: ToolCall) -> str:
 
 def _for_model(observation: Observation) -> Observation:
     """This text goes to the model's server."""
-    text = f"Error: {redact(observation.text)}" if observation.is_error else redacted(observation.text)
+    text = observation.text
+    text = f"Error: {redact(text.removeprefix('Error: '))}" if observation.is_error else redacted(text)
     return replace(observation, text=text[:MAX_RESULT_CHARACTERS])
 
 
@@ -165,15 +165,15 @@ class FilesRead:
     async def read(
         cls, model: Model, dataset: str, version: str, shard: int, shards: int, outputs: tuple[Path, ...]
     ) -> "FilesRead":
-        generations = count()
+        generation = 0
         while True:
-            generation = next(generations)
             logs = [Log(model, dataset, f"{version}/files/{generation}/{number}") for number in range(shards)]
             entries = [entry for log in logs for step in await log.read() for entry in step.result.items()]
             written = {path for path, value in entries if value == WRITTEN}
             hashes = {path: value for path, value in entries if path not in written}
             if usercode.unchanged(hashes):
                 return cls(generation, hashes, logs[shard], outputs)
+            generation += 1
 
     async def add(self, hashes: dict[str, str]) -> None:
         new = {}

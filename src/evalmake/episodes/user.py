@@ -24,15 +24,15 @@ class UserModel:
 class SimulatedUser:
     """One conversation from the user's side. So the agent's messages have the role `user`."""
 
-    def __init__(self, settings: User, seat: UserModel, request: Request, brief: str) -> None:
+    def __init__(self, settings: User, user: UserModel, request: Request, brief: str) -> None:
         if not brief:
             raise Stop("the simulated user has no brief. Give it one under `user.brief`.")
         self.usage = Usage()
         self._settings = settings
-        self._model = seat.model
+        self._model = user.model
         self._request = request
         self._turn = 0
-        self._messages: list[Message] = [{"role": "system", "content": f"{seat.system}\n\n{brief}".strip()}]
+        self._messages: list[Message] = [{"role": "system", "content": f"{user.system}\n\n{brief}".strip()}]
 
     def has_opened_with(self, text: str) -> None:
         self._messages += [{"role": "user", "content": _GREETING}, {"role": "assistant", "content": text}]

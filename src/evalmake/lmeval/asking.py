@@ -12,7 +12,7 @@ from evalmake.models.backends.api.backend import Api
 from evalmake.models.backends.local.backend import Local
 from evalmake.models.base import Backend, Failed, Model, Override, Rejected, gather_all
 from evalmake.models.thinking import stop_strings
-from evalmake.records import Message, Prediction, Prompt, Reply, Request, Sample, Usage
+from evalmake.records import Prediction, Prompt, Reply, Request, Sample, Usage, with_system_first
 
 ALL_RESPONSES = "responses"
 """The key in a prediction's metadata for its responses, where lm-eval asks for more than one."""
@@ -70,8 +70,10 @@ class LmEvalMethod:
             form = "text"
         is_local_chat = form == "chat" and isinstance(self.backend, Local)
         defaults = {key: value for key, value in first.defaults.items() if key == "temperature"}
+        # A system message from lm-eval holds the task's description, so the user's own goes in front of it.
+        system = task.system if self.settings.system is None else self.settings.system
         for prompt in sample.prompts[form]:
-            messages = self._with_system(task, prompt.messages)
+            messages = with_system_first(system or "", prompt.messages)
             for continuation in prompt.continuations:
                 yield Request(
                     messages=messages,
@@ -100,16 +102,6 @@ class LmEvalMethod:
         if params.get("max_completion_tokens") or params.get("max_output_tokens"):
             del params["max_tokens"]
         return {key: value for key, value in params.items() if value is not None}
-
-    def _with_system(self, task: Task, messages: list[Message]) -> list[Message]:
-        """A system message from lm-eval holds the task's description, so the user's own goes in front of it."""
-        system = task.system if self.settings.system is None else self.settings.system
-        if not system or not messages:
-            return messages
-        first, *others = messages
-        if first["role"] == "system":
-            return [{"role": "system", "content": f"{system}\n\n{first['content']}"}, *others]
-        return [{"role": "system", "content": system}, *messages]
 
 
 def _text(request: Request, reply: Reply) -> str:

@@ -73,9 +73,8 @@ def result_of(call: Callable[[], Any]) -> tuple[str, bool]:
     except (Exception, SystemExit) as error:
         about_a_file = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
         is_refusal = isinstance(error, PermissionError) and error.errno is None  # The tool raised it, not the system.
-        if (isinstance(error, OSError) and not about_a_file and not is_refusal) or type(error).__module__.startswith(
-            _NETWORKING
-        ):
+        is_system_error = isinstance(error, OSError) and not about_a_file and not is_refusal
+        if is_system_error or type(error).__module__.startswith(_NETWORKING):
             raise
         return describe(error), True
     text = result if isinstance(result, str) else json.dumps(result, default=str, ensure_ascii=False)

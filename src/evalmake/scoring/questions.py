@@ -52,7 +52,7 @@ class QuestionScores:
         """Add the next question, given all its rows."""
         index = len(self.subsets)
         first = rows[0]
-        reduced = reduce_question(rows, self._ks, self._vote, self.is_lower_better, self.accuracy, self._all_pass_ks)
+        reduced = self._reduce(rows)
         for name, value in reduced.items():
             if len(self.values[name]) < index:
                 self.pad([name])
@@ -73,6 +73,22 @@ class QuestionScores:
             self.prompt_hashes.append(first.prompt_hash if len(rows) == 1 else min(row.prompt_hash for row in rows))
         # A question without a cluster is a cluster of its own.
         self.clusters.append(self._cluster_numbers.setdefault(first.cluster, index) if first.cluster else index)
+
+    def _reduce(self, rows: Sequence[ScoreRow]) -> dict[str, float]:
+        """One question's value for each metric. Metrics that have no value, as after a failure, are left out."""
+        if len(rows) == 1 and not self._ks and not self._vote:
+            return {name: value for name, value in rows[0].scores.items() if value is not None}
+        attempts = scores_of_repeats(rows, self.is_lower_better)
+        reduced = {name: fmean(values) for name, values in attempts.items()}
+        if accuracies := attempts.get(self.accuracy):
+            right = accuracies.count(1)
+            total = len(accuracies)
+            reduced |= {f"pass@{k}": pass_at(k, right, total) for k in self._ks if k <= total}
+            reduced |= {f"pass^{k}": pass_all(k, right, total) for k in self._all_pass_ks if k <= total}
+            if self._vote:
+                rotations = ([row for row in rows if row.rotation == each] for each in {row.rotation for row in rows})
+                reduced[self._vote] = min(_majority(its_rows, self.accuracy) for its_rows in rotations)
+        return reduced
 
     def _add_counts(self, rows: Sequence[ScoreRow], names: Iterable[str]) -> None:
         """A question's counts for a corpus metric are the means of its rows' counts."""
@@ -95,34 +111,6 @@ def by_question(rows: Iterable[ScoreRow]) -> Iterator[list[ScoreRow]]:
 def is_derived(metric: str) -> bool:
     """True for pass@k, pass^k and maj@k, which no row holds: they come from `accuracy` over a question's repeats."""
     return metric.startswith(("pass@", "pass^", "maj@"))
-
-
-def reduce_question(
-    rows: Sequence[ScoreRow],
-    ks: Sequence[int],
-    vote: str,
-    is_lower_better: IsLowerBetter,
-    accuracy: str,
-    all_pass_ks: Sequence[int] = (),
-) -> dict[str, float]:
-    """One question's value for each metric. Metrics that have no value, as after a failure, are left out."""
-    if len(rows) == 1 and not ks and not vote:
-        return {name: value for name, value in rows[0].scores.items() if value is not None}
-    attempts = scores_of_repeats(rows, is_lower_better)
-    reduced = {name: fmean(values) for name, values in attempts.items()}
-    if accuracies := attempts.get(accuracy):
-        for k in ks:
-            if k <= len(accuracies):
-                reduced[f"pass@{k}"] = pass_at(k, accuracies.count(1), len(accuracies))
-        for k in all_pass_ks:
-            if k <= len(accuracies):
-                reduced[f"pass^{k}"] = pass_all(k, accuracies.count(1), len(accuracies))
-        if vote:
-            rotations = {row.rotation for row in rows}
-            reduced[vote] = min(
-                _majority([row for row in rows if row.rotation == each], accuracy) for each in rotations
-            )
-    return reduced
 
 
 def scores_of_repeats(rows: Sequence[ScoreRow], is_lower_better: IsLowerBetter) -> dict[str, list[float]]:

@@ -128,9 +128,8 @@ def paired_test(aggregate: Aggregate, a: Inputs, b: Inputs, clusters: Labels) ->
     resampled_a = aggregate.resampled(a.table, clusters[a.questions])
     resampled_b = aggregate.resampled(b.table, clusters[b.questions])
     for value, resampled in ((value_a, resampled_a), (value_b, resampled_b)):
-        is_constant = np.allclose(
-            resampled, value, rtol=1e-12, atol=0
-        )  # As for a perfect model, which may be compared.
+        # A perfect model has the same value in every resample, and may still be compared.
+        is_constant = np.allclose(resampled, value, rtol=1e-12, atol=0)
         if not is_constant and resampling.why_bootstrap_fails(value, resampled):
             return None
     differences = resampled_b - resampled_a

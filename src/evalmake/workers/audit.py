@@ -84,7 +84,7 @@ def start_observing() -> None:
 
     def compile_source(loader: SourceFileLoader, name: str) -> CodeType | None:
         """Cached bytecode would hide the source from the hook, and misses a quick edit that keeps the file's size."""
-        if loader.path.startswith(_IGNORED):
+        if is_library_file(loader.path):
             return get_code(loader, name)
         return loader.source_to_code(loader.get_data(loader.path), loader.path)
 
@@ -135,9 +135,7 @@ def record_access(file: Any, writing: bool = False) -> None:
         path = os.path.abspath(os.fsdecode(file))
     except OSError:
         return  # The working folder has been deleted.
-    if path.startswith(_IGNORED):
-        return
-    if path in _written:
+    if is_library_file(path) or path in _written:
         return
     if writing:
         _written.add(path)

@@ -8,7 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 
-_MAIN = "from evalmake.workers.server import main; main()"
+_COMMAND = [sys.executable, "-P", "-u", "-X", "faulthandler", "-c", "from evalmake.workers.server import main; main()"]
 _GUARD = "read line; kill -s KILL 0"
 """A shell that kills the worker's process group when its input closes, which happens even if this job is killed."""
 
@@ -18,17 +18,7 @@ class WorkerProcess:
         self.socket, worker_socket = socket.socketpair()
         with worker_socket:
             self._worker = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-u",
-                    "-X",
-                    "faulthandler",
-                    "-c",
-                    _MAIN,
-                    str(worker_socket.fileno()),
-                    str(threads),
-                ],
+                [*_COMMAND, str(worker_socket.fileno()), str(threads)],
                 pass_fds=[worker_socket.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

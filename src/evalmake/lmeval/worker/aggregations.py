@@ -1,9 +1,9 @@
 """From the values that lm-eval gives for documents to numbers that our statistics can take."""
 
 import math
+from functools import cache
 from typing import Any
 
-from evalmake.lmeval.formulas import sacrebleu_metric
 from evalmake.lmeval.records import Aggregation, MetricInfo, label_of
 
 _KNOWN: dict[str, Aggregation] = {
@@ -68,7 +68,14 @@ def document_counts(aggregation: Aggregation, item: Any) -> list[float]:
         return [float(cell == 2 * gold + predicted) for cell in range(4)]
     if aggregation in ("bleu", "chrf"):
         reference, reply = item
-        [counts] = sacrebleu_metric(aggregation)._extract_corpus_statistics([reply], [[reference]])
+        [counts] = _sacrebleu_metric(aggregation)._extract_corpus_statistics([reply], [[reference]])
         return list(map(float, counts))
     loglikelihood, units = item if isinstance(item, tuple | list) else (item, 1)
     return [-float(loglikelihood), float(units)]
+
+
+@cache
+def _sacrebleu_metric(aggregation: Aggregation) -> Any:
+    from sacrebleu.metrics import BLEU, CHRF
+
+    return BLEU() if aggregation == "bleu" else CHRF()

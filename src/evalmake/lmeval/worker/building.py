@@ -24,6 +24,7 @@ from evalmake.lmeval.records import DOCUMENTS_FILE, SAMPLES_FILE, Aggregate, Bui
 from evalmake.lmeval.worker.aggregations import declared_metrics
 from evalmake.lmeval.worker.loading import FEWSHOT_SEED, load_tasks
 from evalmake.lmeval.worker.own_files import own_files_read
+from evalmake.lmeval.worker.refusals import strings_in
 from evalmake.records import Message, Prompt, RowHashes, Sample, letter
 from evalmake.usercode import hash_files
 
@@ -249,19 +250,11 @@ def _data_patterns(task: Any) -> Iterator[str]:
     # A folder that has the name of a hub dataset is loaded in its place.
     root = task.DATASET_PATH if task.DATASET_PATH and os.path.isdir(task.DATASET_PATH) else ""
     folder = os.path.join(root, arguments.get("data_dir") or "")
-    files = list(_paths_in(arguments.get("data_files")))
+    files = [file for file in strings_in(arguments.get("data_files")) if "://" not in file]
     for file in files:
         yield os.path.abspath(os.path.join(folder, file))
     if not files and (folder or task.DATASET_PATH):
         yield os.path.abspath(os.path.join(folder or task.DATASET_PATH, "**"))
-
-
-def _paths_in(data_files: object) -> Iterator[str]:
-    if isinstance(data_files, str) and "://" not in data_files:
-        yield data_files
-    elif isinstance(data_files, dict | list):
-        for item in data_files.values() if isinstance(data_files, dict) else data_files:
-            yield from _paths_in(item)
 
 
 def _may_be_gated(path: str | None) -> bool:

@@ -54,7 +54,7 @@ def _members(group: Config, overrides: Config, index: Mapping[str, Any], above: 
 
 
 def _reason(config: Config) -> str:
-    if config.get("unsafe_code") or any(map(_runs_replies, _strings(config))):
+    if config.get("unsafe_code") or any(map(_runs_replies, strings_in(config))):
         return f"executes what the model writes, outside any sandbox. {_alternative(str(config['task']))}"
     if config.get("doc_to_image") is not None or config.get("doc_to_audio"):
         return f"has images or audio, and `lm_eval` takes text alone. {_alternative(str(config['task']))}"
@@ -71,20 +71,17 @@ def _runs_replies(text: str) -> bool:
     """Before it is resolved, a `!function` is the path of its file and its name."""
     if text == "code_eval":
         return True
-    is_module = any(text.rpartition("/")[2].startswith(f"lm_eval.tasks.{_dotted(name)}.") for name in _RUNS_REPLIES)
-    return is_module or any(f"/lm_eval/tasks/{name}/" in text for name in _RUNS_REPLIES)
+    folders = [f"lm_eval/tasks/{name}/" for name in _RUNS_REPLIES]
+    is_module = text.rpartition("/")[2].startswith(tuple(folder.replace("/", ".") for folder in folders))
+    return is_module or any(f"/{folder}" in text for folder in folders)
 
 
-def _dotted(folder: str) -> str:
-    return folder.replace("/", ".")
-
-
-def _strings(value: object) -> Iterator[str]:
+def strings_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+            yield from strings_in(item)
 
 
 def _alternative(name: str) -> str:

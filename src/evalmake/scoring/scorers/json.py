@@ -157,9 +157,8 @@ class Json(Scorer, frozen=True, kw_only=True):
             return given is wanted  # Null, true or false.
         if isinstance(one, int) and isinstance(other, int):
             return one == other
-        return abs(one) < 1e300 and math.isclose(
-            one, other, rel_tol=1e-14
-        )  # A spreadsheet's sums have rounding errors.
+        # A spreadsheet's sums have rounding errors.
+        return abs(one) < 1e300 and math.isclose(one, other, rel_tol=1e-14)
 
     def _same_items(self, given: list[Any], wanted: list[Any], path: str) -> bool:
         if self.ordered:
