@@ -81,13 +81,14 @@ def judged(folder: Path, count: int) -> None:
 
 
 def pairwise(folder: Path, count: int) -> None:
+    data = datasets(Workload(1, count, 1), folder, scorer={"name": "judge", "mode": "pairwise"})
+    [dataset] = data
     models = {f"m{number}": {"replay": f"m{number}.jsonl"} for number in range(12)}
     for name in models:
         with (folder / f"{name}.jsonl").open("w") as file:
             for i in range(count):
                 response = f"{name} on question {i}. " + "Add each column from the right, and carry as needed. " * 25
-                file.write(json.dumps({"id": i, "response": response}) + "\n")
-    data = datasets(Workload(1, count, 1), folder, scorer={"name": "judge", "mode": "pairwise"})
+                file.write(json.dumps({"dataset": dataset, "id": i, "response": response}) + "\n")
     with provider({}) as url:
         config = {"models": models, "judges": {"judge": {"base_url": url, "model": "judge"}}, "datasets": data}
         timed("check", folder, config, command="check")
