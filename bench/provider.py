@@ -98,7 +98,7 @@ class Provider:
         self.last = time.time()
         text = f"{REASONING}\nANSWER: {a + b + (not answers_rightly(a, b))}"
         if body["model"] == "judge":
-            text += "\nVerdict: [[A]]" if "<response-A" in prompt else "\nVerdict: [[correct]]"
+            text += "\nVerdict: [[tie]]" if "<response-A" in prompt else "\nVerdict: [[correct]]"
         choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         tokens = len(prompt) // 4
         return web.json_response(

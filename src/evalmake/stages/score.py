@@ -4,6 +4,7 @@ The watcher, the summarize stage and the scoring jobs all score through this mod
 """
 
 import asyncio
+import math
 import time
 import traceback
 from collections import Counter, deque
@@ -20,7 +21,7 @@ from evalmake import usercode
 from evalmake.config.task import Task
 from evalmake.errors import UserError, describe
 from evalmake.files import sha256_of, write_json, writing_lines
-from evalmake.models.base import Failed, Model, Rejected
+from evalmake.models.base import Failed, Model, Rejected, Seat
 from evalmake.plan.plan import Job, Plan
 from evalmake.plan.requests import blank_request, with_system
 from evalmake.plan.samples import prepare, with_options
@@ -31,6 +32,7 @@ from evalmake.progress.status import MAX_SHARE_LEFT_OUT, statuses_of, tolerated_
 from evalmake.progress.usage import UsageMeter
 from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
 from evalmake.scoring.base import Scorer
+from evalmake.scoring.judge.backlog import Backlog
 from evalmake.scoring.lookup import scorer_version
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorer_workers import ScorerWorkers
@@ -67,6 +69,10 @@ class Scoring(AsyncExitStack):
         self._judge_names = {name for scorer in scorers for name in scorer.needs().judges}
         self._judges: dict[str, Model] = {}
         self._opening_judges = asyncio.Lock()
+        self.backlogs = {
+            name: Backlog(plan.config.judges[name].max_pending_samples(Seat(name, plan.config.store)))
+            for name in self._judge_names
+        }
         self._dataset_limits: dict[object, asyncio.Semaphore] = {}
 
     async def score(self, model: str, dataset: str) -> DatasetResult | None:
@@ -125,7 +131,7 @@ class Scoring(AsyncExitStack):
         has_scores = False
         with writing_lines(path) as writer, closing(ScorerWorkers()) as workers:
             contexts = self._row_contexts(result, model, dataset, workers)
-            async with aclosing(_score_rows(scorer_set, contexts)) as rows:
+            async with aclosing(_score_rows(scorer_set, contexts, self.backlogs)) as rows:
                 async for row in rows:
                     writer.write(row)
                     aggregator.take(row)
@@ -207,32 +213,54 @@ class _RowContext:
         request = replace(blank, messages=with_system(request.messages, backend, self.dataset), origin=request.origin)
         try:
             meter = self.result.judges.setdefault(name, UsageMeter()) if charged else UsageMeter()
-            return await meter.around(await self.scoring.judge(name))(request)
+            with self.scoring.backlogs[name].counting(request):
+                return await meter.around(await self.scoring.judge(name))(request)
         except Rejected as error:
             raise Rejected(f"the judge '{name}': {error}") from None
         except (Failed, UserError) as error:
             raise Failed(f"the judge '{name}': {error}") from None
 
 
-async def _score_rows(scorer_set: ScorerSet, contexts: Iterable[_RowContext]) -> AsyncGenerator[ScoreRow]:
-    """Score as many rows at the same time as the scorers ask for, and yield them in the dataset's order."""
-    concurrency = max(scorer.needs().concurrency for scorer in scorer_set.scorers)
+async def _score_rows(
+    scorer_set: ScorerSet, contexts: Iterable[_RowContext], backlogs: dict[str, Backlog]
+) -> AsyncGenerator[ScoreRow]:
+    """Score as many rows at the same time as the scorers and judges can take, and yield them in the dataset's order."""
+    needs = [scorer.needs() for scorer in scorer_set.scorers]
+    concurrency = max(each.concurrency for each in needs)
+    judges = [backlogs[name] for each in needs for name in each.judges]
+    max_reasons_waiting = max((judge.max_characters_waiting for judge in judges), default=math.inf)
     limit = asyncio.Semaphore(concurrency)
     tasks = deque[asyncio.Task[ScoreRow]]()
+    reasons_waiting = 0
+
+    async def score_row(context: _RowContext) -> ScoreRow:
+        nonlocal reasons_waiting
+        try:
+            row = await scorer_set.row(context.sample, context.predictions[context.model], context)
+        finally:
+            limit.release()
+        reasons_waiting += len(row.reason)
+        return row
+
+    def must_take_first() -> bool:
+        too_many = len(tasks) > concurrency + _MAX_ROWS_WAITING or reasons_waiting > max_reasons_waiting
+        return too_many or tasks[0].done()
+
     try:
         for number, context in enumerate(contexts):
-            if number % 32 == 0:
-                await asyncio.sleep(0)  # Let other datasets and the watcher have a turn.
-            prediction = context.predictions[context.model]
+            if judges or number % 32 == 0:
+                await asyncio.sleep(0)  # Other datasets and the watcher get a turn, and earlier rows make their calls.
             if concurrency == 1:
-                yield await scorer_set.row(context.sample, prediction, context)
+                yield await scorer_set.row(context.sample, context.predictions[context.model], context)
                 continue
             await limit.acquire()
-            task = asyncio.create_task(scorer_set.row(context.sample, prediction, context))
-            task.add_done_callback(lambda _: limit.release())
-            tasks.append(task)
-            while tasks and (tasks[0].done() or len(tasks) > concurrency + _MAX_ROWS_WAITING):
-                yield await tasks.popleft()
+            for judge in judges:
+                await judge.wait_for_room()
+            tasks.append(asyncio.create_task(score_row(context)))
+            while tasks and must_take_first():
+                row = await tasks.popleft()
+                reasons_waiting -= len(row.reason)
+                yield row
         while tasks:
             yield await tasks.popleft()
     finally:

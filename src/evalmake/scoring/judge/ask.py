@@ -51,7 +51,7 @@ class JudgeCall:
             request = Request(messages=messages, origin=Origin(self.context.dataset, self.sample.id, turn))
             reply = await self.context.judge(self.judge, request, charged)
             if reply.outcome == "ok":  # A reply that was cut off may hold only a first thought.
-                value = self.verdicts.read(reply.text, planted, f"(?<!-){seal}")
+                value = self.verdicts.read(reply.text, planted, seal)
                 if value is not None:
                     return Judgement(value, reply.text)
             reminder = [{"role": "assistant", "content": reply.text or "..."}, {"role": "user", "content": closing}]

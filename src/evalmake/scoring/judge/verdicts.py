@@ -79,7 +79,9 @@ class Verdicts:
         sentence_ends = r"(?=[ *_\"'`)\]]{0,8}(?:[.!\r\n]|\Z))"
         closing = rf"(?:{announced}){sentence_ends}|(?i:\bverdict)[\s*:]{{1,8}}{self._bracketed}"
         alone = rf"(?m)^[ *_#\"'`(\[]{{0,8}}{self.pattern}[ *_\"'`)\].!]{{0,8}}$"
+        after_seal = rf":?{_EMOJI}[\s*:\[]{{0,8}}?(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))"
         return {
+            Form.SEALED: re.compile(after_seal),
             Form.CLOSING: re.compile(closing),
             Form.ANNOUNCED: re.compile(announced),
             Form.IN_PASSING: re.compile(_CUE + after_cue),
@@ -109,8 +111,7 @@ class Verdicts:
 
     def _candidates(self, reply: str, seal: str) -> Iterator[tuple[Form, list[str]]]:
         """The verdicts that the reply gives in each form, from the clearest form on."""
-        sealed = rf"{seal}:?{_EMOJI}[\s*:\[]{{0,8}}?(?:{self._bracketed}|{self.pattern}(?!{_RUNS_ON}))"
-        yield Form.SEALED, _find_all(re.compile(sealed), reply)
+        yield Form.SEALED, self._sealed(reply, seal)
         prose, objects = _split_objects(reply)
         yield Form.CLOSING, _find_all(self._forms[Form.CLOSING], prose)
         yield Form.ANNOUNCED, _find_all(self._forms[Form.ANNOUNCED], prose)
@@ -118,6 +119,19 @@ class Verdicts:
         yield Form.CLOSING, _find_all(self._forms[Form.CLOSING], reply)  # Within a JSON string.
         yield Form.IN_PASSING, _find_all(self._forms[Form.IN_PASSING], prose)
         yield Form.ALONE, _find_all(self._forms[Form.ALONE], prose)
+
+    def _sealed(self, reply: str, seal: str) -> list[str]:
+        """The seal differs for each call, so it is kept out of the pattern, which is slow to compile."""
+        verdicts = []
+        start = reply.find(seal)
+        while start >= 0:
+            end = start + len(seal)
+            in_tag = reply.endswith("-", 0, start)  # As in <response-SEAL>.
+            if not in_tag and (match := self._forms[Form.SEALED].match(reply, end)):
+                verdicts.append(_verdict_text(match))
+                end = match.end()
+            start = reply.find(seal, end)
+        return verdicts
 
     def _in_objects(self, objects: list[dict[str, Any]]) -> list[str]:
         """The verdict of each JSON object that has one. It is empty if it is not one of those allowed."""
@@ -166,6 +180,7 @@ def _verdict_text(match: re.Match[str]) -> str:
     return match[match.lastindex or 0].lower()
 
 
+@cache
 def rating(low: float, high: float) -> Verdicts:
     def value(text: str) -> float | None:
         return float(text) if low <= float(text) <= high else None
