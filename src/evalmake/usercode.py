@@ -24,7 +24,13 @@ def name_of(reference: str) -> str:
 
 def version(reference: str) -> str:
     """Changes when the function's file does, or any file beside it that it imports."""
-    return digest(list(map(sha256_of, source_files(Path(file_of(reference))))))
+    return file_version(Path(file_of(reference)))
+
+
+def file_version(file: Path) -> str:
+    """Changes with any edit of the file or, if it is Python, of what it imports beside it."""
+    files = source_files(file) if file.suffix == ".py" else [file]
+    return digest(list(map(sha256_of, files)))
 
 
 def source_files(main: Path) -> list[Path]:

@@ -38,7 +38,7 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     config = load_config(options.config)
     for notice in config.notices:
         print(printable(notice))
-    backends = config.models | config.judges
+    backends = config.backends
     check_format(config.store)
     for backend in backends.values():
         backend.check_files()
@@ -83,15 +83,14 @@ def _show_first_prompt(plan: Plan, model: str, dataset: str, full: bool) -> None
         if len(text) > _CHARACTERS_SHOWN and not full:
             text = f"{text[:1000]}\n[... --full shows the rest ...]\n{text[-2000:]}"
         lines += [f"[{message['role']}]", text]
-    generated = task.method == "generate"
     extras = {
-        "choices to weigh": not generated and sample.choices,
+        "choices to weigh": not task.generates() and sample.choices,
         "later turns": sample.turns,
         "tools": [tool["function"]["name"] for tool in sample.tools] + task.functions,
         "environment": task.environment,
         "brief of the simulated user": sample.brief,
         "target": sample.target,
-        f"parameters for {model}": generated and request.defaults | request.params,
+        f"parameters for {model}": task.generates() and request.defaults | request.params,
     }
     lines += [f"[{name}] {json.dumps(value, ensure_ascii=False)}" for name, value in extras.items() if value]
     print(printable("\n".join(lines)), end="\n\n")
@@ -127,7 +126,5 @@ async def _show_costs(plan: Plan) -> None:
     print(f"Estimated cost: {sum(costs):.4f}." if costs else "Give a model's `price` to see costs.")
     print(f"Replies are taken to be as long as stored ones, else max_tokens, else {USUAL_REPLY_TOKENS} tokens.")
     if config.budget:
-        spent = sum(
-            ledger.spent() for ledger in ledgers(config.store, (config.models | config.judges).values()).values()
-        )
+        spent = sum(ledger.spent() for ledger in ledgers(config.store, config.backends.values()).values())
         print(f"Of the top-level budget of {config.budget:g}, {max(0, config.budget - spent):.4g} is left.")

@@ -17,6 +17,6 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
         files = sources.with_shot_files(task)
         noun = "file" if len(files) == 1 else "files"
         print(f"{name}: {len(files)} {noun} at hand", flush=True)
-    for name, model in (config.models | config.judges).items():
+    for name, model in config.backends.items():
         model.fetch()
         print(f"{name}: ready", flush=True)

@@ -42,7 +42,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     options = parser.parse_args(words)
     config = load_config(options.config)
     plan = make_plan(config)
-    backends = config.models | config.judges
+    backends = config.backends
     model, variant = split_label(options.model)
     if model not in backends:
         raise UserError(f"'{model}' is not in this config. {suggest(model, backends)}")
@@ -137,6 +137,6 @@ def _invalidate_results(plan: Plan, name: str) -> None:
         plan.results.metrics(model, dataset).unlink(missing_ok=True)
         user = config.datasets[dataset].user
         speakers = [config.models[model], config.judges[user.model]] if user else [config.models[model]]
-        if (config.models | config.judges)[name].identity() in [speaker.identity() for speaker in speakers]:
+        if config.backends[name].identity() in [speaker.identity() for speaker in speakers]:
             for shard in plan.shards(model):
                 plan.results.status(model, dataset, shard).unlink(missing_ok=True)

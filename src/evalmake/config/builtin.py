@@ -7,6 +7,7 @@ from typing import Any
 
 from evalmake import plugins
 from evalmake.config.credentials import register_credentials
+from evalmake.config.lm_eval import is_task_file
 from evalmake.config.settings import existing_file, expand_path
 from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, suggest
@@ -30,7 +31,7 @@ def task_file(name: object, folder: Path, where: str) -> Path:
     """The file that `task:` names. Entry points are looked up only for a name that is not built in."""
     if name in task_names():
         return TASKS / f"{name}.yaml"
-    if isinstance(name, str) and name.endswith((".yaml", ".yml")):
+    if isinstance(name, str) and is_task_file(name):
         return existing_file(name, folder, where)
     entry = plugins.entry_point(ENTRY_POINT_GROUP, name)
     if not entry:

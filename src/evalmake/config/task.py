@@ -209,6 +209,21 @@ class Task(Settings, frozen=True, kw_only=True):
         """`shots` in its long form."""
         return self.shots if isinstance(self.shots, Shots) else Shots(count=self.shots)
 
+    def generates(self) -> bool:
+        """Whether the model writes replies. The other methods ask for log-likelihoods."""
+        return self.method == "generate"
+
+    def weighs_continuations(self) -> bool:
+        """Whether the choices, or the target, are scored as continuations of the prompt."""
+        return self.method == "loglikelihood"
+
+    def is_run_by(self, model: str) -> bool:
+        return self.models is None or model in self.models
+
+    def scorer_choices(self) -> list[ScorerChoice]:
+        """`scorer` as a list."""
+        return self.scorer if isinstance(self.scorer, list) else [self.scorer]
+
     def has_episodes(self) -> bool:
         return bool(self.environment or self.user)
 
@@ -224,12 +239,12 @@ class Task(Settings, frozen=True, kw_only=True):
         return replace(self, **_NOT_ASKED | kept)
 
     def asks_for_all_right_choices(self) -> bool:
-        scorers = self.scorer if isinstance(self.scorer, list) else [self.scorer]
+        scorers = self.scorer_choices()
         return any(isinstance(each, dict) and each.get("name") == "choice" and each.get("multiple") for each in scorers)
 
     def weighs_letters(self) -> bool:
         """True if the choices are listed in the prompt, and the log-likelihood of each letter is compared."""
-        return self.method == "loglikelihood" and self.weigh == "letter"
+        return self.weighs_continuations() and self.weigh == "letter"
 
     def refuse_keys(self, keys: list[str], where: str) -> None:
         """For a method that cannot use these keys."""
@@ -356,7 +371,7 @@ def _check_file_keys(task: Task, where: str) -> None:
 
 
 def _check_episode_keys(task: Task, where: str) -> None:
-    if task.method != "generate":
+    if not task.generates():
         task.refuse_keys(["environment", "user"], where)
     if task.environment and (task.functions or task.tools):
         raise UserError(f"{where}.environment: it has all the tools. Remove `functions` and `tools`.")

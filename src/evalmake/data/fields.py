@@ -99,7 +99,7 @@ def target(task: Task, row: Row) -> str | list[str]:
         found = _target_text(value)
     if not found:
         raise UserError("the target is empty.")
-    if task.method == "loglikelihood" and not task.choices and isinstance(value, str):
+    if task.weighs_continuations() and not task.choices and isinstance(value, str):
         return value.lstrip(" ").rstrip()  # A leading line break counts in the log-likelihood.
     return found
 

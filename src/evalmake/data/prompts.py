@@ -81,7 +81,7 @@ def read_question(task: Task, row: Row, folder: Path | None) -> Question:
         if task.target_is:
             question.right = right_choices(task.target_is, as_list(question.target), question.choices)
         return question.in_order(_choice_order(task, question))
-    if task.method == "loglikelihood" and isinstance(question.target, list):
+    if task.weighs_continuations() and isinstance(question.target, list):
         raise UserError("without `choices`, the log-likelihood is that of the target, so it cannot be a list.")
     return question
 
@@ -117,7 +117,7 @@ def _pop_last_user_message(task: Task, history: list[Message]) -> str:
         if not last["content"].strip():
             raise UserError("the user's last message is empty.")
         return str(history.pop()["content"])
-    if task.choices or task.images or task.intro or task.examples.count or task.method != "generate":
+    if task.choices or task.images or task.intro or task.examples.count or not task.generates():
         raise UserError("the last message must be the user's, and plain text.")
     return ""
 
@@ -132,7 +132,7 @@ def rotations(task: Task, question: Question) -> Iterator[Question]:
 
 def _wording(task: Task, question: Question) -> str:
     """The question as the model sees it, with its choices listed unless their own text is scored."""
-    if not question.choices or (task.method == "loglikelihood" and task.weigh == "text"):
+    if not question.choices or (task.weighs_continuations() and task.weigh == "text"):
         return question.text
     options = "".join(f"\n{letter(index)}. {choice}" for index, choice in enumerate(question.choices))
     if task.weighs_letters():
@@ -170,7 +170,7 @@ def shown_answer(task: Task, question: Question, row: Row) -> str:
     first = as_list(question.target)[0]
     if not question.choices or task.weighs_letters():
         return first
-    if task.method == "loglikelihood":
+    if task.weighs_continuations():
         return f"{question.choices[question.right[0]]} {question.ending}".strip()
     if task.asks_for_all_right_choices():
         return f"Answer: {', '.join(as_list(question.target))}"
@@ -191,7 +191,7 @@ def conversation(task: Task, row: Row, question: Question, shots: list[Shot]) ->
             messages.append({"role": "assistant", "content": shot.answer})
             pending = []
         else:
-            gap = " " if task.method == "loglikelihood" or wording.endswith(":") else "\n"
+            gap = " " if task.weighs_continuations() or wording.endswith(":") else "\n"
             pending += _with_images(task, shot.question, wording + gap + shot.answer)
     if task.prompt or question.text:
         wording = _wording(task, question)
@@ -204,7 +204,7 @@ def conversation(task: Task, row: Row, question: Question, shots: list[Shot]) ->
 
 def default_stop(task: Task, shots: list[Shot]) -> list[str]:
     """Stop strings for a base model: the words that open a question, or else the blank line after each shot."""
-    if task.method != "generate":
+    if not task.generates():
         return []
     if openings := _openings(task.prompt or ""):
         return openings

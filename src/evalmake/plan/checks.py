@@ -70,7 +70,7 @@ def check_references(config: Config) -> None:
             raise UserError(
                 f"judges.{name}: a judge runs where scoring does, so it takes neither `shards` nor `needs`."
             )
-    for name, model in (config.models | config.judges).items():
+    for name, model in config.backends.items():
         for dataset in model.overrides:
             known(dataset, config.datasets, f"models.{name}.overrides")
     if not config.pairs():
@@ -85,7 +85,7 @@ def check_dataset_params(config: Config) -> None:
     """Each model must take the parameters of the datasets that it runs, other than those that it sets itself."""
     for name, dataset in config.pairs():
         model, task = config.models[name], config.datasets[dataset]
-        if task.method != "generate":
+        if not task.generates():
             continue
         replaced = model.params | model.overrides.get(dataset, Override()).params
         params = {key: value for key, value in task.params.items() if key not in replaced and key not in model.sweep}
@@ -117,7 +117,7 @@ def check_prices(config: Config) -> None:
     for name, dataset in config.pairs():
         if config.datasets[dataset].max_episode_cost and not config.models[name].price:
             raise UserError(f"models.{name}: it needs a `price`, since datasets.{dataset} has `max_episode_cost`.")
-    for name, model in (config.models | config.judges).items():
+    for name, model in config.backends.items():
         if config.budget and model.remote and not model.price:
             section = "models" if name in config.models else "judges"
             raise UserError(

@@ -45,7 +45,7 @@ def _target_columns(task: Task) -> list[str]:
 def _label_columns(task: Task) -> list[str]:
     """The user's own labels, with which a judge is checked. They are made from the replies, so they decide none."""
     sources: list[str] = []
-    for scorer in task.scorer if isinstance(task.scorer, list) else [task.scorer]:
+    for scorer in task.scorer_choices():
         if isinstance(scorer, dict) and scorer.get("name") == "judge" and (labels := scorer.get("labels")):
             sources += [labels] if isinstance(labels, str) else labels.values()
     return [source.strip("{ }") for source in sources]

@@ -5,10 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalmake.config.settings import (
-    PositiveFloat,
-    Settings,
-)
+from evalmake.config.settings import PositiveFloat, Settings
 from evalmake.config.task import Task
 from evalmake.environments.base import EnvironmentKind
 from evalmake.lmeval.records import Build
@@ -79,15 +76,18 @@ class Config(Struct, frozen=True, kw_only=True):
     notices: list[str]
     """What was left out of a series, and why."""
 
+    @property
+    def backends(self) -> dict[str, Backend]:
+        """The models and the judges."""
+        return self.models | self.judges
+
     def store_settings(self) -> StoreSettings:
-        backends = list((self.models | self.judges).values())
-        return StoreSettings(self.store, self.watch.heartbeat_timeout, self.budget, backends)
+        return StoreSettings(self.store, self.watch.heartbeat_timeout, self.budget, list(self.backends.values()))
 
     def compared(self, model: str, dataset: str) -> list[str]:
         """The model, then any whose predictions are needed to score it."""
-        return list(
-            dict.fromkeys([model, *(name for scorer in self.scorers[dataset] for name in scorer.needs().rivals)])
-        )
+        rivals = [name for scorer in self.scorers[dataset] for name in scorer.needs().rivals]
+        return list(dict.fromkeys([model, *rivals]))
 
     def pairs(self) -> list[tuple[str, str]]:
         """Each model with each dataset that it runs."""
@@ -95,5 +95,5 @@ class Config(Struct, frozen=True, kw_only=True):
             (model, dataset)
             for model in self.models
             for dataset, task in self.datasets.items()
-            if task.models is None or model in task.models
+            if task.is_run_by(model)
         ]

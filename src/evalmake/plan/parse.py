@@ -65,16 +65,12 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     series = expand_series(top.models, folder, store)
     top = replace(top, models=series.blocks)
     checks.check_names([*top.models, *top.judges], "models")
-    everyone = {
-        name: _parse_model(block, folder, f"models.{name}", series.steps.get(name))
-        for name, block in top.models.items()
-    }
-    everyone |= {name: _parse_model(block, folder, f"judges.{name}") for name, block in top.judges.items()}
-    everyone = _share_limits({name: current_edition(model, store) for name, model in everyone.items()})
+    backends = _parse_backends(top, series, folder, store)
+    models = {name: backends[name] for name in top.models}
     datasets = {name: parse_task(block, folder, f"datasets.{name}") for name, block in top.datasets.items()}
     datasets = {name: series.with_runners(name, task) for name, task in datasets.items()}
     datasets = {name: _with_user_model(task, top, f"datasets.{name}.user") for name, task in datasets.items()}
-    builds = _build_lm_eval_datasets(datasets, {name: everyone[name] for name in top.models}, folder)
+    builds = _build_lm_eval_datasets(datasets, models, folder)
     datasets |= {name: built.applied_to(datasets[name]) for name, built in builds.items()}
     scorers: dict[str, list[Scorer]] = {
         name: [scorer_of(builds[name])] if name in builds else _parse_scorers(task, top, folder, f"datasets.{name}")
@@ -83,8 +79,8 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     judges = [name for each in scorers.values() for scorer in each for name in scorer.needs().judges]
     users = [task.user.model for task in datasets.values() if task.user]
     config = Config(
-        models={name: everyone[name] for name in top.models},
-        judges={name: everyone[name] for name in judges + users},
+        models=models,
+        judges={name: backends[name] for name in judges + users},
         datasets=datasets,
         scorers=scorers,
         environments={
@@ -113,6 +109,15 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     checks.check_primary_metrics(config)
     checks.check_scorers_of_variants(config)
     return config
+
+
+def _parse_backends(top: ConfigFile, series: Series, folder: Path, store: Path) -> dict[str, Backend]:
+    backends = {
+        name: _parse_model(block, folder, f"models.{name}", series.steps.get(name))
+        for name, block in top.models.items()
+    }
+    backends |= {name: _parse_model(block, folder, f"judges.{name}") for name, block in top.judges.items()}
+    return _share_limits({name: current_edition(model, store) for name, model in backends.items()})
 
 
 def _expand_variants(config: Config, series: Series) -> Config:
@@ -149,7 +154,7 @@ def _build_lm_eval_datasets(datasets: dict[str, Task], models: dict[str, Backend
             from evalmake.lmeval.build import build
 
             _check_params(task.params, f"datasets.{name}.params")
-            runners = [model for key, model in models.items() if task.models is None or key in task.models]
+            runners = [model for key, model in models.items() if task.is_run_by(key)]
             builds[name] = build(task.lm_eval, runners, folder, f"datasets.{name}.lm_eval")
     return builds
 
@@ -170,9 +175,9 @@ def _parse_scorers(task: Task, top: ConfigFile, folder: Path, where: str) -> lis
     _check_params(task.params, f"{where}.params")
     if max(task.pass_at, default=1) > task.repeats:
         raise UserError(f"{where}: pass@{max(task.pass_at)} needs `repeats: {max(task.pass_at)}` or more.")
-    runners = [name for name in top.models if task.models is None or name in task.models]
+    runners = [name for name in top.models if task.is_run_by(name)]
     scorers = []
-    for choice in task.scorer if isinstance(task.scorer, list) else [task.scorer]:
+    for choice in task.scorer_choices():
         scorer = parse_scorer(choice, task, folder, f"{where}.scorer")
         if isinstance(scorer, ContextScorer):
             scorer = scorer.with_models(top.judges, top.models, runners, f"{where}.scorer")

@@ -138,7 +138,7 @@ def make_plan(config: Config) -> Plan:
         },
         models={
             name: digest(model.fingerprint(), model.reasoning_markers, code_version_of(model))
-            for name, model in (config.models | config.judges).items()
+            for name, model in config.backends.items()
         },
         environments={name: environment_version(kind) for name, kind in config.environments.items()},
         code=_code_fingerprint(),

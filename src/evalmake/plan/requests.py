@@ -11,7 +11,7 @@ from evalmake import methods, plugins
 from evalmake.config.task import Task
 from evalmake.files import digest
 from evalmake.models.application import Application
-from evalmake.models.base import LOGPROB_METHODS, Backend, Model, Override
+from evalmake.models.base import Backend, Model, Override
 from evalmake.models.money import LENGTH_LIMITS
 from evalmake.plan.columns import column_taker
 from evalmake.records import Message, Origin, Prediction, Request, Sample
@@ -43,7 +43,7 @@ def request_kind(model: Backend, dataset: str, task: Task) -> str:
     system = model_settings(model, dataset).system
     if system is None:
         system = task.system
-    if task.method in LOGPROB_METHODS:
+    if not task.generates():
         return digest("", system or "")
     blank = blank_request(model, dataset, task.params, task.repeats)
     # One reply can serve requests with different length limits.
@@ -53,7 +53,7 @@ def request_kind(model: Backend, dataset: str, task: Task) -> str:
 
 def is_greedy(model: Backend, dataset: str, task: Task) -> bool:
     """Whether equal requests get equal replies. Replayed ones may have been sampled, unless `params` say otherwise."""
-    if task.method in LOGPROB_METHODS:
+    if not task.generates():
         return True
     blank = blank_request(model, dataset, task.params, task.repeats)
     params = blank.defaults | blank.params if model.stored else blank.params

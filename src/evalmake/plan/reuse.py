@@ -35,17 +35,16 @@ _MAY_CHANGE = {
 
 def _identities(config: Config) -> dict[str, Identity]:
     """Of the models and judges behind a server. A model with `needs` may not have its files yet."""
-    everyone = config.models | config.judges
-    return {name: it.identity() for name, it in everyone.items() if it.stored and it.remote and not it.needs}
+    return {name: it.identity() for name, it in config.backends.items() if it.stored and it.remote and not it.needs}
 
 
 def contested_folders(config: Config) -> set[Path]:
     """Folders of evalmake 0.1.0 that several models would adopt. Nothing says which of them answered."""
-    heirs = defaultdict(set)
+    adopters = defaultdict(set)
     for identity in _identities(config).values():
         if folder := unconfirmed_folder(config.store, identity):
-            heirs[folder].add(model_folder(config.store, identity))
-    return {folder for folder, its_heirs in heirs.items() if len(its_heirs) > 1}
+            adopters[folder].add(model_folder(config.store, identity))
+    return {folder for folder, its_adopters in adopters.items() if len(its_adopters) > 1}
 
 
 def adopt_old_folders(config: Config) -> list[str]:
@@ -85,11 +84,10 @@ def _move(old: Path, new: Path, identity: Identity) -> None:
 def shared_reply_notices(config: Config) -> list[str]:
     """A key is no part of a model's identity, but a gateway may choose the model by it."""
     first_with_folder: dict[Path, str] = {}
-    everyone = config.models | config.judges
     notices = []
     for name, identity in _identities(config).items():
         first = first_with_folder.setdefault(model_folder(config.store, identity), name)
-        if getattr(everyone[name], "api_key_env", None) != getattr(everyone[first], "api_key_env", None):
+        if getattr(config.backends[name], "api_key_env", None) != getattr(config.backends[first], "api_key_env", None):
             notices.append(
                 f"{first} and {name} differ in their key and not in their model, so they share their replies. "
                 "If the key chooses the model, give each a `revision` of its own."

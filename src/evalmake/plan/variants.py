@@ -15,7 +15,7 @@ from evalmake.config.task import Task
 from evalmake.config.variants import Variant, join_dataset, split_dataset
 from evalmake.errors import UserError
 from evalmake.files import digest
-from evalmake.models.base import LOGPROB_METHODS, Backend, Override
+from evalmake.models.base import Backend, Override
 
 MAX_COMBINATIONS = 100
 _MAX_NAME = 80
@@ -72,8 +72,8 @@ def expand_datasets(datasets: dict[str, Task], models: dict[str, Backend]) -> di
 
 def _runners_by_params(task: Task, sweeps: dict[str, list[str]]) -> dict[str, list[str] | None]:
     """The models that run each combination of parameters. Requests for likelihoods carry no parameters."""
-    names = [name for name in sweeps if task.models is None or name in task.models]
-    if task.method in LOGPROB_METHODS or not any(sweeps[name] for name in names):
+    names = [name for name in sweeps if task.is_run_by(name)]
+    if not task.generates() or not any(sweeps[name] for name in names):
         return {"": task.models}
     runners: dict[str, list[str]] = {}
     for name in names:

@@ -16,7 +16,8 @@ from msgspec import Struct
 from evalmake.errors import UserError, suggest
 from evalmake.plugins import builtin
 from evalmake.plugins.importing import forget_files, import_file, importing
-from evalmake.plugins.versions import code_version, file_version, package_version
+from evalmake.plugins.versions import code_version, package_version
+from evalmake.usercode import file_version
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

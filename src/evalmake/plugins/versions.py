@@ -7,12 +7,7 @@ from pathlib import Path
 
 from evalmake import usercode
 from evalmake.files import digest, sha256_of
-
-
-def file_version(file: Path) -> str:
-    """Changes with any edit of the file. For Python, so it does with an edit of what the file imports beside it."""
-    files = usercode.source_files(file) if file.suffix == ".py" else [file]
-    return digest([sha256_of(each) for each in files])
+from evalmake.usercode import file_version
 
 
 def package_version(module_name: str) -> str:

@@ -9,9 +9,8 @@ from evalmake.config.settings import parse
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.files import digest
-from evalmake.models.base import LOGPROB_METHODS
-from evalmake.plugins.versions import file_version
 from evalmake.scoring.base import ContextScorer, Scorer, given_name, without_turn
+from evalmake.usercode import file_version
 
 SCORERS = plugins.Kind("scorer", Scorer, "evalmake.scoring.scorers", "SCORER", "evalmake.scorers")
 
@@ -26,12 +25,12 @@ def parse_scorer(choice: object, task: Task, folder: Path, where: str) -> Scorer
     if ".py" in str(name):
         options = {"function": name, **options}
         name = "python"
-    if task.method == "loglikelihood" and name in ("choice", "exact"):
+    if task.weighs_continuations() and name in ("choice", "exact"):
         name = "likelihood"
     scorer = parse(SCORERS.find(name, where), options, where).resolve(task, folder, where)
     _check_definition(scorer, where)
     _check_given_name(given_name(scorer), where)
-    if task.method in LOGPROB_METHODS and name not in _LOGPROB_SCORERS and not plugins.plugin_of(scorer):
+    if not task.generates() and name not in _LOGPROB_SCORERS and not plugins.plugin_of(scorer):
         raise UserError(f"{where}: `{name}` scores text, which `method: {task.method}` does not give. Remove the key.")
     if scorer.needs_target and not task.target:
         raise UserError(f'{where}: `{name}` needs the dataset\'s `target`, as in `target: "{{{{ answer }}}}"`.')

@@ -207,7 +207,7 @@ class ScorerSet:
     def _prompt_hash(self, sample: Sample, prediction: Prediction) -> int:
         """A hash of all that was sent for the sample. It is never 0, and it fits in a double, for JSON readers."""
         continuations = None
-        if self.task.method == "loglikelihood":
+        if self.task.weighs_continuations():
             continuations = (sample.choices or sample.target, sample.ending)
         sent = msgspec.json.encode((prediction.prompt, sample.tools, continuations)) + prediction.row_digest.encode()
         return 1 + int.from_bytes(hashlib.blake2b(sent, digest_size=6).digest())

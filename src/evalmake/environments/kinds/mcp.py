@@ -19,8 +19,8 @@ from evalmake.environments.base import Environment, EnvironmentKind, OpenEnviron
 from evalmake.environments.files import fixed_part, folder_digest, folder_for, resolve_folder
 from evalmake.errors import UserError
 from evalmake.files import digest
-from evalmake.plugins.versions import file_version
 from evalmake.secrets import add_credential, expand, names_a_credential
+from evalmake.usercode import file_version
 
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".jar")
 

@@ -19,7 +19,7 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
     """Report `mc2` alone: the share of the choices' probability that falls on the right ones."""
 
     def resolve(self, task: Task, folder: Path, where: str) -> "Likelihood":
-        if task.method != "loglikelihood":
+        if not task.weighs_continuations():
             raise UserError(f"{where}: `likelihood` needs `method: loglikelihood`.")
         if self.mc2 and not task.choices:
             raise UserError(f"{where}: `mc2` needs the dataset's `choices`.")
