@@ -20,6 +20,8 @@ BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").exists() else _PACKAGE.
 """The folder of the Snakefile, rules, scripts, tasks and profiles: inside a wheel, or the top of a clone."""
 
 _MIN_BYTES_TO_CACHE_HASH = 8 << 20
+_WRITE_BUFFER_BYTES = 64 << 10
+_canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 _HASH_BLOCK_BYTES = 64 << 20
 
 
@@ -29,7 +31,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        with temporary.open("wb") as file:
+        with temporary.open("wb", buffering=_WRITE_BUFFER_BYTES) as file:
             yield file
         temporary.replace(path)
     finally:
@@ -62,7 +64,7 @@ def read_lines(path: Path, kind: type[T]) -> Iterator[T]:
 
 def digest(*parts: object) -> str:
     """A stable 128-bit hash of the values. The store's keys are made here, so it must never change."""
-    text = json.dumps(msgspec.to_builtins(parts, enc_hook=str), sort_keys=True, separators=(",", ":"))
+    text = _canonical_json(msgspec.to_builtins(parts, enc_hook=str))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

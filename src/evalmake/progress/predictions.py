@@ -1,6 +1,7 @@
 """Prediction files. Rows arrive in any order, and the file appears in the dataset's order once it is complete."""
 
 import heapq
+import os
 import tempfile
 from array import array
 from collections.abc import Iterator
@@ -19,20 +20,22 @@ class PredictionBuffer:
     """Rows wait on disk, so that one slow reply does not keep all later ones in memory."""
 
     def __init__(self, folder: Path, rows: int) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=64 << 10)  # noqa: SIM115
         self._offsets = array("q", [-1]) * rows
+        self._lengths = array("q", [0]) * rows
         self._end = 0
 
     def put(self, position: int, prediction: Prediction) -> None:
         self._offsets[position] = self._end
-        self._end += self._file.write(redacted_json(prediction) + b"\n")
+        self._lengths[position] = self._file.write(redacted_json(prediction) + b"\n")
+        self._end += self._lengths[position]
 
     def save(self, path: Path) -> str:
         """Write the rows in order, and return the file's hash."""
+        self._file.flush()
         with atomic_write(path) as file:
-            for offset in self._offsets:
-                self._file.seek(offset)
-                file.write(self._file.readline())
+            for offset, length in zip(self._offsets, self._lengths, strict=True):
+                file.write(os.pread(self._file.fileno(), length, offset))
         return sha256_of(path)
 
     def close(self) -> None:

@@ -103,6 +103,8 @@ class RateLimiter:
         """Once half of a quota is used, spread the rest evenly over the time until it resets."""
         paces = []
         for kind, per_request in (("requests", 1), ("tokens", max(1, tokens))):
+            if f"x-ratelimit-remaining-{kind}" not in headers:
+                continue  # The usual case, for which an exception would be slow.
             with suppress(KeyError, ValueError):
                 remaining = float(headers[f"x-ratelimit-remaining-{kind}"])
                 reset = _parse_duration(headers[f"x-ratelimit-reset-{kind}"])

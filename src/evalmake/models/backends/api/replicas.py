@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import aiohttp
+import msgspec
 
 from evalmake.models.backends.api.errors import Response
 from evalmake.models.backends.api.settings import ApiSettings, host_of
@@ -167,7 +168,11 @@ async def read_json(response: RawResponse) -> Any:
         data += chunk
         if len(data) > MAX_REPLY_BYTES:
             raise Failed(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB")
-    return parse(data.decode(errors="replace"))
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        # It is not strict JSON in UTF-8: it may hold NaN or half of an emoji, or be a page of HTML.
+        return parse(data.decode(errors="replace"))
 
 
 def parse(text: str) -> Any:

@@ -4,6 +4,7 @@ import base64
 import os
 import socket
 import ssl
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -66,15 +67,17 @@ class Endpoint:
                 raise Stop(
                     f"the value for the header '{name}' holds a line break or a character that HTTP does not allow."
                 )
+        proxy = _proxy(api, address)
+        uses_tls = any(urlsplit(url).scheme == "https" for url in (address, proxy or ""))
         connector = aiohttp.TCPConnector(
             limit=0,  # `max_workers` is the limit.
             keepalive_timeout=_IDLE_SECONDS,
             socket_factory=_keep_alive_socket,
-            ssl=_ssl_context(api),
+            ssl=_ssl_context(api) if uses_tls else True,
         )
         self.session = aiohttp.ClientSession(
             connector=connector,
-            proxy=_proxy(api, address),
+            proxy=proxy,
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -149,6 +152,11 @@ def _ssl_context(api: ApiSettings) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=api.ca_file)
         if api.client_cert:
             context.load_cert_chain(api.client_cert)
+        return context
+    if sys.platform == "linux" and ssl.get_default_verify_paths().cafile:
+        # truststore would load the same certificates again for each connection, which takes 20 ms.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_default_certs()
         return context
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
