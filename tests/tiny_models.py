@@ -67,7 +67,7 @@ def plain_logits(model, tokens):
     import torch
 
     with torch.inference_mode():
-        return model(torch.tensor([tokens]), use_cache=False).logits[0].float()
+        return model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0].float()
 
 
 def plain_weight(model, context, continuation):

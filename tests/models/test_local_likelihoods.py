@@ -72,10 +72,9 @@ def test_a_shared_prefix_is_computed_once_and_logits_only_where_scored(tmp_path,
     assert sum(scored) == len({a + b[:end] for a, b in cases for end in range(len(b))})
 
 
-@pytest.mark.parametrize("count", [1, 12])
-def test_layers_that_are_split_into_tiles_and_among_threads_agree_too(tmp_path, monkeypatch, count):
-    monkeypatch.setattr("torch.get_num_threads", lambda: 4)
-    model, cases = save_tiny(tmp_path, "phi", vocab_size=4002), pairs(4, count)
+@pytest.mark.parametrize("architecture", ["phi", "gpt2"])
+def test_layers_with_a_bias_agree_too(tmp_path, architecture):
+    model, cases = save_tiny(tmp_path, architecture), pairs(4, count=4)
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             parameter.data.normal_()

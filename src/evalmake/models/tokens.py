@@ -12,6 +12,10 @@ from evalmake.records import Request
 
 Tokens = NDArray[np.int32]
 
+_TAIL_CHARACTERS = 96
+"""The end of a long context that is tokenized again with each continuation."""
+_SPLICE_TOKENS = 8
+
 
 @dataclass(frozen=True)
 class TokenSpan:
@@ -27,6 +31,19 @@ def common_prefix_length(one: Tokens, other: Tokens) -> int:
     length = min(len(one), len(other))
     differing = np.flatnonzero(one[:length] != other[:length])
     return int(differing[0]) if len(differing) else length
+
+
+def _splice(context: Tokens, tail: Tokens, extended_tail: Tokens) -> Tokens | None:
+    """The tokens of a context with its continuation, from those of the context's tail with and without it.
+
+    In BPE, two tokenizations that share a run of tokens can be joined there. Returns None if there is no such run.
+    """
+    unchanged = common_prefix_length(tail, extended_tail)
+    overlap = tail[unchanged - _SPLICE_TOKENS :]
+    if unchanged <= _SPLICE_TOKENS or not np.array_equal(context[-len(overlap) :], overlap):
+        return None
+    kept = len(context) - (len(tail) - unchanged)
+    return np.concatenate([context[:kept], extended_tail[unchanged:]])
 
 
 class PromptEncoder:
@@ -56,6 +73,9 @@ class PromptEncoder:
         self._decode_prefix_length = len(tokenizer.decode(self._decode_prefix))
         self._special_tokens = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self._token_texts: dict[int, str] = {}
+        self._is_bpe = (
+            hasattr(tokenizer, "backend_tokenizer") and type(tokenizer.backend_tokenizer.model).__name__ == "BPE"
+        )
 
     def encode_prompt(self, request: Request, template_arguments: dict[str, Any]) -> tuple[Tokens, str]:
         """The prompt's tokens, and the marker such as `<think>` that the template left open, or an empty string."""
@@ -66,7 +86,7 @@ class PromptEncoder:
     def spans(self, requests: list[Request]) -> list[list[TokenSpan]]:
         """The spans to score for each request. It has none if its continuation alone exceeds the context."""
         pairs = [self._context_and_whole(request) for request in requests]
-        tokens = self._encode([text for pair in pairs for text in pair])
+        tokens = self._encode_pairs(pairs)
         return [
             self._rolling_windows(tokens[whole])
             if request.rolling
@@ -145,6 +165,22 @@ class PromptEncoder:
             if token is not None:
                 return np.array([token], np.int32)
         raise Stop("the tokenizer has no start or end token, so a text's first token has nothing to follow.")
+
+    def _encode_pairs(self, pairs: list[tuple[str, str]]) -> dict[str, Tokens]:
+        """The tokens of each context and each whole. A long context is tokenized once for all its choices."""
+        tails = {}
+        for context, whole in pairs:
+            if self._is_bpe and len(context) > 3 * _TAIL_CHARACTERS and whole.startswith(context):
+                start = len(context) - _TAIL_CHARACTERS
+                tails[context, whole] = (context[start:], whole[start:])
+        texts = [text for pair in pairs for text in (pair[0], *tails.get(pair, pair))]
+        tokens = self._encode(texts)
+        for (context, whole), (tail, extended_tail) in tails.items():
+            spliced = _splice(tokens[context], tokens[tail], tokens[extended_tail])
+            if spliced is not None:
+                tokens[whole] = spliced
+        missing = [whole for _, whole in pairs if whole not in tokens]
+        return tokens | self._encode(missing) if missing else tokens
 
     def _encode(self, texts: list[str]) -> dict[str, Tokens]:
         distinct = list(dict.fromkeys(texts))
