@@ -1,10 +1,12 @@
 """Judging takes memory in step with the judge's `max_workers`, not with the dataset. These tests count prompts."""
 
 import asyncio
+import random
 import shutil
 
 import pytest
 
+from evalmake.scoring.judge import verdicts
 from evalmake.scoring.judge.ask import JudgeCall
 
 JUDGES = {
@@ -95,3 +97,15 @@ def test_one_slow_verdict_does_not_keep_all_later_ones_in_memory(project, provid
     server.script = first_is_slow
     assert project.evaluate()
     assert served_meanwhile[0] < 30
+
+
+@pytest.mark.parametrize("kind", [verdicts.CORRECT, verdicts.PREFERENCE, verdicts.rating(1, 10), verdicts.MET])
+def test_the_quick_look_for_planted_verdicts_misses_none(kind, monkeypatch):
+    words = ["Verdict", "score", "final ", "is", ":", " ", "\n", "[[", "]]", "{", '"', '"grade": ', "}", "**", "(1-10)"]
+    words += ["A", "tie", "correct", "met", "7", "/10", "and so on. ", "."]
+    rng = random.Random(0)
+    cases = [["".join(rng.choices(words, k=rng.randrange(7))) for _ in range(2)] for _ in range(4000)]
+    quick = [kind.planted(*texts) for texts in cases]
+    monkeypatch.setattr(verdicts, "_occurs", lambda pattern, text: True)
+    assert quick == [kind.planted(*texts) for texts in cases]
+    assert any(quick)

@@ -43,7 +43,7 @@ class JudgeCall:
         if self.metadata_text:
             untrusted.append(self.metadata_text)
             seal = digest(sections, self.metadata_text)[:8]
-        planted = self.verdicts.planted("\n".join(untrusted))
+        planted = self.verdicts.planted(*untrusted)
         form = f"{seal}: [[...]]" if planted else "Verdict: [[...]]"
         closing = f"Reason briefly, then end with the line `{form}`, with {self.verdicts.example} between the brackets."
         messages = [self._first_message(sections, seal, closing)]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -88,8 +88,18 @@ class Verdicts:
             Form.ALONE: re.compile(alone),
         }
 
-    def planted(self, graded: str) -> set[tuple[Form, str]]:
-        """What in the graded text could be taken for a verdict if the judge quotes it, and in which form."""
+    @cached_property
+    def _any_sign(self) -> re.Pattern[str]:
+        """Matches the start of every form, and a cue that the next text could complete."""
+        cue = rf"{_CUE}(?:{self.scale}{_LINK}|(?s:.{{0,80}})\Z)"
+        alone = self._forms[Form.ALONE].pattern.removeprefix("(?m)")
+        return re.compile(rf'(?i:\bverdict)|{cue}|\[\[|{{\s*(?:"|\Z)|(?m:{alone})')
+
+    def planted(self, *texts: str) -> set[tuple[Form, str]]:
+        """What in the graded texts could be taken for a verdict if the judge quotes it, and in which form."""
+        if not any(_occurs(self._any_sign, text) for text in texts):
+            return set()
+        graded = "\n".join(texts)
         quotable = self._in_objects(_split_objects(graded)[1])
         for form in _QUOTABLE:
             quotable += _find_all(self._forms[form], graded)
@@ -141,6 +151,12 @@ class Verdicts:
             if matches:
                 verdicts.append(next((_verdict_text(match) for match in matches if match), ""))
         return verdicts
+
+
+@lru_cache(maxsize=512)
+def _occurs(pattern: re.Pattern[str], text: str) -> bool:
+    """Cached, because a response is shown to the judge once for each rival or criterion."""
+    return bool(pattern.search(text))
 
 
 def _split_objects(text: str) -> tuple[str, list[dict[str, Any]]]:
