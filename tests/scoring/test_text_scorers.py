@@ -99,6 +99,18 @@ def test_text_is_compared_as_the_options_say(project, scorer, gold, right, wrong
             ],
         ),
         ("Paris", ["Paris, France"], ["Paris, Lyon or Nice", "Lyon, Nice, or Paris", "Lyon, Paris, or Nice"]),
+        (
+            "Paris",
+            [
+                "It is Paris, not Lyon or Nice.",
+                "Believe it or not Paris won.",
+                "Paris\nOr ask again",
+                "No doubt it's Paris.",
+            ],
+            ["Paris and/or Lyon", "Maybe Paris, maybe Lyon.", "I doubt it's Paris.", "Unlike Paris, Lyon is."],
+        ),
+        ("New York", ["It is New\nYork."], ["It is not New\nYork."]),
+        ("billing", ["For the billing team, or nobody."], ["The billing team or the shipping team."]),
         ("北京", ["是北京，不是南京"], ["不是北京", "北京或南京", "南京或者北京"]),
         (["Mumbai", "Bombay"], ["Mumbai or Bombay"], ["Mumbai or Delhi"]),
         ("30 days", ["30 days or less", "You cannot return it after 30 days."], ["14 or 30 days"]),

@@ -151,7 +151,7 @@ def _read_statement(reply: str, statement: Statement, question: str) -> Answer[A
             return Answer(Amount([int(ending)]))
     text = other_box(reply, statement) + statement.text
     if statement.kind == "box" and (unit := unit_after(reply, statement.end)):
-        text += " " + unit[0].strip("$* ")
+        text += " " + unit[0].strip("$*( ")
     sentence = plain_numbers(text if statement.kind == "box" else first_sentence(text))
     if _BOUND.match(sentence) or _UNSOLVED.search(sentence) or is_alternative(sentence):
         return Answer(_NO_AMOUNT)

@@ -4,14 +4,15 @@ import re
 from functools import lru_cache
 
 _UNITS = r"""
-    mm|millimet\w+  cm|centimet\w+  m(?!s)|met(?:er|re)  km|kph|kilomet\w+
+    nm|nanomet\w+  mm|millimet\w+  cm|centimet\w+  m(?!s)|met(?:er|re)  km|kph|kilomet\w+
     in(?!\s\w)|inche?  ft|f(?:oo|ee)t  yd|yard  mi|mph|mile
     mg|milligram  g|gram  kg|kilo|kilogram  lb|pound|gbp  oz|ounce  ton|tonne
     ml|millilit\w+  l|lit(?:er|re)  gal|gallon
     millisecond|ms  s|sec|second  min|minute  h|hr|[mk]ph|hour  day  week  month  year
     dollar|usd  cent  euro|eur  pence|penny  yen|yuan  rupee
-    degree  rad|radian  celsius  fahrenheit  percent
-    kb|kilobyte  mb|megabyte  gb|gigabyte  tb|terabyte  watt  kw|kilowatt
+    degree  rad|radian  c|celsius  f|fahrenheit  kelvin  percent
+    kb|kilobyte  mb|megabyte  gb|gigabyte  tb|terabyte
+    w|watt  kw|kilowatt  kwh  j|joule  kj|kilojoule  n(?!s)|newton  v(?!s)|volt  hz|hertz  pa|pascal  mol|mole
 """.split()  # noqa: SIM905
 """A pattern for the spellings of each unit. Other words, such as "apples" and "units", contradict no unit."""
 _POWERS = ["sq|squared?|2", "cu|cubic|cubed|3"]
@@ -19,10 +20,10 @@ _SIGNS = {"$": "dollar", "€": "euro", "£": "pound", "¥": "yen", "₹": "rupe
 _SIGNS |= {"°C": "degree celsius", "°F": "degree fahrenheit", "°": "degree"}
 _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
 
-_WORD = rf"(?:(?:{'|'.join(_UNITS)}|sq|squared?|cu|cubic|cubed)s?\b|[€£¥₹¢]|\$\Z|°[CF]?)"
+_WORD = rf"(?:(?:{'|'.join(_UNITS)}|sq|squared?|cu|cubic|cubed)s?\b|[€£¥₹¢]|°[CF]?)"
 _PER = r"(?:\ ?/\ ?|\ (?:per|an?)\ )"
 _AFTER_NUMBER = re.compile(
-    rf"""[-\ *$]{{0,4}}?
+    rf"""[-\ *$(]{{0,4}}?
     (?P<unit>{_WORD} (?:\ {_WORD}|\^[23]){{0,2}})?  # "square feet" or "m^2"
     (?P<rate>{_PER}{_WORD}(?:\^[23])?)?             # "per hour" or "/s^2"
     (?(unit)|(?(rate)|(?!)))                        # One of them must be there.
@@ -47,8 +48,10 @@ def unit_of(number: re.Match[str]) -> str:
     if sign == "$" and _CLOSING_DOLLAR.match(number.string, number.end()):
         sign = ""
     after = unit_after(number.string, number.end())
-    unit = (after and after["unit"]) or sign
-    return unit + after["rate"] if unit and after and after["rate"] else unit
+    if not after:
+        return sign
+    unit = after["unit"] or sign
+    return unit + (after["rate"] or "") if unit else ""
 
 
 @lru_cache(maxsize=256)
@@ -63,6 +66,7 @@ def agree(first: str, second: str) -> bool:
         return True
     ours = units_in(first)
     theirs = units_in(second)
-    if ours & theirs - set(_POWERS) and (ours ^ theirs) & set(_POWERS):
+    shares_a_unit = bool((ours & theirs).difference(_POWERS))
+    if shares_a_unit and not (ours ^ theirs).isdisjoint(_POWERS):
         return False  # A length is not an area.
     return ours <= theirs or theirs <= ours

@@ -18,39 +18,48 @@ _INSIDE = regex.compile(rf"(?<={LETTER}){LETTER} | (?<=\d)[.,]\d | (?<=\d[.,]|(?
 """A place within a word or a number."""
 _MARKUP = re.compile(r"""[*_`"$«»]|(?<!\w)'|'(?!\w)""")
 
-_LINK = r"(?:\ (?:think|believe|say|it\ is|it's|the\ answer\ is|be|been|\w+ly(?<!only)(?<!merely)|located|called)){0,3}"
-_PREPOSITION = r"(?:\ (?:in|at|on|from|to|for|by))?(?:\ (?:the|an?))?"
 _DENIED_BEFORE = re.compile(
-    rf"(?:(?<![a-zа-я])|(?=n['o]t))(?:{DENIAL}|never|anything but){_LINK}{_PREPOSITION} ?\Z|\bnon-\Z"
+    rf"""(?<!\bor\ )  # "Believe it or not" denies nothing.
+    (?:(?<![a-zа-я])|(?=n['o]t))
+    (?:(?-x:{DENIAL})|never|no\ longer|unlike|except|doubt(?<!no\ doubt)(?=\ it))
+    (?:\ (?:think|believe|say|it\ is|it's|the\ answer\ is|be|been|\w+ly(?<!only)(?<!merely)|located|called)){{0,3}}
+    (?:\ (?:in|at|on|from|to|for|by))? (?:\ (?:the|an?))? \ ?\Z
+    | \bnon-\Z""",
+    re.X,
 )
 """Such as "not", "isn't in the" and "don't think it is"."""
 _DENIED_AFTER = re.compile(
-    rf"""\ (?:is|was)(?:\ not|n't)\ (?:the|it|correct|right)\b(?![^.]*\bbut\ it)
+    rf"""\ (?:is|was)(?:\ not|n't)(?:\.|\Z|\ (?:the(?!\ same|\ only)|it|correct|right)\b(?![^.]*\bbut\ it))
     | \ (?:is|was|would\ be)\ (?:wrong|incorrect)\b
     | \?\ no\b
     | {NOT_AFTER}""",
     re.X,
 )
 
-_OR = r"(?:\ (?:or|oder|ou|или)\ |\ ?(?:或者?|还是|または)\ ?)"
+_OR = r"(?:\ (?:or|and/or|oder|ou|или)\ |\ ?(?:或者?|还是|または)\ ?)"
 _MAYBE = r"(?:maybe|perhaps|possibly|(?:it\ )?(?:could|might|may)\ (?:also\ )?be)"
 _NO_ALTERNATIVE = r"(?:more|less|fewer|so|later|earlier|not|by|to|via|with|if|you|rather|simply|just)\b"
-"""After "or", these words begin no second answer: "30 days or less", "in Settings or by phone"."""
+"""These words begin no second answer: "30 days or less", "in Settings or by phone"."""
 _OR_BEFORE = re.compile(
-    rf"""(?: (?<=[^,(]) {_OR} (?:{_MAYBE}\ )?       # "Lyon or", but not the other name in "table salt, or NaCl".
-           | [,.?]? \ \(?or,?\ {_MAYBE}\            # "Lyon. Or maybe"
-           | ,\ [^,.;:]{{1,25}},\ or\               # "Lyon, Nice, or"
+    rf"""(?: (?<=[^,(]) {_OR} (?:{_MAYBE}\ )?  # "Lyon or", but not the other name in "table salt, or NaCl".
+           | [,.?]? \ \(?or,?\ {_MAYBE}\       # "Lyon. Or maybe"
+           | ,\ [^,.;:]{{1,25}},\ or\          # "Lyon, Nice, or"
     ) (?:(?:in|at|on)\ )? (?:(?:the|an?)\ )? \Z""",
     re.X,
 )
 _OR_AFTER = re.compile(
-    rf"""(?: [,.?]? \ \(?(?:or,?|but)\ {_MAYBE}\ (?=[^\s,]+(?:\ \S+){{0,2}}(?:[.?!)]|\Z))  # ", or maybe Lyon."
-           | {_OR} (?!{_NO_ALTERNATIVE})                                  # " or Lyon"
-           | (?:,\ [^\s,.;:]+(?:\ [^\s,.;:]+)?){{1,4}} ,?\ or\ (?!{_NO_ALTERNATIVE})     # ", Lyon, or Nice"
+    rf"""(?:
+        # ", or maybe Lyon."
+        [,.?]? \ \(?(?:or,?|but)\ {_MAYBE}\ (?=[^\s,]+(?:\ \S+){{0,2}}(?:[.?!)]|\Z))
+        # " or Lyon", and " team or the shipping team"
+      | {_OR} (?!{_NO_ALTERNATIVE})
+      | (?P<noun>\ \w+) {_OR} (?=(?:\w+\ )?\w+(?P=noun)\b)
+        # ", Lyon, or Nice"
+      | (?:,\ (?!{_NO_ALTERNATIVE})[^\s,.;:]+(?:\ [^\s,.;:]+)?){{1,4}} ,?\ or\ (?!{_NO_ALTERNATIVE})
     ) (?:(?:the|an?)\ )? (?=\S)""",
     re.X,
 )
-_OPENS_LIST = re.compile(r"(?:\b(?:either|(?:could|might|may) be) |(?:\A|[.:] )\w+, )\Z")
+_OPENS_LIST = re.compile(rf"(?:\b(?:either|{_MAYBE})\ |(?:\A|[.:]\ )\w+,\ )\Z", re.X)
 """Mostly ", or" gives another name for the same thing. After "either" or "Lyon,", it gives another answer."""
 
 
@@ -61,8 +70,9 @@ class Contains(Exact, frozen=True, kw_only=True):
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         said, marked = self.said(sample, prediction, any_key=False)
         reply = literal(said, self.normalize)
+        lines = [literal(line, self.normalize) for line in said.split("\n")] if "\n" in said else [reply]
         golds = accepted(targets(sample), self.normalize)
-        found = next((gold for gold in golds if _asserts(reply, gold, golds)), None)
+        found = next((gold for gold in golds if _asserts(reply, lines, gold, golds)), None)
         inferred = found is not None and not marked and not self._states(said, found)
         return verdict(found or reply or None, bool(found), inferred)
 
@@ -87,9 +97,11 @@ def _plain(text: str) -> str:
     return _MARKUP.sub("", text).lower()
 
 
-def _asserts(reply: str, gold: str, golds: list[str]) -> bool:
+def _asserts(reply: str, lines: list[str], gold: str, golds: list[str]) -> bool:
     """Whether the reply names the target at least once without denying it or hedging."""
-    for before, after in _occurrences(reply, gold):
+    # A "not" or an "or" on another line is not about the target. But the target itself may be broken over lines.
+    places = {place for line in lines for place in _occurrences(line, gold)}
+    for before, after in places or _occurrences(reply, gold):
         is_denied = _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after)
         if not is_denied and not _hedges(before, after, golds):
             return True
@@ -98,7 +110,7 @@ def _asserts(reply: str, gold: str, golds: list[str]) -> bool:
 
 def _hedges(before: str, after: str, golds: list[str]) -> bool:
     """Whether another answer is offered beside the target. Another of the targets is no other answer."""
-    if after.startswith(", or ") and _OPENS_LIST.search(before):
+    if after.startswith((", or ", ", maybe ")) and _OPENS_LIST.search(before):
         return True
     right = tuple(map(_plain, golds))
     earlier = _OR_BEFORE.search(before)
