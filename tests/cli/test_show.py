@@ -1,10 +1,11 @@
 import json
+import subprocess
 import unicodedata
 from argparse import ArgumentParser
 from contextlib import chdir
 
 import pytest
-from project import Project
+from project import BIN, Project
 from provider import error
 
 from evalmake.cli import show as command
@@ -162,3 +163,12 @@ def test_new_replies_are_never_shown_with_old_scores(project, show):
     (project.results / "summary.json").write_bytes(old_summary)
     with pytest.raises(UserError, match="have changed since the summary"):
         show(project)
+
+
+def test_a_reader_that_leaves_early_causes_no_error(project):
+    project.sums(count=100)
+    project.replay("sums", ["word " * 1000] * 100)
+    assert project.evaluate()
+    pipeline = f"set -o pipefail; '{BIN}/evalmake' show | head -1"
+    done = subprocess.run(["bash", "-c", pipeline], cwd=project.folder, capture_output=True, text=True)
+    assert (done.returncode, done.stdout[:12], done.stderr) == (0, "== m on sums", "")

@@ -29,6 +29,7 @@ def test_eight_models_on_one_core_are_scored_while_they_are_asked(project, provi
     assert (provider.paid, provider.paid_twice) == (128, 0)
     assert "0.750" in screen
     assert ".jsonl" not in screen
+    assert "profile" not in screen
 
 
 def test_reruns_pay_only_for_what_is_new(project, provider):
