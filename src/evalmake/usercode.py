@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from evalmake.files import digest, sha256_of
-from evalmake.workers.audit import CHANGED, MISSING, state_of
+from evalmake.workers.audit import CHANGED, MISSING, WRITTEN, state_of
 
 DEFAULT_TIMEOUT = 120
 """Seconds that importing a user's file, or one call of a user's function, may take."""
@@ -55,9 +55,15 @@ def _imports(source: bytes) -> list[str]:
 
 
 def hash_files(read: Mapping[str, str]) -> dict[str, str]:
-    """A hash of each file as a worker read it. A file that was edited since gets CHANGED, which matches no hash."""
+    """A hash of each file as a worker read it. A file that was edited since gets CHANGED, which matches no hash.
+
+    One that the worker wrote stays WRITTEN.
+    """
     hashes = {}
     for path, state in read.items():
+        if state == WRITTEN:
+            hashes[path] = WRITTEN
+            continue
         content = _content_hash(path)
         now = state_of(path)
         if now == state:

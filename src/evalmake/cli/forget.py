@@ -31,14 +31,7 @@ from evalmake.store.lease import live_leases
 
 
 def main(parser: ArgumentParser, words: list[str]) -> None:
-    parser.add_argument("config", type=Path)
-    parser.add_argument("--model", required=True, help="a model or judge of the config, or MODEL/VARIANT")
-    parser.add_argument("--dataset", nargs="+", default=[], help="only replies to these datasets")
-    parser.add_argument(
-        "--outcome", nargs="+", choices=["ok", "truncated", "refused", "too_long", "empty"], help="only these"
-    )
-    parser.add_argument("--fingerprint", nargs="+", help="only replies with such a `system_fingerprint`")
-    parser.add_argument("--yes", action="store_true", help="do it")
+    _add_arguments(parser)
     options = parser.parse_args(words)
     config = load_config(options.config)
     plan = make_plan(config)
@@ -82,6 +75,17 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
         print(f"Forgot {counts.total()} replies.")
     else:
         print(f"Would forget {counts.total()} replies. Add --yes to do it.")
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("config", type=Path)
+    parser.add_argument("--model", required=True, help="a model or judge of the config, or MODEL/VARIANT")
+    parser.add_argument("--dataset", nargs="+", default=[], help="only replies to these datasets")
+    parser.add_argument(
+        "--outcome", nargs="+", choices=["ok", "truncated", "refused", "too_long", "empty"], help="only these"
+    )
+    parser.add_argument("--fingerprint", nargs="+", help="only replies with such a `system_fingerprint`")
+    parser.add_argument("--yes", action="store_true", help="do it")
 
 
 def _chosen_datasets(config: Config, model: str, variant: str, names: list[str]) -> list[str]:

@@ -15,9 +15,7 @@ _FOLDER = "files_read"
 
 def note_files(model_folder: Path, writer: str, code_folder: Path, states: Mapping[str, str]) -> None:
     """Paths are noted relative to the function's folder, so that a project can move."""
-    written = {path: state for path, state in states.items() if state == WRITTEN}
-    hashes = usercode.hash_files({path: states[path] for path in states.keys() - written.keys()}) | written
-    line = {os.path.relpath(path, code_folder): content for path, content in hashes.items()}
+    line = {os.path.relpath(path, code_folder): content for path, content in usercode.hash_files(states).items()}
     (model_folder / _FOLDER).mkdir(exist_ok=True)
     with (model_folder / _FOLDER / f"{writer}.jsonl").open("ab") as file:
         file.write(b"\n" + msgspec.json.encode(line))

@@ -63,7 +63,12 @@ def prompt_bytes(request: Request) -> int:
     return size
 
 
+def limit_params(request: Request) -> dict[str, int]:
+    """The parameters that limit the length of its reply."""
+    return {name: request.params[name] for name in LENGTH_LIMITS if name in request.params}
+
+
 def length_limit(request: Request) -> int | None:
     if request.continuation is not None:
         return 1
-    return next((request.params[name] for name in LENGTH_LIMITS if name in request.params), None)
+    return next(iter(limit_params(request).values()), None)

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from evalmake.errors import UserError
 from evalmake.files import digest, read_json, write_json
-from evalmake.models.money import LENGTH_LIMITS
+from evalmake.models.money import LENGTH_LIMITS, limit_params
 from evalmake.records import Message, Reply, Request
 from evalmake.secrets import redacted_json
 
@@ -203,9 +203,8 @@ class Journals:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._output = path.open("xb")
             self._output_number = self._add_path(path)
-        limit = {name: request.params[name] for name in LENGTH_LIMITS if name in request.params}
         replaces = key.encode() in self._positions
-        entry = JournalEntry(key, int(time.time()), request.origin.dataset, reply, limit, replaces)
+        entry = JournalEntry(key, int(time.time()), request.origin.dataset, reply, limit_params(request), replaces)
         offset = self._output.tell()
         self._output.write(redacted_json(entry) + b"\n")
         self._output.flush()

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalmake.models.base import Backend
-from evalmake.models.money import LENGTH_LIMITS, length_limit
+from evalmake.models.money import length_limit, limit_params
 from evalmake.records import Reply, Request
 from evalmake.store.journals import JournalEntry, Journals, key_of
 
@@ -57,7 +57,7 @@ def look_up(journals: Journals, backend: Backend, key: str, request: Request) ->
 
 def _under_other_limits(journals: Journals, request: Request) -> Iterator[tuple[JournalEntry, int | None]]:
     """The stored replies to the same request with another length limit or none, each with that limit."""
-    own_limit = {name: request.params[name] for name in LENGTH_LIMITS if name in request.params}
+    own_limit = limit_params(request)
     other_params = {name: value for name, value in request.params.items() if name not in own_limit}
     # A reply's settings name the limit as it was sent, which may not be as it was written in the config.
     pairs = {(name, value) for sent, value in journals.limits for name in (sent, "max_tokens", *own_limit)}

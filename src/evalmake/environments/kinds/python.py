@@ -28,7 +28,7 @@ from evalmake.models.base import Failed
 from evalmake.models.tools import THREADS, TIMEOUT_OPTION
 from evalmake.records import ToolCall
 from evalmake.workers.async_client import AsyncWorker
-from evalmake.workers.audit import CHANGED, WRITTEN
+from evalmake.workers.audit import CHANGED
 from evalmake.workers.client import Worker
 from evalmake.workers.messages import CallError, CallTimeout
 
@@ -137,11 +137,9 @@ class _RemoteInstance(Environment):
     async def files_read(self) -> dict[str, str]:
         await self.close()  # This removes its temporary files, which do not count.
         read = await self._in_worker(self._name, observed_files.take_new)
-        written = {path: state for path, state in read.items() if state == WRITTEN}
-        read = {path: state for path, state in read.items() if state != WRITTEN}
         hashes = await asyncio.to_thread(usercode.hash_files, read) if read else {}
         # A file that has changed since it was opened is one that an episode works on, such as its database.
-        return {path: content for path, content in hashes.items() if content != CHANGED} | written
+        return {path: content for path, content in hashes.items() if content != CHANGED}
 
     async def close(self) -> None:
         if self._closed:
