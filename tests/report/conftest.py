@@ -91,3 +91,8 @@ def shared_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def two_model_run(shared_run):
     return shared_run(two_models)
+
+
+@pytest.fixture(scope="session")
+def many_model_run(shared_run):
+    return shared_run(many_models)

@@ -6,7 +6,7 @@ import pytest
 import tiny_models
 from playwright.sync_api import expect
 from provider import completion, error
-from report_page import MARKUP, go, whole_text
+from report_page import MARKUP, drawn_at, go, whole_text
 
 
 def test_each_variant_is_a_row_with_its_own_prompt(project, provider, visit):
@@ -28,7 +28,7 @@ def test_the_overview_ranks_sorts_and_draws(two_model_run, open_page):
     expect(board.locator("tbody th")).to_have_text(["strong", "weak"])
     weak = board.locator("tbody tr").last.locator("td")
     score = "0.2500.089 to 0.5321 no answer1 truncated"
-    expect(weak).to_have_text([score, score, "120", "60", "0.18"])
+    expect(weak).to_have_text([score, score, "0.18", "120", "60"])
     board.get_by_role("button", name="Cost").click()
     expect(board.locator("tbody th")).to_have_text(["weak", "strong"])
     board.get_by_role("button", name="Cost").click()
@@ -37,19 +37,16 @@ def test_the_overview_ranks_sorts_and_draws(two_model_run, open_page):
     expect(detail).to_contain_text("8% truncated: raise max_tokens")
     expect(subsets.locator("tbody tr").first).to_have_text(re.compile(r"^even61\.000.*0\.167"))
 
-    scores, costs, timeline = page.evaluate("Object.values(Chart.instances).map(c => c.data.datasets.map(d => d.data))")
-    assert [point["x"] for series in scores[2:] for point in series] == pytest.approx([0.25, 0.089, 0.532], abs=1e-3)
-    assert [(point["x"], point["y"]) for [point] in costs] == [
-        pytest.approx((1.62, 11 / 12)),
-        pytest.approx((0.18, 0.25)),
-    ]
-    assert [len(bars) for bars in timeline] == [2, 4]
+    scores, costs, timeline = page.locator(".chart").all()
+    expect(scores.locator("title")).to_have_text(["strong: 0.917 (0.646 to 0.985)", "weak: 0.250 (0.089 to 0.532)"])
+    assert drawn_at(scores, "x") == pytest.approx([11 / 12, 0.25], abs=0.005)
+    assert drawn_at(costs, "x") == pytest.approx([1.62, 0.18], abs=0.005)
+    assert drawn_at(costs, "y") == pytest.approx([11 / 12, 0.25], abs=0.005)
+    assert [timeline.locator("title", has_text=stage).count() for stage in ("Scoring", "Inference")] == [2, 4]
     expect(go(page, "Provenance")).to_contain_text(
         re.compile(f"{two_model_run.plan.data['sums']}.*127.0.0.1.*temperature0")
     )
 
-    # Charts are redrawn only some frames after a resize. The page must fit before that too, so here they never are.
-    page.evaluate("Object.values(Chart.instances).forEach(chart => chart.resize = () => {})")
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
     for view in ("Overview", "Compare", "Samples", "Provenance"):
@@ -59,11 +56,11 @@ def test_the_overview_ranks_sorts_and_draws(two_model_run, open_page):
 
 def test_two_models_are_compared_either_way_round(two_model_run, open_page):
     page = open_page(two_model_run, "compare")
-    row = page.locator("tbody tr")
-    expect(row).to_have_text(re.compile(r"strong is better0\.2500\.917\+0\.667\+0\.19\d to \+0\.9.*0\.021McNemar"))
+    row = page.locator(".differences tbody tr", has_text="sums")
+    expect(row).to_have_text(re.compile(r"\+0\.667\+0\.19\d to \+0\.9\d+strong is better0\.2500\.9170\.021McNemar"))
     expect(page.locator(".question")).to_have_count(9)
     page.get_by_label("Model A").select_option("strong")
-    expect(row).to_have_text(re.compile(r"strong is better0\.9170\.250−0\.667−0\.9\d+ to −0\.19"))
+    expect(row).to_have_text(re.compile(r"−0\.667−0\.9\d+ to −0\.19\dstrong is better0\.9170\.250"))
     page.get_by_role("button", name="Right only for weak: 1").click()
     left, right = page.locator(".answer").first, page.locator(".answer").nth(1)
     expect(left).to_have_text(re.compile("strong✗.*The answer is 1012"))
@@ -144,6 +141,7 @@ def test_a_checkpoint_series_is_plotted_against_its_steps(project, visit):
         tiny_models.save_tiny(project.folder / f"step-{step}", seed=step)
     project.models["run"] = {"local": "step-{step}"}
     project.dataset("text", [{"question": "the sun sets"}], method="perplexity", target=None)
-    canvas = visit().get_by_label("against step")
-    points = canvas.evaluate("canvas => Chart.getChart(canvas).data.datasets[0].data.map(({ x, y }) => [x, y])")
-    assert points == [[step, project.value("text", f"run-{step}")] for step in (20, 100)]
+    chart = visit().get_by_role("img", name="against step")
+    expect(chart).to_be_visible()
+    assert drawn_at(chart, "x") == pytest.approx([20, 100], abs=0.1)
+    assert drawn_at(chart, "y") == pytest.approx([project.value("text", f"run-{step}") for step in (20, 100)], rel=0.01)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from evalmake.config.task import Task
 from evalmake.files import atomic_write
+from evalmake.records import Metric
 from evalmake.report.comparisons import RunComparisons, as_row
 from evalmake.report.excerpt import MAX_SAMPLES_PER_QUESTION, Excerpt
 from evalmake.report.summary import Summary, SummaryEntry
@@ -22,17 +23,12 @@ from evalmake.version import __version__
 
 _WEB = Path(__file__).parent / "web"
 _SCRIPTS = (
-    "parts.js",
-    "address.js",
-    "table.js",
-    "charts.js",
-    "overview.js",
-    "sample*.js",
-    "compare.js",
-    "provenance.js",
-    "main.js",
+    *("data.js", "format.js", "address.js", "print.js", "parts.js", "marks.js"),
+    *("table.js", "table_text.js", "plot.js", "figure.js", "charts.js", "columns.js"),
+    *("timeline.js", "matrices.js", "detail.js", "overview.js"),
+    *("sample*.js", "flipped.js", "compare.js", "provenance.js", "main.js"),
 )
-_STYLES = ("page.css", "sample*.css")
+_STYLES = ("page.css", "sample*.css", "print.css")
 _COMPRESS_ABOVE_BYTES = 500_000
 _DEFAULTS = msgspec.structs.asdict(Task())
 
@@ -47,18 +43,21 @@ def write_page(path: Path, summary: Summary, comparisons: RunComparisons, excerp
         "entries": [_entry(entry, hide_errors) for entry in summary.entries],
         "groups": [replace(group, model=group.label) for group in summary.groups],
         "comparisons": list(map(as_row, comparisons.metrics)),
+        "group_comparisons": list(map(as_row, comparisons.groups)),
+        "untested_subsets": comparisons.untested_subsets,
         "lower_is_better": sorted({m.metric for entry in summary.entries for m in entry.metrics if m.lower_is_better}),
         "max_samples_per_question": MAX_SAMPLES_PER_QUESTION,
     }
     code = {
         "style": _joined(_STYLES),
-        "library": (_WEB / "vendor/chart.umd.min.js").read_text("utf-8"),
         "script": _joined(_SCRIPTS),
     }
     hashes = {f"{name}_hash": _base64(hashlib.sha256(text.encode()).digest()) for name, text in code.items()}
     template = Template((_WEB / "page.html").read_text("utf-8"))
+    subsets = [as_row(comparison) | {"subset": subset} for subset, comparison in comparisons.subsets]
+    data = {"overview": _embed(overview), "excerpts": _embed(excerpts), "subsets": _embed(subsets)}
     with atomic_write(path) as file:
-        file.write(template.substitute(code | hashes, overview=_embed(overview), excerpts=_embed(excerpts)).encode())
+        file.write(template.substitute(code | hashes | data).encode())
 
 
 def _joined(patterns: tuple[str, ...]) -> str:
@@ -68,8 +67,11 @@ def _joined(patterns: tuple[str, ...]) -> str:
 def _entry(entry: SummaryEntry, hide_errors: bool) -> dict[str, Any]:
     shown: dict[str, Any] = msgspec.to_builtins(entry)
     shown["model"] = entry.label  # The page shows each variant as a model.
+    shown["base_model"] = entry.model
     for metric, fields in zip(entry.metrics, shown["metrics"], strict=True):
         fields["note"] = entry.notes(metric)
+        if _is_win_rate_against_itself(entry, metric):
+            fields["baseline"] = True
     if entry.private:
         shown["classes"] = None  # Labels are the dataset's targets.
     if entry.error and hide_errors:
@@ -80,6 +82,12 @@ def _entry(entry: SummaryEntry, hide_errors: bool) -> dict[str, Any]:
             del task["shots"]
         shown["provenance"] = provenance | {"task": task}
     return shown
+
+
+def _is_win_rate_against_itself(entry: SummaryEntry, metric: Metric) -> bool:
+    """A pairwise judge's only baseline ties with itself on every question."""
+    is_baseline = any(scorer.get("baseline") == [entry.model] for scorer in entry.provenance.get("scorers", []))
+    return is_baseline and "win_rate" in metric.metric and metric.value == 0.5
 
 
 def _embed(value: object) -> str:

@@ -1,12 +1,13 @@
-// Two models: their paired differences, and the questions on which they differ.
+// The Compare view: two models' paired differences, on each dataset and subset. flipped.js lists the questions.
 
 const negated = (value) => (value == null ? null : -value);
-const probability = (p) => (p < 0.001 ? "< 0.001" : p.toFixed(3));
 
-/** Each pair is stored once, in the config's order. */
-function comparisonsOf(a, b) {
+/** The comparisons of A with B. Each pair is stored once, in the config's order. */
+function comparisonsOf(comparisons, a, b) {
   const swapped = (c) => ({
     ...c,
+    model_a: a,
+    model_b: b,
     value_a: c.value_b,
     value_b: c.value_a,
     only_a: c.only_b,
@@ -15,132 +16,175 @@ function comparisonsOf(a, b) {
     ci_low: negated(c.ci_high),
     ci_high: negated(c.ci_low),
   });
-  return report.comparisons.flatMap((c) =>
-    c.model_a === a && c.model_b === b ? [c] : c.model_a === b && c.model_b === a ? [swapped(c)] : [],
-  );
+  const between = (one, other) => comparisons.filter((c) => c.model_a === one && c.model_b === other);
+  return [...between(a, b), ...between(b, a).map(swapped)];
 }
 
-function differencesTable(found, a, b, choose) {
+/** The columns of a table of comparisons, after the first. `choose(comparison)` shows its flipped questions. */
+function differenceColumns(comparisons, choose) {
   const reach = (c) => Math.max(...[c.difference, c.ci_low, c.ci_high].map(Math.abs)) * 1.05 || 1;
-  const scales = new Map(
-    [...Map.groupBy(found, (c) => c.metric)].map(([metric, same]) => [metric, Math.max(...same.map(reach))]),
-  );
-  const column = (title, key, format, note) => ({ title, note, key, cell: (c) => format(key(c)) });
-  const picture = (c) =>
-    whisker(c.difference, c, -scales.get(c.metric), scales.get(c.metric), c.better ? "centred" : "centred.unsure");
-  return table(
-    [
-      {
-        title: "Dataset",
-        key: (c) => c.dataset,
-        best: -1,
-        cell: (c) => [c.dataset, h("small", [c.metric, c.primary && "primary", c.note].filter(Boolean).join(", "))],
-      },
-      {
-        title: "Finding",
-        key: (c) => c.better,
-        cell: (c) => (c.better ? h("b", modelName(c.better), " is better") : h("span.quiet", "no clear difference")),
-      },
-      column("A", (c) => c.value_a, number, a),
-      column("B", (c) => c.value_b, number, b),
-      {
-        title: "B − A",
-        note: "95% interval",
-        key: (c) => c.difference,
-        cell: (c) => h("div.score", h("b", signed(c.difference)), picture(c), h("small", interval(c, signed))),
-      },
-      {
-        title: "p",
-        key: (c) => c.p_value,
-        best: -1,
-        cell: (c) => [probability(c.p_value), h("small", c.test === "mcnemar" ? "McNemar" : c.test)],
-      },
-      { ...column("p", (c) => c.p_adjusted, probability, "adjusted"), best: -1 },
-      {
-        title: "Flipped",
-        key: (c) => c.only_a + c.only_b,
-        cell: (c) =>
-          h("button.link", { onclick: () => choose(c) }, `${formatCount(c.only_a + c.only_b)} of ${formatCount(c.n)}`),
-      },
-    ],
-    found,
-  );
+  const byMetric = Map.groupBy(comparisons, (c) => c.metric);
+  const scales = new Map([...byMetric].map(([metric, same]) => [metric, Math.max(...same.map(reach))]));
+  function difference(c) {
+    const scale = scales.get(c.metric);
+    const picture = whisker(c.difference, c, -scale, scale, c.better ? "centred" : "centred.unsure");
+    return h("div.score", h("b", signed(c.difference)), picture, h("small", interval(c, signed)));
+  }
+  function flipped(c) {
+    const text = `${formatCount(c.only_a + c.only_b)} of ${formatCount(c.n)}`;
+    return c.isGroup ? text : h("button.link", { onclick: () => choose(c) }, text);
+  }
+  const column = (title, note, key, format, best) => ({ title, note, key, best, cell: (c) => format(key(c)) });
+  const { model_a: a, model_b: b } = comparisons[0];
+  return [
+    {
+      title: "B − A",
+      key: (c) => c.difference * direction(c.metric),
+      cell: difference,
+      fields: (c) => ({ "": c.difference, ci_low: c.ci_low, ci_high: c.ci_high }),
+    },
+    {
+      title: "Finding",
+      key: (c) => c.better,
+      cell: (c) => (c.better ? h("b", modelName(c.better), " is better") : h("span.quiet", "no clear difference")),
+    },
+    column("A", a, (c) => c.value_a, number),
+    column("B", b, (c) => c.value_b, number),
+    {
+      title: "p",
+      key: (c) => c.p_value,
+      best: -1,
+      cell: (c) => [probability(c.p_value), h("small", c.test === "mcnemar" ? "McNemar" : c.test)],
+      fields: (c) => ({ "": c.p_value, test: c.test }),
+    },
+    column("p", "adjusted", (c) => c.p_adjusted, probability, -1),
+    {
+      title: "Flipped",
+      key: (c) => c.only_a + c.only_b,
+      cell: flipped,
+      fields: (c) => ({ only_a: c.only_a, only_b: c.only_b, of: c.n }),
+    },
+  ];
 }
 
-function differingQuestions(view, comparison, a, b, excerpt, winner = comparison.only_b ? b : a) {
-  const { dataset, metric, only_a, only_b } = comparison;
-  const sides = (question) => [a, b].map((model) => question.answers.find((answer) => answer.model === model));
-  function gain(question) {
-    const [one, other] = sides(question).map((answer) => valueOf(answer, metric));
-    return one == null || other == null ? 0 : (other - one) * direction(metric) * (winner === b ? 1 : -1);
-  }
-  const found = (excerpt?.questions ?? []).filter((question) => gain(question) > 0).sort((p, q) => gain(q) - gain(p));
-  const wording = comparison.test === "mcnemar" ? "Right only for" : "Better for";
-  const tab = (model, count) =>
-    h(
-      "button",
-      {
-        ariaLabel: `${wording} ${model}: ${formatCount(count)}`,
-        ariaPressed: model === winner,
-        onclick: () => differingQuestions(view, comparison, a, b, excerpt, model),
-      },
-      `${wording} ${model}: `,
-      h("b", formatCount(count)),
-    );
-  redraw(
-    view,
-    h(
-      "div.controls",
-      h("h2", `Where they differ on ${dataset} `, h("span.quiet", metric)),
-      h("div.switch", tab(a, only_a), tab(b, only_b)),
+function differencesTable(comparisons, choose) {
+  const name = (c) => (c.isGroup ? `${c.dataset} (group)` : c.dataset);
+  const notes = (c) => [c.metric, c.primary && !c.isGroup && "primary", c.note].filter(Boolean).join(", ");
+  const names = {
+    ...textColumn("Dataset", name),
+    cell: (c) => [name(c), h("small", notes(c))],
+    fields: (c) => ({ "": name(c), metric: c.metric, note: c.note }),
+  };
+  const { model_a: a, model_b: b } = comparisons[0];
+  const options = { title: `Paired differences of ${a} (A) and ${b} (B)`, id: "differences" };
+  const primary = report.comparisons.filter((c) => c.primary).length;
+  return [
+    table([names, ...differenceColumns(comparisons, choose)], comparisons, options),
+    quiet(
+      "Both models are measured on the same questions. A finding needs an adjusted p below 0.05, by Holm's correction: ",
+      `on a primary metric, for the report's ${plural(primary, "comparison")} of those, `,
+      `and on any other metric, for all ${formatCount(report.comparisons.length)}. `,
+      comparisons.some((c) => c.isGroup) && "Groups are corrected among themselves. ",
+      "The 95% intervals are not adjusted.",
     ),
-    found.length < (winner === b ? only_b : only_a) && h("p.notice", leftOut(dataset, excerpt)),
-    paged(found, 20, (question) => questionView(question, sides(question), { metric, open: question === found[0] })),
-  );
+  ];
 }
+
+/** At first, the subset on which A is weakest against B is at the top. */
+function subsetDifferencesTable(comparisons, choose) {
+  const { dataset, metric, model_a: a, model_b: b } = comparisons[0];
+  const columns = [textColumn("Subset", (c) => subsetName(c.subset)), ...differenceColumns(comparisons, choose)];
+  const title = `${metric} on ${dataset} by subset, of ${a} (A) and ${b} (B)`;
+  return [
+    table(columns, comparisons, { title, heading: metric, id: "subsets", sortedBy: 1 }),
+    quiet(`The p-values are adjusted for this table's ${plural(comparisons.length, "test")}.`),
+  ];
+}
+
+/** The pair in the address. Without one, the two leaders of the first dataset that was compared. */
+function addressedPair({ a, b }) {
+  const [first] = report.comparisons;
+  const key = (model) => first && metricOf(entryOf(model, first.dataset), first.metric)?.value;
+  const ranked = sortedRows(models, { key, best: direction(first?.metric) }, 1);
+  const leaderOtherThan = (model) => ranked.find((each) => each !== model);
+  const modelB = oneOf(models, b, leaderOtherThan(a));
+  return [a === modelB ? leaderOtherThan(modelB) : oneOf(models, a, leaderOtherThan(modelB)), modelB];
+}
+
+/** The menus of A and B. To pick the other menu's model swaps the two. */
+function pairMenus(a, b, choose) {
+  function side(label, own, other, pairWith) {
+    const element = menu(label, models, own, (chosen) => (chosen === other ? choose(b, a) : pairWith(chosen)));
+    // An arrow key picks each option that it passes, so it must skip the other model.
+    const option = element.querySelector("select").options[models.indexOf(other)];
+    element.onkeydown = () => (option.disabled = true);
+    element.onpointerdown = () => (option.disabled = false);
+    return element;
+  }
+  return [
+    side("Model A", a, b, (chosen) => choose(chosen, b)),
+    side("Model B", b, a, (chosen) => choose(a, chosen)),
+    h("button.plain", { ariaLabel: "Swap A and B", onclick: () => choose(b, a) }, "Swap"),
+  ];
+}
+
+let subsetComparisons;
 
 async function compare() {
-  const all = await excerpts();
+  const allExcerpts = await excerpts();
+  subsetComparisons ??= await unpack("subsets-data");
   const view = h("div");
-  function show(a, b) {
-    const found = comparisonsOf(a, b);
-    const flipped = h("section.card");
-    const choose = (comparison) => differingQuestions(flipped, comparison, a, b, all.get(comparison.dataset));
-    const lacking = datasets.filter((dataset) => !found.some((comparison) => comparison.dataset === dataset));
-    if (found.length) choose(found.find((c) => c.only_a + c.only_b) ?? found[0]);
+  /** A change of what is compared also forgets which of its questions were shown. */
+  function choose(changes) {
+    writeAddress({ better: "", open: "", closed: "", ...changes });
+    show();
+  }
+  function chooseFlipped({ dataset, metric, subset }) {
+    choose({ dataset, metric, subset: subset == null ? "" : subsetName(subset) });
+    moveTo(view.querySelector(".flipped"));
+  }
+
+  function datasetCards(found, state) {
+    const compared = distinct(found.map((c) => c.dataset));
+    const firstFlipped = (comparisons) => comparisons.find((c) => c.only_a + c.only_b) ?? comparisons[0];
+    const dataset = oneOf(compared, state.dataset, firstFlipped(found).dataset);
+    const ofDataset = found.filter((c) => c.dataset === dataset);
+    const chosen = ofDataset.find((c) => c.metric === state.metric) ?? firstFlipped(ofDataset);
+    const ofPair = comparisonsOf(subsetComparisons, chosen.model_a, chosen.model_b);
+    const bySubset = ofPair.filter((c) => c.dataset === dataset);
+    const untested = new Map(Object.entries(report.untested_subsets)).get(dataset);
+    const chooseDataset = (name) => choose({ dataset: name, metric: "", subset: "" });
+    return [
+      (ofPair.length > 0 || untested) &&
+        h(
+          "section.card.by-subset",
+          h("div.controls", h("h2", "By subset"), menu("Dataset", compared, dataset, chooseDataset)),
+          bySubset.length > 0
+            ? subsetDifferencesTable(bySubset, chooseFlipped)
+            : quiet(untested ? `The subsets of ${dataset} are not tested. ${untested}` : `${dataset} has no subsets.`),
+        ),
+      flippedQuestions(chosen, bySubset, allExcerpts.get(dataset)),
+    ];
+  }
+
+  function show() {
+    const state = readAddress();
+    const [a, b] = addressedPair(state);
+    const found = comparisonsOf(report.comparisons, a, b).filter((c) => c.primary || !winRateAgainst(c.metric));
+    const groups = comparisonsOf(report.group_comparisons, a, b).map((c) => ({ ...c, isGroup: true }));
+    const lacking = datasets.filter((dataset) => !found.some((c) => c.dataset === dataset));
+    const choosePair = (one, other) => choose({ a: one, b: other });
     redraw(
       view,
       h(
-        "section.card",
-        h(
-          "div.controls",
-          h("h2", "Paired differences"),
-          menu("Model A", models, a, (chosen) => show(chosen, chosen === b ? a : b)),
-          menu("Model B", models, b, (chosen) => show(chosen === a ? b : a, chosen)),
-        ),
-        found.length > 0 && [
-          h(
-            "div.tall",
-            differencesTable(found, a, b, (c) => (choose(c), flipped.scrollIntoView())),
-          ),
-          quiet(
-            "Both models are measured on the same questions. A finding needs an adjusted p below 0.05, by Holm's correction: ",
-            `on a primary metric, for the report's ${plural(report.comparisons.filter((c) => c.primary).length, "comparison")} of those, `,
-            `and on any other metric, for all ${formatCount(report.comparisons.length)}. The intervals are not adjusted.`,
-          ),
-        ],
+        "section.card.differences",
+        h("div.controls", h("h2", "Paired differences"), pairMenus(a, b, choosePair)),
+        found.length > 0 && differencesTable([...groups, ...found], chooseFlipped),
         lacking.length > 0 && quiet(`Not compared, for lack of a complete score from both: ${lacking.join(", ")}.`),
       ),
-      found.length > 0 && flipped,
+      found.length > 0 && datasetCards(found, state),
     );
   }
-  // At first, the two leaders of the first dataset that was compared.
-  const [first] = report.comparisons;
-  const standing = (model) =>
-    (metricOf(entryOf(model, first.dataset), first.metric)?.value ?? NaN) * direction(first.metric);
-  const [leader, second] = first
-    ? models.filter((m) => !isNaN(standing(m))).sort((p, q) => standing(q) - standing(p))
-    : models;
-  show(second, leader);
+  show();
   return view;
 }

@@ -24,6 +24,8 @@ async function navigate() {
     view.element.hidden = view !== current;
     view.link.ariaCurrent = view === current ? "page" : null;
   }
+  // The link that led here may lie in a view that is now hidden.
+  if (!document.activeElement.checkVisibility()) current.link.focus();
   const address = addressOf(current.name, readAddress());
   if (current.address === address) return;
   rememberAddress();

@@ -18,6 +18,11 @@ function settings(value) {
   );
 }
 
+/** The identity of a model on a server holds a hash in place of the URL's path, which may be secret. */
+function identity({ path, ...others } = {}) {
+  return others.server ? { ...others, "path hash": path } : { ...others, path };
+}
+
 function modelProvenance(entry) {
   const { model, system, judges } = entry.provenance;
   const use = ({ meter, cost }) => ({
@@ -31,21 +36,22 @@ function modelProvenance(entry) {
     ),
     cost: cost == null ? null : money(cost),
   });
-  const judging = judgeSpending([entry]).map((spent) => [
-    `judge ${spent.judge}`,
-    { ...judges?.[spent.judge], ...use(spent) },
-  ]);
+  const judging = judgeSpending([entry]).map((spent) => ({
+    name: spent.judge,
+    ...identity(judges?.[spent.judge]),
+    ...use(spent),
+  }));
   const scored = entry.scoring && formatDate(entry.scoring[1]);
   return h(
     "article.answer",
     h("div.line", modelName(entry.model)),
     settings({
       incomplete: entry.error,
-      ...model,
+      ...identity(model),
       "system prompt": system,
       prompt: entry.variant && entry.provenance.task?.prompt,
       ...use(ownSpending(entry)),
-      ...Object.fromEntries(judging),
+      "judged by": judging,
       scored,
     }),
   );
@@ -57,14 +63,19 @@ const sharedTask = ({ task }, entries) =>
 
 function provenance() {
   const view = h("div");
-  function show(dataset) {
+  function choose(dataset) {
+    writeAddress({ dataset });
+    show();
+  }
+  function show() {
+    const dataset = oneOf(datasets, readAddress().dataset);
     const entries = byDataset.get(dataset);
     const made = entries.find((entry) => entry.provenance.task)?.provenance;
     redraw(
       view,
       h(
         "section.card",
-        h("div.controls", h("h2", "Data and scoring"), menu("Dataset", datasets, dataset, show)),
+        h("div.controls", h("h2", "Data and scoring"), menu("Dataset", datasets, dataset, choose)),
         entries[0].private &&
           h(
             "p.notice",
@@ -94,6 +105,6 @@ function provenance() {
       card("Models", h("div.answers", entries.map(modelProvenance))),
     );
   }
-  show(datasets[0]);
+  show();
   return view;
 }
