@@ -1,3 +1,5 @@
+import compileall
+import gc
 import os
 import signal
 from pathlib import Path
@@ -6,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("project")
 
-from project import Project  # noqa: E402
+from project import ROOT, Project  # noqa: E402
 from provider import Provider  # noqa: E402
 
 from evalmake.secrets import add_credential  # noqa: E402
@@ -15,6 +17,14 @@ from evalmake.secrets import add_credential  # noqa: E402
 os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 # A shell starts background commands with Ctrl-C ignored, which the runs that we interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Libraries such as torch make very many long-lived objects, which the collector would scan over and over.
+gc.set_threshold(50_000, 20, 100)
+
+
+def pytest_configure(config):
+    """Under PYTHONDONTWRITEBYTECODE, each of the tests' many processes would compile the package again."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(ROOT / "src", quiet=1)
 
 
 @pytest.hookimpl(tryfirst=True)

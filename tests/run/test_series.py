@@ -8,7 +8,6 @@ from tiny_models import save_tiny
 
 from evalmake.cli import export
 from evalmake.errors import UserError
-from evalmake.models.backends.local import load
 
 
 def checkpoint(project, step, seed=None):
@@ -32,6 +31,8 @@ def series(project):
 @pytest.fixture
 def loads(monkeypatch):
     """The names of the folders whose weights get loaded."""
+    from evalmake.models.backends.local import load  # Every worker collects this file, and only one needs torch.
+
     loaded = []
     load_runner = load.load_runner
 

@@ -1,5 +1,6 @@
 """Finding and loading tasks, with the seeds and settings that lm-eval's `simple_evaluate` gives them."""
 
+import gc
 import logging
 import os
 import pickle
@@ -38,6 +39,7 @@ def installed_index(index_file: str) -> Index:
 
 
 def make_catalogue(index_file: str) -> dict[str, CatalogueEntry]:
+    _prepare_libraries()
     index = installed_index(index_file)
     return {name: CatalogueEntry(_KINDS[index[name].kind.name], refusal(name, index)) for name in sorted(index)}
 
@@ -68,6 +70,7 @@ def load_tasks(source: Source) -> dict[str, Any]:
 
 
 def _prepare_libraries() -> None:
+    gc.set_threshold(50_000, 20, 100)  # By default, a third of the imports' time goes to scanning their objects.
     os.environ["TQDM_DISABLE"] = "1"
     os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
     from lm_eval import utils

@@ -10,6 +10,8 @@ Config = dict[str, Any]
 _RUNS_REPLIES = ("humaneval", "humaneval_infilling", "mbpp", "cruxeval", "longproc", "score/math")
 """Folders of lm-eval whose functions execute a reply. `score/math` is not marked as unsafe, but hands replies to
 SymPy's `parse_expr`, which calls `eval`."""
+_PATHS = tuple(f"/lm_eval/tasks/{name}/" for name in _RUNS_REPLIES)
+_MODULES = tuple(path[1:].replace("/", ".") for path in _PATHS)
 
 
 def refusal(name: str, index: Mapping[str, Any]) -> str:
@@ -71,9 +73,9 @@ def _runs_replies(text: str) -> bool:
     """Before it is resolved, a `!function` is the path of its file and its name."""
     if text == "code_eval":
         return True
-    folders = [f"lm_eval/tasks/{name}/" for name in _RUNS_REPLIES]
-    is_module = text.rpartition("/")[2].startswith(tuple(folder.replace("/", ".") for folder in folders))
-    return is_module or any(f"/{folder}" in text for folder in folders)
+    if "lm_eval" not in text:
+        return False  # The usual case. The catalogue checks every string of every task.
+    return text.rpartition("/")[2].startswith(_MODULES) or any(path in text for path in _PATHS)
 
 
 def strings_in(value: object) -> Iterator[str]:
