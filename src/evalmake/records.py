@@ -310,6 +310,8 @@ class ScoreRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inputs: dict[str, list[float]] = {}
     """For each metric of an `aggregate` function, this row's value for each argument."""
     reason: str = ""
+    reason_lengths: list[int] = []
+    """With several scorers, how many characters of `reason` each one gave. A blank line stands between their parts."""
     swaps: list[Swap] = []
     human_labels: dict[str, HumanLabel] = {}
     subset_size: int = 0

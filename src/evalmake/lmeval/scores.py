@@ -64,6 +64,9 @@ class _Scored(LmEvalScorer, frozen=True, kw_only=True):
         answer = document.answers.get(self.primary_filter, next(iter(document.answers.values())))
         return Score(answer=None if answer in _NO_ANSWER else answer, scores=values, counts=document.counts)
 
+    def wanted_answer(self, sample: Sample) -> str:
+        return f"text that passes the task's filter `{self.primary_filter}`"
+
 
 def _likeliest_choice(sample: Sample, prediction: Prediction) -> str:
     prompts = next(iter(sample.prompts.values()))

@@ -17,6 +17,9 @@ from evalmake.scoring.scorer_workers import ScorerWorkers
 PROPORTION = (0, 1)
 PERPLEXITY = (1, math.inf)
 
+TextSpan = tuple[int, int]
+"""Where a part of a text starts and ends."""
+
 
 @dataclass(frozen=True)
 class MetricSpec:
@@ -83,6 +86,14 @@ class Scorer(Settings, frozen=True, kw_only=True):
 
     def check(self, sample: Sample) -> None:
         """Raise a UserError if no reply could be scored against this sample. Called before anything is spent."""
+
+    def wanted_answer(self, sample: Sample) -> str:
+        """What it looks for in a reply, such as "a number". It is the reason that a `no_answer` gives."""
+        return "an answer"
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan] | None:
+        """Where in the response it took its answer from, for the report. None if it cannot tell."""
+        return None
 
     def needs(self) -> Needs:
         return Needs()

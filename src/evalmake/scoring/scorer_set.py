@@ -133,9 +133,12 @@ class ScorerSet:
         inputs = self._labelled_inputs(results)
         scores, counts = self._labelled(results)
         answer = results[0].answer if results else None
+        reasons = [result.reason for result in results]
         # An episode can succeed by its actions alone.
-        if answer is None and outcome == "ok" and not self.task.environment:
-            outcome = "no_answer"
+        if answer is None and outcome in ("ok", "truncated") and not self.task.environment:
+            reasons[0] = reasons[0] or self._why_no_answer(sample, prediction)
+            if outcome == "ok":
+                outcome = "no_answer"
         return ScoreRow(
             id=sample.id,
             repeat=prediction.repeat,
@@ -150,7 +153,8 @@ class ScorerSet:
             scores=scores,
             counts=counts,
             inputs=inputs,
-            reason=error or "\n\n".join(result.reason for result in results if result.reason),
+            reason=error or "\n\n".join(filter(None, reasons)),
+            reason_lengths=list(map(len, reasons)) if len(reasons) > 1 and any(reasons) and not error else [],
             swaps=[swap for result in results for swap in result.swaps],
             human_labels={
                 self._label(number, metric): human_label
@@ -161,6 +165,16 @@ class ScorerSet:
             prompt_hash=self._prompt_hash(sample, prediction) if self.greedy else 0,
             hashes=None if prediction.repeat else sample.hashes,
         )
+
+    def _why_no_answer(self, sample: Sample, prediction: Prediction) -> str:
+        first = self.members[0]
+        if prediction.outcome == "truncated":
+            finding = "The reply was cut off before it gave one."
+        elif prediction.response is not None and not prediction.response.strip():
+            finding = "The reply is empty."
+        else:
+            finding = "It found none."
+        return f"`{first.name}` looked for {first.scorer.wanted_answer(sample)}. {finding}"
 
     async def _score_with_each(
         self, sample: Sample, prediction: Prediction, context: ScoringContext

@@ -21,6 +21,12 @@ def find_json(reply: str, wants_list: bool = False) -> Any:
 
     Broken JSON is not repaired, since the program that reads such a reply would fail on it too.
     """
+    start, end = json_span(reply, wants_list)
+    return msgspec.json.decode(reply[start:end])
+
+
+def json_span(reply: str, wants_list: bool) -> tuple[int, int]:
+    """Where the value that `find_json` reads starts and ends."""
     reply = first_turn(reply)
 
     def rank(span: tuple[int, int, int]) -> tuple[bool, bool, bool, int]:
@@ -36,7 +42,7 @@ def find_json(reply: str, wants_list: bool = False) -> Any:
     start, end, depth = best
     if depth > MAX_DEPTH:
         raise ValueError(f"The JSON is nested more than {MAX_DEPTH} deep.")
-    return msgspec.json.decode(reply[start:end])
+    return start, end
 
 
 def _outermost_spans(reply: str) -> Iterator[tuple[int, int, int]]:

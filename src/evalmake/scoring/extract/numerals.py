@@ -84,7 +84,7 @@ _FACTORS = _SCALES | {"hundred": 100, "十": 10, "百": 100, "백": 100}
 _SHARES = {"half": "/2", "third": "/3", "quarter": "/4", "fourth": "/4", "fifth": "/5", "tenth": "/10"}
 # The Korean words for factors are common syllables, so they count only after digits.
 _WORD = "|".join(sorted((word for word in [*_WORDS, *_FACTORS] if word not in "백천만억"), key=len, reverse=True))
-_IN_WORDS = re.compile(
+IN_WORDS = re.compile(
     rf"""
     # "One" as a pronoun, and 一 as part of another word, are no numbers.
       \b(?:this|that|no|the|which|any|each|every)\ one\b
@@ -150,7 +150,7 @@ def _recurring_as_fraction(decimal: re.Match[str]) -> str:
 
 def with_digits(text: str) -> str:
     """The text with numbers in English or Chinese words turned into digits."""
-    text = _IN_WORDS.sub(_words_in_digits, text)
+    text = IN_WORDS.sub(_words_in_digits, text)
     return re.sub(r"(?<=\d) point (?=\d)", ".", text).replace(" and a half", " 1/2")
 
 

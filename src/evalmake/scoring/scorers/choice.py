@@ -1,12 +1,14 @@
 """One of the lettered choices."""
 
+import re
 from pathlib import Path
 from typing import Self
 
 from evalmake.config.task import Task
 from evalmake.errors import UserError
-from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, targets, verdict
+from evalmake.records import Prediction, Sample, Score, letter
+from evalmake.scoring.answer_span import deciding_span, places_of
+from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, TextSpan, targets, verdict
 from evalmake.scoring.extract.choice import find_choice
 
 
@@ -29,7 +31,10 @@ class Choice(Scorer, frozen=True, kw_only=True):
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         labels, inferred = find_choice(prediction.response or "", sample.choices, self.multiple)
         if not labels or (len(labels) > 1 and not self.multiple):
-            return Score(answer=None, scores={spec.name: 0.0 for spec in self.metrics()})
+            reason = ""
+            if labels:
+                reason = f"`choice` looked for one choice. The reply gives several: {', '.join(sorted(labels))}."
+            return Score(answer=None, scores={spec.name: 0.0 for spec in self.metrics()}, reason=reason)
         answer = ", ".join(sorted(labels))
         golds = set(targets(sample))
         if not self.multiple:
@@ -42,6 +47,27 @@ class Choice(Scorer, frozen=True, kw_only=True):
             "f1": 2 * right / (len(labels) + len(golds)),
         }
         return Score(answer=answer, scores=scores, inferred=inferred)
+
+    def wanted_answer(self, sample: Sample) -> str:
+        count = "one or more" if self.multiple else "one"
+        return f"{count} of the choices A to {letter(len(sample.choices) - 1)}, by letter or text, as in `Answer: A`"
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        return [span for label in answer.split(", ") for span in self._span(sample, prediction.response or "", label)]
+
+    def _span(self, sample: Sample, reply: str, label: str) -> list[TextSpan]:
+        def gives_label(text: str) -> bool:
+            return label in find_choice(text, sample.choices, self.multiple).value
+
+        texts = {letter(index): text for index, text in enumerate(sample.choices)}
+        other = "B" if label == "A" else "A"
+        in_word = "[a-z]" if self.multiple else "[A-Za-z]"  # "AC" may be two labels.
+        capitals = [found.span() for found in re.finditer(f"(?<!{in_word}){label}(?!{in_word})", reply)]
+        return (
+            deciding_span(reply, capitals, other, gives_label)
+            or deciding_span(reply, places_of(reply, texts[label].strip(". ")), f"({other})", gives_label)
+            or deciding_span(reply, places_of(reply, label), other.lower(), gives_label)
+        )
 
 
 SCORER = Choice

@@ -10,11 +10,14 @@ from msgspec.structs import replace
 from evalmake.config.task import Task
 from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, targets
+from evalmake.scoring.answer_span import deciding_span, places_of
+from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, TextSpan, targets
 from evalmake.scoring.extract.label import LabelReader, label_key
 from evalmake.scoring.labels import MAX_LABELS, labels_of
 
 _ROUNDING = 1e-9
+_MAX_LABELS_IN_REASON = 10
+_GAPS_TO_SPACES = str.maketrans("_-", "  ")
 
 
 class Classify(Scorer, frozen=True, kw_only=True):
@@ -82,6 +85,19 @@ class Classify(Scorer, frozen=True, kw_only=True):
             counts["f1"] = [2 * right[at], wanted[at] + given[at]]
         scores = dict.fromkeys(["accuracy", *counts], float(answer == target))
         return Score(answer=answer, scores=scores, counts=counts, inferred=inferred, reason=reason)
+
+    def wanted_answer(self, sample: Sample) -> str:
+        if len(self.labels) > _MAX_LABELS_IN_REASON:
+            return f"exactly one of the {len(self.labels)} labels"
+        return "exactly one of the labels " + ", ".join(self.label_texts())
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        reader = _reader(self.label_texts())
+        reply = prediction.response or ""
+        other = next((label for label in self.label_texts() if label != answer), "")
+        # A reply may join a label's words in another way. This keeps each character's position.
+        places = places_of(reply.translate(_GAPS_TO_SPACES), answer.translate(_GAPS_TO_SPACES))
+        return deciding_span(reply, places, other, lambda text: reader.read(text).value)
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         """Macro F1 leaves out a class that is neither a target nor an answer, as scikit-learn does."""

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 
 import regex
+from msgspec.structs import replace
 
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import targets, verdict
+from evalmake.scoring.answer_span import deciding_span, places_of
+from evalmake.scoring.base import TextSpan, targets, verdict
 from evalmake.scoring.extract.languages import DENIAL, NOT_AFTER
 from evalmake.scoring.extract.sentences import WINDOW, first_sentence
 from evalmake.scoring.extract.text import LETTER, accepted, literal, normal, stated_parts
@@ -70,11 +72,23 @@ class Contains(Exact, frozen=True, kw_only=True):
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         said, marked = self.said(sample, prediction, any_key=False)
         reply = literal(said, self.normalize)
-        lines = [literal(line, self.normalize) for line in said.split("\n")] if "\n" in said else [reply]
-        golds = accepted(targets(sample), self.normalize)
-        found = next((gold for gold in golds if _asserts(reply, lines, gold, golds)), None)
+        found = self._asserted_target(sample, said, reply)
         inferred = found is not None and not marked and not self._states(said, found)
         return verdict(found or reply or None, bool(found), inferred)
+
+    def _asserted_target(self, sample: Sample, said: str, normalised: str) -> str | None:
+        lines = [literal(line, self.normalize) for line in said.split("\n")] if "\n" in said else [normalised]
+        golds = accepted(targets(sample), self.normalize)
+        return next((gold for gold in golds if _asserts(normalised, lines, gold, golds)), None)
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        def read(reply: str) -> str | None:
+            said, _ = self.said(sample, replace(prediction, response=reply), any_key=False)
+            return self._asserted_target(sample, said, literal(said, self.normalize))
+
+        reply = prediction.response or ""
+        spellings = [answer, *targets(sample)]
+        return next(filter(None, (deciding_span(reply, places_of(reply, each), "…", read) for each in spellings)), [])
 
     def _states(self, reply: str, gold: str) -> bool:
         """Whether the reply opens with the target alone, or says that it is the answer."""

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import MetricSpec, Scorer
+from evalmake.scoring.base import MetricSpec, Scorer, TextSpan
 
 
 class Episode(Scorer, frozen=True, kw_only=True):
@@ -25,6 +25,9 @@ class Episode(Scorer, frozen=True, kw_only=True):
 
     def metrics(self) -> list[MetricSpec]:
         return [MetricSpec(name, range=(0, math.inf), lower_is_better=True) for name in self.measures]
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        return []  # The answer is how the episode ended.
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         episode, usage = prediction.episode, prediction.usage

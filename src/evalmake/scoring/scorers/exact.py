@@ -4,10 +4,13 @@ import re
 from pathlib import Path
 from typing import Self
 
+from msgspec.structs import replace
+
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Scorer, targets, verdict
+from evalmake.scoring.answer_span import deciding_span, places_of
+from evalmake.scoring.base import Scorer, TextSpan, targets, verdict
 from evalmake.scoring.extract import text
 from evalmake.scoring.extract.statements import own_part
 
@@ -57,6 +60,19 @@ class Exact(Scorer, frozen=True, kw_only=True):
         if self.normalize == "basic" and _LABEL.fullmatch(golds[0]) and (label := _LABELLED.fullmatch(answer)):
             answer = f"({label[1]})"
         return verdict(answer or None, bool(answer) and answer in golds)
+
+    def wanted_answer(self, sample: Sample) -> str:
+        if not self.after:
+            return "text to compare with the target"
+        return "a line with text after " + " or ".join(f"`{marker}`" for marker in self._markers())
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        def read(reply: str) -> str:
+            return self.said(sample, replace(prediction, response=reply))[0].strip()
+
+        reply = prediction.response or ""
+        span = deciding_span(reply, places_of(reply, answer), f"not {answer}", read)
+        return span or deciding_span(reply, places_of(reply, read(reply)), f"not {answer}", read)
 
 
 SCORER = Exact

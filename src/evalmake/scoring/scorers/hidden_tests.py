@@ -20,7 +20,7 @@ from evalmake.sandbox import bubblewrap, hidden_tests
 from evalmake.sandbox.assertions import refuse_checks_that_cannot_fail
 from evalmake.sandbox.compiler import compile_tests
 from evalmake.sandbox.names import names_of
-from evalmake.scoring.base import Needs, Scorer
+from evalmake.scoring.base import Needs, Scorer, TextSpan
 from evalmake.scoring.scorers.code import CONCURRENCY, POOL
 
 
@@ -78,6 +78,9 @@ class HiddenTests(Scorer, frozen=True, kw_only=True):
                     f"the scorer's `tests` import '{name}', which neither the prompt nor the starting files name. "
                     "If it is a package, install it. If the agent is to write it, say so in the prompt."
                 )
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        return []  # The answer is the list of changed files.
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         assert prediction.episode

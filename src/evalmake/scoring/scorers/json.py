@@ -17,8 +17,8 @@ from evalmake.data.downloads import is_private
 from evalmake.data.values import nested, to_json_types
 from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer
-from evalmake.scoring.extract.json_value import find_json
+from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, TextSpan
+from evalmake.scoring.extract.json_value import find_json, json_span
 from evalmake.scoring.extract.text import Normalization, literal
 
 _MAX_FIELD_METRICS = 40
@@ -88,9 +88,8 @@ class Json(Scorer, frozen=True, kw_only=True):
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         target = None if self.valid_only else _target(sample)
-        wants_list = isinstance(target, list) or (isinstance(self.schema, dict) and self.schema.get("type") == "array")
         try:
-            value = find_json(prediction.response or "", wants_list)
+            value = find_json(prediction.response or "", self._wants_list(target))
         except ValueError as error:
             return Score(answer=None, scores={spec.name: 0.0 for spec in self.metrics()}, reason=str(error))
         schema_error = self._schema_error(value)
@@ -100,6 +99,13 @@ class Json(Scorer, frozen=True, kw_only=True):
             scores=scores | {"valid": float(not schema_error)},
             reason="\n".join(filter(None, [schema_error, *differences])),
         )
+
+    def _wants_list(self, target: Any) -> bool:
+        return isinstance(target, list) or (isinstance(self.schema, dict) and self.schema.get("type") == "array")
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        target = None if self.valid_only else _target(sample)
+        return [json_span(prediction.response or "", self._wants_list(target))]
 
     def _schema_error(self, value: Any) -> str:
         if not isinstance(self.schema, dict):

@@ -49,6 +49,9 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
         }
         return Score(answer=answer, scores=scores, reason=reason)
 
+    def wanted_answer(self, sample: Sample) -> str:
+        return "a choice that is likelier than all others"
+
 
 class _Completion(Likelihood, frozen=True, kw_only=True):
     """For a dataset without choices, such as LAMBADA, where the log-likelihood is that of the target itself."""

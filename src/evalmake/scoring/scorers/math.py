@@ -7,12 +7,16 @@ from math import gcd
 from evalmake.config.settings import PositiveFloat
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Needs, Scorer, targets, verdict
+from evalmake.scoring.answer_span import deciding_span, places_of
+from evalmake.scoring.base import Needs, Scorer, TextSpan, targets, verdict
 from evalmake.scoring.extract import algebra, units
-from evalmake.scoring.extract.expression import Quantity, find_expression, is_literal, quantity
+from evalmake.scoring.extract.expression import Quantity, find_expression, is_literal, quantity, rational
 from evalmake.scoring.extract.statements import question_text
+from evalmake.scoring.number_span import number_span
 
 _LONGEST = 2000
+_MAX_PARTS = 10
+"""Of an answer in several parts, such as the roots of an equation, this many are marked in the report."""
 _CLOCK = re.compile(
     r"(?P<hour>[01]?\d|2[0-4])(?::(?P<minute>[0-5]\d)(?::00|:(?P<second>[0-5]\d))?)?(?:(?P<half>[ap])\.?m\.?)?"
 )
@@ -20,6 +24,8 @@ _NAME_PARTS = re.compile(r"\\text\w*\{[^{}]*\}|(?<=[A-Za-z}])\([^()]*\)|_(?:\{[^
 """What belongs to a name and is no operation: text, arguments, subscripts, an inverse, a command."""
 _FUNCTION = re.compile(r"\\(?:sin|cos|tan|log|ln|sqrt)")
 _RATIO = re.compile(r"\d{1,30}(?:\.\d{1,30})?(?::\d{1,30}(?:\.\d{1,30})?)+")
+_ADDED_UNIT = re.compile(r"(?<=\d)\\text\{[a-z ]+\}\Z")
+"""A unit that stood after the formula in the reply, and that extraction has joined to it."""
 _IN_BASE = re.compile(r"\d+_\{?\d+\}?")
 
 
@@ -61,6 +67,24 @@ class Math(Scorer, frozen=True, kw_only=True):
             if equal is None:
                 reason = f"not shown equal within {self.timeout:g} s of CPU time"
         return Score(answer=answer, scores={"accuracy": 0.0}, reason=reason, inferred=inferred)
+
+    def wanted_answer(self, sample: Sample) -> str:
+        return "one final expression, in `\\boxed{}` or after `Answer:`"
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        def read(reply: str) -> str:
+            return find_expression(reply, question_text(sample)).value or ""
+
+        def span_of(formula: str) -> list[TextSpan]:
+            span = deciding_span(reply, places_of(reply, formula), "9" * (len(formula) + 1), read)
+            if not span and (value := rational(formula)) is not None:
+                return number_span(reply, value, read)
+            return span
+
+        reply = prediction.response or ""
+        written = read(reply)
+        parts = _ADDED_UNIT.sub("", written).split(", ")[:_MAX_PARTS]
+        return span_of(written) or [span for part in parts for span in span_of(part)]
 
 
 def _same_time(gold: str, answer: str) -> bool | None:

@@ -11,12 +11,13 @@ from msgspec import Meta
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import Scorer, targets, verdict
+from evalmake.scoring.base import Scorer, TextSpan, targets, verdict
 from evalmake.scoring.extract import units
 from evalmake.scoring.extract.number import find_amount
 from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain_numbers, readings, spell
 from evalmake.scoring.extract.statements import question_text
 from evalmake.scoring.extract.structure import fold_signs
+from evalmake.scoring.number_span import number_span
 
 _MARK = re.compile(r"\D*(?:(?P<ambiguous>[1-9]\d{0,2}[.,]\d{3})|(?P<comma>\d[\d. ]*,\d+))\D*")
 """A target whose mark may be decimal or group thousands (1,250), or whose comma is surely decimal (3,5)."""
@@ -65,6 +66,17 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
                 if self._near(value, gold) or value == as_share:
                     return verdict(spell(value), True, inferred)
         return verdict(spell(found[0]) + other_unit if found else None, False, inferred)
+
+    def wanted_answer(self, sample: Sample) -> str:
+        return "one number that is given as the answer, as in `Answer: 42`"
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        def read(reply: str) -> list[Value]:
+            return find_amount(reply, question_text(sample)).value.values
+
+        reply = prediction.response or ""
+        values = read(reply)
+        return number_span(reply, values[0], read) if values else []
 
     def _near(self, value: Value, gold: Value) -> bool:
         if not self.tolerance or value == gold:

@@ -40,6 +40,9 @@ class PythonValue(Scorer, frozen=True, kw_only=True):
     def needs(self) -> Needs:
         return Needs(sandbox=True, concurrency=CONCURRENCY) if self.code else Needs()
 
+    def wanted_answer(self, sample: Sample) -> str:
+        return "a call of the code's last function" if self.code else "a Python literal"
+
     def check(self, sample: Sample) -> None:
         for target in targets(sample):
             if not _is_literal(_expression(target)):

@@ -9,7 +9,7 @@ from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.allowed_values import arguments_fit, can_pair
-from evalmake.scoring.base import Scorer, targets
+from evalmake.scoring.base import Scorer, TextSpan, targets
 
 Call = tuple[str, str]
 """A tool's name, and its arguments in JSON."""
@@ -61,6 +61,12 @@ class ToolCalls(Scorer, frozen=True, kw_only=True):
             answer="; ".join(f"{name}({arguments})" for name, arguments in made) or "no call",
             scores={"accuracy": float(is_right), "name_accuracy": float(same_names)},
         )
+
+    def wanted_answer(self, sample: Sample) -> str:
+        return "a tool call, or a reply in words"
+
+    def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
+        return []  # The answer is the calls, which are no part of the response.
 
     def _same(self, made: list[Any], expected: list[Any]) -> bool:
         return made == expected if self.ordered else Counter(made) == Counter(expected)

@@ -1,0 +1,46 @@
+"""Where in a reply its numeric answer stands. See answer_span.py."""
+
+import re
+from collections.abc import Iterable
+
+from evalmake.scoring.answer_span import Read, deciding_span
+from evalmake.scoring.base import TextSpan
+from evalmake.scoring.extract.numerals import IN_WORDS, NUMBER, Value, plain_numbers, readings, with_digits
+from evalmake.scoring.extract.sentences import WINDOW
+from evalmake.scoring.extract.structure import fold_signs
+
+_REWRITTEN = re.compile(
+    r"""-?(?:
+        (?:\d+\ ?)?\\[dt]?frac\s?(?:\{-?[\d.]+\}|\d){2}         # \frac{1}{2}
+      | \d+(?:(?:\{,\}|,\\!\ ?|\\[,\ ]|[，\u00a0\u2009\u202f])\d{3})+(?:\.\d+)?  # 1{,}200
+      | (?:\d+\ ?)?[¼-¾⅐-⅞]                                     # 1½
+      | \d+(?:[百千万萬亿億백천만억]+\d*)+                          # 1万2000
+      | \d+(?:\.\d+)?\\%
+    )""",
+    re.X,
+)
+"""The common ways to write a number that `NUMBER` reads only after `plain_numbers`."""
+
+
+def number_span(reply: str, value: Value, read: Read) -> list[TextSpan]:
+    substitute = str(int(abs(value)) + 7)
+    for pattern in (NUMBER, _REWRITTEN, IN_WORDS):
+        places = [_without_currency(found) for found in pattern.finditer(reply) if abs(value) in _sizes(found, reply)]
+        if span := deciding_span(reply, places, substitute, read):
+            return span
+    return []
+
+
+def _sizes(found: re.Match[str], reply: str) -> Iterable[Value]:
+    """The values that it may have, without their sign, since that may be written as a word."""
+    number: re.Match[str] | None = found
+    if found.re is not NUMBER:
+        number = NUMBER.search(plain_numbers(with_digits(fold_signs(found[0]))))
+    return map(abs, readings(number, reply[-WINDOW:])) if number else []
+
+
+def _without_currency(found: re.Match[str]) -> TextSpan:
+    """A dollar sign must not be overwritten, since it may open a formula."""
+    if found.re is NUMBER and not found["minus"]:
+        return found.start("digits"), found.end()
+    return found.span()
