@@ -27,7 +27,7 @@ def test_installs_from_a_wheel_and_a_git_url_run_the_main_job_without_torch(proj
     project.dataset("gsm8k", [{"question": "What is 1000 + 1?", "answer": "Add them.\n#### 1001"}])
     project.datasets["gsm8k"] = {"task": "gsm8k", "path": "gsm8k.jsonl"}
 
-    for name, source in {"wheel": wheel, "git": f"evalmake @ git+{ROOT.as_uri()}"}.items():
+    for name, source in {"wheel": wheel, "git": f"git+{ROOT.as_uri()}"}.items():
         pip("install", "--no-compile", "--constraint", ROOT / "constraints.txt", source)
         installed = {package["name"] for package in json.loads(pip("list", "--format", "json"))}
         assert "evalmake" in installed

@@ -50,8 +50,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
         snakemake_args.insert(0, "--cores=all")
 
     fork_server()  # It imports what jobs need, while this process imports Snakemake.
-    # Importing Snakemake creates many long-lived objects. Garbage collection over them would only waste time.
-    gc.set_threshold(100_000)
+    gc.disable()  # Imports make no garbage. The driver turns the collector on again.
     from evalmake.workflow.driver import Driver, Invocation, targets_in
     from evalmake.workflow.internals import run_snakemake, skip_unused_imports
 

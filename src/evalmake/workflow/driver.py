@@ -52,6 +52,13 @@ def _plain_errors() -> Iterator[None]:
         raise SystemExit(f"evalmake: {describe(error)}") from None
 
 
+def _spare_the_garbage_collector() -> None:
+    """Snakemake's modules are many long-lived objects. Searching them for garbage, now or at exit, wastes time."""
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
+
+
 def targets_in(words: list[str]) -> list[str]:
     """Snakemake tells a Snakefile nothing of its targets, so we read its arguments again with its own parser."""
     if all(word.startswith("-") or word.isdigit() for word in words) and not any("--until=" in word for word in words):
@@ -73,7 +80,7 @@ class Driver:
 
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
         redact_output()
-        atexit.register(gc.freeze)  # A last garbage collection over all of Snakemake would only delay the exit.
+        _spare_the_garbage_collector()
         self._workflow = workflow
         self._selection: Selection | None = None
         self._is_planned = False
