@@ -1,16 +1,29 @@
-"""Versions of a user's own code, and of the files that it reads. The code itself runs in `workers`."""
+"""Versions of a user's own code, and of the files and variables that it reads. The code itself runs in `workers`."""
 
 import ast
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 from evalmake.files import digest, sha256_of
-from evalmake.workers.audit import CHANGED, MISSING, WRITTEN, state_of
+from evalmake.secrets import names_a_credential, redacted
+from evalmake.workers.audit import CHANGED, MISSING, VARIABLE_PREFIX, WRITTEN, state_of
 
 DEFAULT_TIMEOUT = 120
 """Seconds that importing a user's file, or one call of a user's function, may take."""
+
+_ABOUT_THE_JOB = re.compile(
+    r"""
+    (SLURM|PBS|LSB|LSF|SGE|GITHUB|RUNNER|CI|EVALMAKE|SNAKEMAKE|PYTEST|XDG|SSH|LC)_.* | PYTHON.*
+    | .*_(THREADS|VISIBLE_DEVICES|PROXY)
+    | TMP | TMPDIR | TEMP | TEMPDIR | PATH | HOME | USER | HOSTNAME | PWD | SHELL | TERM | CI | JOB_ID
+    | (LOCAL_)?RANK | (.*_)?LOG_?LEVEL
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+"""These variables differ between jobs, machines and users, so counting them would pay for the same replies again."""
 
 
 def file_of(reference: str) -> str:
@@ -64,6 +77,11 @@ def hash_files(read: Mapping[str, str]) -> dict[str, str]:
         if state == WRITTEN:
             hashes[path] = WRITTEN
             continue
+        if is_variable(path):
+            name = path.removeprefix(VARIABLE_PREFIX)
+            if not (names_a_credential(name) or _ABOUT_THE_JOB.fullmatch(name)):
+                hashes[path] = _variable_hash(name, None if state == MISSING else state.removeprefix("="))
+            continue
         content = _content_hash(path)
         now = state_of(path)
         if now == state:
@@ -77,7 +95,20 @@ def unchanged(hashes: Mapping[str, str]) -> bool:
     return all(_content_hash(path) == known for path, known in hashes.items())
 
 
+def is_variable(path: str) -> bool:
+    """What a worker has read lists each environment variable among the paths, as `$NAME`."""
+    return path.startswith(VARIABLE_PREFIX)
+
+
+def _variable_hash(name: str, value: str | None) -> str:
+    """A password within the value, as in a database's address, does not count."""
+    return MISSING if value is None else digest(name, redacted(value.encode(errors="backslashreplace").decode()))
+
+
 def _content_hash(path: str) -> str:
+    if is_variable(path):
+        name = path.removeprefix(VARIABLE_PREFIX)
+        return _variable_hash(name, os.environ.get(name))
     try:
         if os.path.isdir(path):
             return digest(sorted(os.listdir(path)))

@@ -1,4 +1,4 @@
-"""The files that a function read during its calls. They are noted beside its replies, which depend on them."""
+"""The files and variables that a function read. They are noted beside its replies, which depend on them."""
 
 import os
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ _FOLDER = "files_read"
 
 def note_files(model_folder: Path, writer: str, code_folder: Path, states: Mapping[str, str]) -> None:
     """Paths are noted relative to the function's folder, so that a project can move."""
-    line = {os.path.relpath(path, code_folder): content for path, content in usercode.hash_files(states).items()}
+    line = {_relative(path, code_folder): content for path, content in usercode.hash_files(states).items()}
     (model_folder / _FOLDER).mkdir(exist_ok=True)
     with (model_folder / _FOLDER / f"{writer}.jsonl").open("ab") as file:
         file.write(b"\n" + msgspec.json.encode(line))
@@ -29,4 +29,16 @@ def noted_files_are_unchanged(model_folder: Path, code_folder: Path) -> bool:
             with suppress(msgspec.DecodeError):  # A kill left the line incomplete, and its reply was not stored.
                 noted.update(msgspec.json.decode(line, type=dict[str, str]).items())
     written = {name for name, content in noted if content == WRITTEN}
-    return all(usercode.unchanged({str(code_folder / name): content}) for name, content in noted if name not in written)
+    read = [(name, content) for name, content in noted if name not in written]
+    return all(usercode.unchanged({_absolute(name, code_folder): content}) for name, content in read)
+
+
+def _relative(path: str, folder: Path) -> str:
+    if usercode.is_variable(path):
+        return path
+    relative = os.path.relpath(path, folder)
+    return f"./{relative}" if usercode.is_variable(relative) else relative
+
+
+def _absolute(name: str, folder: Path) -> str:
+    return name if usercode.is_variable(name) else str(folder / name)

@@ -1,10 +1,16 @@
-"""Which files the user's code reads or imports, observed with an audit hook. This runs in a worker."""
+"""Which files and environment variables the user's code reads, observed with an audit hook. This runs in a worker.
+
+A variable is listed among the paths, as `$NAME`.
+"""
 
 import os
 import re
 import site
 import sys
+import threading
+from collections.abc import Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import SourceFileLoader
 from pathlib import PurePath
@@ -14,6 +20,7 @@ from typing import Any
 MISSING = "missing"
 CHANGED = "changed"
 WRITTEN = "written"
+VARIABLE_PREFIX = "$"
 
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/run", "/bin", "/usr/bin", "/usr/lib", "/usr/share")
 _LIBRARY_FOLDERS = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
@@ -24,13 +31,40 @@ _IMPORT_MACHINERY = re.compile("importlib|pkgutil|pkg_resources")
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 _NO_DIR_FD = -1
 
-_read: dict[str, str] = {}
-"""The state of each file or folder when it was read."""
-_written: set[str] = set()
-_new_accesses: dict[str, str] = {}
-_changed_folders: set[str] = set()
-"""The code has added an entry to each of these, or removed one."""
-_temporary_folders: set[str] = set()
+_SOURCE_READERS = re.compile("importlib|tokenize|linecache")
+_VARIABLE_READERS = ("getenv", "get", "__contains__", "setdefault")
+"""The standard library's functions that read one variable for their caller."""
+
+
+class _Accesses:
+    """What one worker's code has read and written."""
+
+    def __init__(self) -> None:
+        self.read: dict[str, str] = {}
+        """The state of each file or folder when it was read."""
+        self.written: set[str] = set()
+        self.new: dict[str, str] = {}
+        self.changed_folders: set[str] = set()
+        """The code has added an entry to each of these, or removed one."""
+        self.temporary_folders: set[str] = set()
+        self.variables = dict(os.environ)
+        """As they were before the code could set any."""
+
+
+_of_process: _Accesses | None = None
+_of_thread = ContextVar[_Accesses | None]("accesses", default=None)
+_listed = threading.local()
+"""Its attributes are the names that this thread last got by iterating over `os.environ`."""
+
+
+def _observed() -> _Accesses | None:
+    return _of_process or _of_thread.get()
+
+
+def _accesses() -> _Accesses:
+    accesses = _observed()
+    assert accesses, "only a worker is observed"
+    return accesses
 
 
 def is_library_file(path: str) -> bool:
@@ -48,19 +82,21 @@ def state_of(path: str) -> str:
 
 def files_read() -> dict[str, str]:
     """The state of each file that the code read, except those that it also wrote, such as its cache or its log."""
-    return {path: state for path, state in dict(_read).items() if path not in _written}
+    written = _accesses().written
+    return {path: state for path, state in all_reads().items() if path not in written}
 
 
 def all_reads() -> dict[str, str]:
     """As `files_read`, but with the files that the code wrote afterwards."""
-    return dict(_read)
+    return dict(_accesses().read)
 
 
 def is_changed_by_code(path: str) -> bool:
     """Whether the code wrote this file, changed this folder's entries, or has it in a temporary folder."""
-    if path in _written or path in _changed_folders:
+    accesses = _accesses()
+    if path in accesses.written or path in accesses.changed_folders:
         return True
-    return not _temporary_folders.isdisjoint(_with_parents(path))
+    return not accesses.temporary_folders.isdisjoint(_with_parents(path))
 
 
 @cache
@@ -70,16 +106,25 @@ def _with_parents(path: str) -> list[str]:
 
 def take_new_accesses() -> dict[str, str]:
     """The state of each file that was first read since the last call of this, or WRITTEN. Any thread may call it."""
+    new = _accesses().new
     taken = {}
     with suppress(KeyError):
-        while _new_accesses:
-            path, state = _new_accesses.popitem()
+        while new:
+            path, state = new.popitem()
             taken[path] = state
     return taken
 
 
-def start_observing() -> None:
-    sys.addaudithook(_on_event)
+def observe_thread() -> None:
+    """Observe this thread, and the threads and tasks that inherit its context, in a process that does other work."""
+    _install_hooks()
+    _of_thread.set(_Accesses())
+
+
+def observe_process() -> None:
+    global _of_process
+    _install_hooks()
+    _of_process = _Accesses()
     get_code = SourceFileLoader.get_code
 
     def compile_source(loader: SourceFileLoader, name: str) -> CodeType | None:
@@ -91,9 +136,44 @@ def start_observing() -> None:
     SourceFileLoader.get_code = compile_source  # type: ignore[method-assign, assignment]
 
 
+@cache
+def _install_hooks() -> None:
+    sys.addaudithook(_on_event)
+
+    class ObservedEnviron(os._Environ):  # type: ignore[type-arg]
+        """Reading a variable raises no audit event."""
+
+        def __iter__(self) -> Iterator[str]:
+            for name in super().__iter__():
+                vars(_listed)[name] = name
+                yield name
+
+        def __getitem__(self, name: str) -> Any:
+            # Code that copies all variables, as for a subprocess, does not depend on each of them.
+            if vars(_listed).get(name) is not name and (accesses := _observed()) and _is_read_by_user():
+                state = f"={accesses.variables[name]}" if name in accesses.variables else MISSING
+                _record_read(accesses, f"{VARIABLE_PREFIX}{name}", state)
+            return super().__getitem__(name)
+
+    os.environ.__class__ = ObservedEnviron
+
+
+def _is_read_by_user() -> bool:
+    """Libraries read many variables that decide no reply, such as those of proxies and locales."""
+    frame = sys._getframe(1).f_back
+    while frame and frame.f_code.co_name in _VARIABLE_READERS and frame.f_code.co_filename.startswith("<frozen"):
+        frame = frame.f_back
+    file = frame.f_code.co_filename if frame else "<frozen"
+    return not (file.startswith("<frozen") or is_library_file(file))
+
+
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if not _observed():
+        return
     if event == "open":
-        record_access(arguments[0], writing=bool(arguments[2] & _WRITING))
+        # A function in memory is known by its code, so its source file does not count.
+        if _of_process or not _SOURCE_READERS.search(sys._getframe(1).f_code.co_filename):
+            record_access(arguments[0], writing=bool(arguments[2] & _WRITING))
     elif event == "os.rename":
         record_access(arguments[1], writing=True)
     elif event == "tempfile.mkdtemp":
@@ -121,11 +201,12 @@ def _record_entry_change(event: str, file: Any) -> None:
         return  # The working folder has been deleted.
     if event == "os.mkdir" and os.path.lexists(path):
         return  # As with `exist_ok`, nothing is made.
-    _changed_folders.add(os.path.dirname(path))
+    accesses = _accesses()
+    accesses.changed_folders.add(os.path.dirname(path))
     if event in ("tempfile.mkdtemp", "os.rmdir"):
-        _temporary_folders.add(path)
-    elif event == "os.mkdir" and _read.get(path) == MISSING:
-        _changed_folders.add(path)
+        accesses.temporary_folders.add(path)
+    elif event == "os.mkdir" and accesses.read.get(path) == MISSING:
+        accesses.changed_folders.add(path)
 
 
 def record_access(file: Any, writing: bool = False) -> None:
@@ -135,15 +216,19 @@ def record_access(file: Any, writing: bool = False) -> None:
         path = os.path.abspath(os.fsdecode(file))
     except OSError:
         return  # The working folder has been deleted.
-    if is_library_file(path) or path in _written:
+    accesses = _accesses()
+    if is_library_file(path) or path in accesses.written:
         return
     if writing:
-        _written.add(path)
-        _changed_folders.add(os.path.dirname(path))
-        _new_accesses[path] = WRITTEN
-        return
-    state = state_of(path)
-    if _read.get(path, state) != state:
+        accesses.written.add(path)
+        accesses.changed_folders.add(os.path.dirname(path))
+        accesses.new[path] = WRITTEN
+    else:
+        _record_read(accesses, path, state_of(path))
+
+
+def _record_read(accesses: _Accesses, path: str, state: str) -> None:
+    if accesses.read.get(path, state) != state:
         state = CHANGED
-    if _read.get(path) != state:
-        _read[path] = _new_accesses[path] = state
+    if accesses.read.get(path) != state:
+        accesses.read[path] = accesses.new[path] = state

@@ -6,11 +6,12 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from contextvars import copy_context
 from itertools import islice
 from queue import SimpleQueue
 
 from evalmake.errors import describe
-from evalmake.workers.audit import start_observing
+from evalmake.workers.audit import observe_process
 from evalmake.workers.messages import Call, Decoder, encode
 
 
@@ -21,7 +22,7 @@ def main() -> None:
     # If the user's own child processes held the socket open, our parent would not see a crash.
     connection.set_inheritable(False)
     os.register_at_fork(after_in_child=connection.close)
-    start_observing()
+    observe_process()
     serve(connection, threads)
 
 
@@ -49,7 +50,7 @@ def serve(connection: socket.socket, threads: int) -> None:
         for call in calls:
             waiting.put(call)
             if started < threads:
-                threading.Thread(target=answer_waiting_calls, daemon=True).start()
+                threading.Thread(target=copy_context().run, args=[answer_waiting_calls], daemon=True).start()
                 started += 1
     finally:
         for _ in range(started):

@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 
 from evalmake.workers import live
+from evalmake.workers.audit import observe_thread
 from evalmake.workers.process import WorkerProcess
 from evalmake.workers.server import serve
 
@@ -15,6 +16,7 @@ class WorkerThread:
         threading.Thread(target=self._serve, args=[threads], daemon=True).start()
 
     def _serve(self, threads: int) -> None:
+        observe_thread()
         with self._worker_socket, suppress(OSError):
             serve(self._worker_socket, threads)
 

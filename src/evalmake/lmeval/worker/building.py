@@ -26,7 +26,7 @@ from evalmake.lmeval.worker.loading import FEWSHOT_SEED, load_tasks
 from evalmake.lmeval.worker.own_files import own_files_read
 from evalmake.lmeval.worker.refusals import strings_in
 from evalmake.records import Message, Prompt, RowHashes, Sample, letter
-from evalmake.usercode import hash_files
+from evalmake.usercode import hash_files, is_variable
 
 
 class _Conversation(str):
@@ -66,7 +66,9 @@ def build_requests(source: Source, forms: list[Form], folder: str) -> Build:
         shared_params=_shared(generation),
         data_patterns=sorted({pattern for task in tasks.values() for pattern in _data_patterns(task)}),
         private=any(map(_may_be_gated, {task.DATASET_PATH for task in tasks.values()})),
-        files_read=hash_files({path: state for path, state in own_files_read().items() if os.path.isfile(path)}),
+        files_read=hash_files(
+            {path: state for path, state in own_files_read().items() if os.path.isfile(path) or is_variable(path)}
+        ),
     )
 
 

@@ -20,6 +20,7 @@ from evalmake.models.application_workers import TIMEOUT_OPTION, ApplicationWorke
 from evalmake.models.base import Model, Seat
 from evalmake.models.retry import Retrying
 from evalmake.records import Reply, Request
+from evalmake.workers import live
 from evalmake.workers.audit import files_read
 from evalmake.workers.client import Worker
 from evalmake.workers.messages import CallError
@@ -55,6 +56,8 @@ class Python(Application, frozen=True, kw_only=True):
     def resolve(self, folder: Path, where: str) -> Self:
         reference = existing_function(self.python, folder, f"{where}.python")
         folders = [Path(usercode.file_of(reference)).parent, folder.resolve(), Path.cwd()]
+        if usercode.file_of(reference) in live.FUNCTIONS:
+            del folders[0]  # A function in memory has no folder of its own.
         try:
             inspection = _inspect(reference, folders, self.timeout)
         except CallError as error:
@@ -87,8 +90,12 @@ class Python(Application, frozen=True, kw_only=True):
 
     def _note_files(self, states: dict[str, str], seat: Seat) -> None:
         """This comes before the reply is stored, so that no reply is kept without it."""
-        paths = [path for path in states if path not in self._inspection.files]
-        own = {path: states[path] for path in paths if _is_part_of_application(Path(path), self._folders)}
+        own = {
+            path: state
+            for path, state in states.items()
+            if path not in self._inspection.files
+            and (usercode.is_variable(path) or _is_part_of_application(Path(path), self._folders))
+        }
         if own:
             note_files(seat.folder, seat.writer, self._folders[0], own)
 
