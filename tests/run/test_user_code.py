@@ -125,6 +125,33 @@ def test_a_row_function_that_crashes_or_hangs_is_told_with_its_row(project, prov
         project.evaluate()
 
 
+@pytest.mark.parametrize(("key", "accident"), [("row", "raise KeyError('x')"), ("read", "__import__('os')._exit(3)")])
+def test_a_failing_row_or_read_function_costs_only_its_dataset(project, provider, key, accident):
+    write(project, "mine.py", f"def f(source):\n    {accident}")
+    project.sums(**{key: "mine.py:f"})
+    project.sums("other")
+    project.api(provider, shards=2)
+    if key == "row":
+        assert not project.evaluate()
+    else:
+        assert "f() failed" in project.run(code=1)
+    assert "f() failed" in project.row()["notes"]
+    assert (project.row()["value"], project.value("other"), provider.paid) == ("", 0.75, 8)
+    write(project, "mine.py", "def f(source):\n    return {'question': '1 + 2', 'answer': 3}")
+    assert project.evaluate()
+    assert (project.value(), provider.paid) == (1, 9)
+
+
+def test_a_misspelt_row_function_stops_the_whole_run(project, provider):
+    write(project, "mine.py", "def clean(row):\n    return row")
+    project.sums(row="mine.py:claen")
+    project.sums("other")
+    project.api(provider)
+    with pytest.raises(UserError, match="has no function 'claen'"):
+        project.evaluate()
+    assert not provider.calls
+
+
 def test_read_and_row_functions_may_keep_state_change_folder_and_give_their_own_objects(project):
     source = """
         import dataclasses, os

@@ -61,6 +61,8 @@ class Plan:
     """False under the target `score`, which uses stored replies alone."""
     changed_models: dict[str, str] = field(default_factory=dict)
     """The models whose server no longer holds the weights that gave their stored replies, each with what to do."""
+    broken_datasets: dict[str, str] = field(default_factory=dict)
+    """The datasets whose `read` or `row` function failed, each with its error. They have no samples."""
 
     @cached_property
     def results(self) -> ResultPaths:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalmake import usercode
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.files import digest, is_intact, read_json, read_lines, sha256_of, write_json, writing_lines
@@ -21,9 +22,16 @@ from evalmake.scoring.base import ContextScorer, Scorer
 from evalmake.scoring.primary import check_primary
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.turns import turn_samples
+from evalmake.workers.client import Worker
+from evalmake.workers.loading import check_defined
+from evalmake.workers.messages import CallError
 
 _SHARD_KEYS = 720720
 """The number of distinct shard keys. It divides evenly by every number of shards up to 16."""
+
+
+class RowFunctionError(UserError):
+    """A dataset's `read` or `row` function raised an exception, crashed or hung. Other datasets can still run."""
 
 
 class SamplesInfo(Struct, kw_only=True):
@@ -101,7 +109,8 @@ def _options_from_targets(plan: Plan, dataset: str) -> list[dict[str, Any]]:
     from evalmake.data.samples import count_targets
 
     with _errors_naming(dataset):
-        counts = count_targets(task)
+        with _row_function_errors(task):
+            counts = count_targets(task)
         options = [scorer.options_from_targets(counts) for scorer in scorers]
         check_primary(ScorerSet(task, with_options(scorers, options)), "primary", targets_read=True)
     return options
@@ -140,7 +149,8 @@ def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[S
             counts.rows = yield from selected_samples(task, plan.config.builds[dataset], check)
             return
         with_rows = _needs_rows(plan, dataset)
-        counts.rows = yield from render_samples(task, with_rows, check, models_read_rows=all(columns.values()))
+        with _row_function_errors(task):
+            counts.rows = yield from render_samples(task, with_rows, check, models_read_rows=all(columns.values()))
 
     with _errors_naming(dataset):
         tools.schemas(task)
@@ -171,9 +181,23 @@ def _check_seen_columns(scorers: list[Scorer], columns: set[str], counts: Sample
 
 
 @contextmanager
+def _row_function_errors(task: Task) -> Iterator[None]:
+    try:
+        yield
+    except CallError as error:
+        # A function that cannot be found or imported is a mistake in the config, which stops the whole run.
+        for reference in filter(None, [task.read, task.row]):
+            with Worker(usercode.file_of(reference), task.function_timeout, tools.TIMEOUT_OPTION) as worker:
+                worker.call("", check_defined, reference)
+        raise RowFunctionError(str(error)) from None
+
+
+@contextmanager
 def _errors_naming(dataset: str) -> Iterator[None]:
     try:
         yield
+    except RowFunctionError as error:
+        raise RowFunctionError(f"datasets.{dataset}: {error}") from None
     except UserError as error:
         raise UserError(f"datasets.{dataset}: {error}") from None
 

@@ -61,8 +61,12 @@ class Inference:
             asks=frozenset(request_kind(self.backend, name, task) for name, task in tasks.items()),
         )
         self.pending_samples = asyncio.Semaphore(self.backend.max_pending_samples(self.seat))
-        self._shards = [_DatasetShard(self, dataset) for dataset in job.datasets]
+        self._shards = [_DatasetShard(self, name) for name in job.datasets if name not in plan.broken_datasets]
         self.statuses = {shard.dataset: shard.status for shard in self._shards}
+        for name in plan.broken_datasets.keys() & job.datasets:
+            asked = plan.predictions_digests[job.model, name]
+            error = plan.broken_datasets[name]
+            self.statuses[name] = Status(status="fail", total=0, completed=0, error=error, digest=asked)
         self._heartbeat = Heartbeat(activity=self.seat.activity, statuses=self.statuses)
         self.heartbeat_writer = HeartbeatWriter(plan, job, self._heartbeat)
         self._work: asyncio.Task[None] | None = None

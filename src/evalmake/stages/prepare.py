@@ -10,7 +10,7 @@ from evalmake.files import read_lines, write_json
 from evalmake.plan.config import Config
 from evalmake.plan.plan import Plan
 from evalmake.plan.reuse import adopt_old_folders, reuse_offers, shared_reply_notices
-from evalmake.plan.samples import check_sample, prepare
+from evalmake.plan.samples import RowFunctionError, check_sample, prepare
 from evalmake.progress.selection import Selection
 from evalmake.records import Sample
 from evalmake.store.journals import open_store
@@ -32,9 +32,15 @@ def prepare_run(selection: Selection) -> list[str]:
     for model in models:
         config.models[model].check_files()
     for dataset in dict.fromkeys(in_jobs + to_score):
-        _check_samples(plan, dataset)
+        try:
+            _check_samples(plan, dataset)
+        except RowFunctionError as error:
+            plan.broken_datasets[dataset] = str(error)
+            if len(plan.broken_datasets) == len(config.datasets):
+                raise
 
-    notices = adopt_old_folders(config) + shared_reply_notices(config)
+    notices = [f"{error}\n  The run goes on without this dataset." for error in plan.broken_datasets.values()]
+    notices += adopt_old_folders(config) + shared_reply_notices(config)
     models_to_ask = {model for model, _, _ in selection.stale_shards}.intersection(models)
     notices += reuse_offers(config, sorted(models_to_ask | _judges_of(config, to_score)))
 

@@ -31,6 +31,10 @@ def load(reference: str) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
+def check_defined(reference: str) -> None:
+    load(reference)
+
+
 def _names_in(file: str) -> dict[str, Any]:
     return live.FUNCTIONS.get(file) or _import(file)
 
