@@ -46,7 +46,8 @@ class ModelGuard:
         if self._check_is_due():
             await self._check_weights()
         self._last_heard = time.monotonic()
-        if change := self._compare([{"model": reply.model}]):
+        is_recorded_model = reply.model == self._served.recorded.get("model")
+        if not is_recorded_model and (change := self._compare([{"model": reply.model}])):
             self._store_under_new_revision(change, request, reply)
             raise self._stop(change)
         if self._change:

@@ -108,7 +108,7 @@ class PlainTransport:
         response = await self._endpoint.session.request(
             "GET" if body is None else "POST",
             self._urls[path],
-            data=None if body is None else msgspec.json.encode(body),
+            data=None if body is None else aiohttp.BytesPayload(msgspec.json.encode(body)),
             headers=self._headers | self._endpoint.extra_headers(body),
             allow_redirects=False,
         )
