@@ -25,7 +25,7 @@ _WEB = Path(__file__).parent / "web"
 _SCRIPTS = (
     *("data.js", "format.js", "address.js", "print.js", "parts.js", "marks.js"),
     *("table.js", "table_text.js", "plot.js", "figure.js", "charts.js", "columns.js"),
-    *("timeline.js", "matrices.js", "detail.js", "overview.js"),
+    *("timeline.js", "stopping.js", "matrices.js", "detail.js", "overview.js"),
     *("sample*.js", "flipped.js", "compare.js", "provenance.js", "main.js"),
 )
 _STYLES = ("page.css", "sample*.css", "print.css")
@@ -45,6 +45,7 @@ def write_page(path: Path, summary: Summary, comparisons: RunComparisons, excerp
         "comparisons": list(map(as_row, comparisons.metrics)),
         "group_comparisons": list(map(as_row, comparisons.groups)),
         "untested_subsets": comparisons.untested_subsets,
+        "decisions": getattr(summary, "decisions", []),
         "lower_is_better": sorted({m.metric for entry in summary.entries for m in entry.metrics if m.lower_is_better}),
         "max_samples_per_question": MAX_SAMPLES_PER_QUESTION,
     }

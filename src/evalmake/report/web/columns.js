@@ -12,21 +12,21 @@ function cost(spending) {
 
 /**
  * The token and cost columns that are not empty. `entries(row)` gives the entries that a row adds up.
- * A total is partial unless `expected` of them are complete. It is then marked, and sorted last.
+ * A total is partial unless `expected` of them are complete and were not stopped early. It is then marked, and ranks last.
  */
 function spendingColumns(rows, entries, expected = 1) {
   const own = (row) => entries(row).map(ownSpending);
-  const completed = (row) => entries(row).filter((entry) => !entry.error).length;
+  const completed = (row) => entries(row).filter((entry) => !entry.error && !stoppedEarly(entry)).length;
   const isPartial = (row) => completed(row) < expected;
   function column(title, note, total, format) {
     function cell(row) {
       if (total(row) == null) return "–";
-      const hint = `Complete on ${completed(row)} of ${plural(expected, "dataset")}`;
+      const hint = `It covers all questions of ${completed(row)} of ${plural(expected, "dataset")}`;
       return [format(total(row)), isPartial(row) && h("small.warn", { title: hint }, "partial")];
     }
-    const key = (row) => (isPartial(row) ? null : total(row));
+    const tier = (row) => Number(isPartial(row));
     const fields = (row) => ({ "": total(row), ...(isPartial(row) && { partial: true }) });
-    return rows.some((row) => total(row) != null) && { title, note, cell, key, fields, best: -1 };
+    return rows.some((row) => total(row) != null) && { title, note, cell, key: total, tier, fields, best: -1 };
   }
   return [
     column("Cost", "", (row) => cost(own(row)), money),
@@ -47,6 +47,13 @@ function estimateColumn(title, find, best = 1) {
   };
 }
 
+/** The same for a table whose rows are entries. */
+function metricColumn(name) {
+  return { ...estimateColumn(name, (entry) => metricOf(entry, name), direction(name)), tier: timesBeaten };
+}
+
+const bestFirst = (entries, name) => sortedRows(entries, metricColumn(name), 1);
+
 /** A count for each outcome other than ok. It is highlighted if it is over 5% of the samples. */
 function outcomeTags({ outcomes = {} }) {
   const many = (name) => outcomes[name] > sum(Object.values(outcomes)) / 20;
@@ -63,14 +70,15 @@ function leftOutTag({ note = "" }) {
 }
 
 /** The best models, and those that a paired test cannot tell from them. There are none if nothing was tested. */
-function leadingModels(name, find, comparisons) {
+function leadingModels(name, find, comparisons, candidates) {
   const tests = comparisons.filter((each) => each.metric === name);
   if (!tests.length) return [];
   const standing = (model) => direction(name) * (find(model)?.value ?? NaN);
-  const best = Math.max(...models.map(standing).filter((value) => !isNaN(value)));
-  const leaders = models.filter((model) => standing(model) === best);
+  const best = Math.max(...candidates.map(standing).filter((value) => !isNaN(value)));
+  const leaders = candidates.filter((model) => standing(model) === best);
   const ties = tests.filter((each) => !each.better).map((each) => [each.model_a, each.model_b]);
-  return [...leaders, ...ties.filter((pair) => pair.includes(leaders[0])).flat()];
+  const isTied = (model) => ties.some((pair) => pair.includes(model) && pair.includes(leaders[0]));
+  return candidates.filter((model) => leaders.includes(model) || isTied(model));
 }
 
 /** A function that draws a metric's whisker. Only on a known scale does it lie on a track from worst to best. */
@@ -83,9 +91,13 @@ function whiskerOnScale(metrics) {
   return (metric) => whisker(metric.value, metric, Math.min(...ends), Math.max(...ends), "unscaled");
 }
 
-/** Draws a model's score on one metric. `find(model)` is its metric, and `cause(model)` says why it has no value. */
-function scoreCell(name, find, cause, comparisons) {
-  const leading = leadingModels(name, find, comparisons);
+/**
+ * Draws a model's score on one metric. `find(model)` is its metric, and `cause(model)` says why it has no value.
+ * `entry(model)` is its entry, if the score is of one dataset.
+ */
+function scoreCell(name, find, cause, comparisons, entry = () => null) {
+  const unbeaten = models.filter((model) => !timesBeaten(entry(model)));
+  const leading = leadingModels(name, find, comparisons, unbeaten);
   const drawWhisker = whiskerOnScale(models.map(find).filter((metric) => metric?.value != null));
   return (model) => {
     const metric = find(model);
@@ -99,6 +111,7 @@ function scoreCell(name, find, cause, comparisons) {
       h("b", number(metric.value)),
       drawWhisker(metric),
       h("small", metric.baseline ? "the baseline" : interval(metric)),
+      stoppedEarly(entry(model)) && h("small", `stopped at ${plural(entry(model).stopping.questions, "question")}`),
       outcomeTags(metric),
       leftOutTag(metric),
     );
@@ -107,8 +120,9 @@ function scoreCell(name, find, cause, comparisons) {
 
 /** The same for a metric of one dataset. */
 function datasetScoreCell(dataset, name) {
-  const find = (model) => metricOf(entryOf(model, dataset), name);
-  return scoreCell(name, find, (model) => entryOf(model, dataset)?.error, comparisonsByDataset.get(dataset) ?? []);
+  const entry = (model) => entryOf(model, dataset);
+  const find = (model) => metricOf(entry(model), name);
+  return scoreCell(name, find, (model) => entry(model)?.error, comparisonsByDataset.get(dataset) ?? [], entry);
 }
 
 const BOLD_MEANS = "Bold marks the best, and those that a paired test cannot tell from it.";

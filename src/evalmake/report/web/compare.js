@@ -104,8 +104,7 @@ function subsetDifferencesTable(comparisons, choose) {
 /** The pair in the address. Without one, the two leaders of the first dataset that was compared. */
 function addressedPair({ a, b }) {
   const [first] = report.comparisons;
-  const key = (model) => first && metricOf(entryOf(model, first.dataset), first.metric)?.value;
-  const ranked = sortedRows(models, { key, best: direction(first?.metric) }, 1);
+  const ranked = first ? bestFirst(byDataset.get(first.dataset), first.metric).map((entry) => entry.model) : models;
   const leaderOtherThan = (model) => ranked.find((each) => each !== model);
   const modelB = oneOf(models, b, leaderOtherThan(a));
   return [a === modelB ? leaderOtherThan(modelB) : oneOf(models, a, leaderOtherThan(modelB)), modelB];

@@ -4,6 +4,7 @@
 const subsetName = (subset) => subset || "(none)";
 
 function costFigure(points, name, subject) {
+  if (points.some((point) => stoppedEarly(point.entry))) return null; // Their costs are for different questions.
   const own = (point) => [ownSpending(point.entry)];
   const priced = points.some((point) => cost(own(point)) != null);
   const spent = (point) => (priced ? cost(own(point)) : tokens(own(point), "input_tokens", "output_tokens") || null);
@@ -62,7 +63,7 @@ function outcomesTable(entries, name, subject) {
   }
   const columns = [
     modelColumn((entry) => entry.model),
-    estimateColumn(name, (entry) => metricOf(entry, name), direction(name)),
+    metricColumn(name),
     countColumn("Questions", (entry) => metric(entry).n ?? 0),
     ...Object.keys(OUTCOMES).map(outcomeColumn),
     ...spendingColumns(entries, (entry) => [entry]),
@@ -103,10 +104,9 @@ function datasetDetail() {
     const name = oneOf(metricsOf(dataset), state.metric);
     const subject = `${name} on ${dataset}`;
     const entries = byDataset.get(dataset);
-    const points = entries
+    const points = bestFirst(entries, name)
       .map((entry) => ({ entry, model: entry.model, metric: metricOf(entry, name) }))
-      .filter((point) => point.metric?.value != null)
-      .sort((a, b) => (b.metric.value - a.metric.value) * direction(name));
+      .filter((point) => point.metric?.value != null);
     redraw(
       detail,
       h(

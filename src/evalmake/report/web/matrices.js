@@ -46,8 +46,8 @@ function winRateMatrix(dataset, chosen) {
     }
     return { ...column, head: () => modelName(rival), cell };
   }
-  const all = estimateColumn("All rivals", (entry) => metricOf(entry, overall));
-  const ranking = sortedRows(entries, all, 1).map((entry) => entry.model);
+  const all = { ...metricColumn(overall), title: "All rivals" };
+  const ranking = bestFirst(entries, overall).map((entry) => entry.model);
   const rivals = byOverall.get(overall).sort((a, b) => ranking.indexOf(a.rival) - ranking.indexOf(b.rival));
   const columns = [modelColumn((entry) => entry.model), all, ...rivals.map(rivalColumn)];
   const title = `${overall} on ${dataset}, of each row against each column`;

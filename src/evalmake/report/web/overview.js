@@ -1,4 +1,4 @@
-// The Overview: what is incomplete, the leaderboard, one dataset in detail, and the timeline.
+// The Overview: what is incomplete, the leaderboard, where models stopped, one dataset in detail, and the timeline.
 
 const byGroup = Map.groupBy(report.groups, (group) => group.name);
 
@@ -24,12 +24,13 @@ function groupColumn(group) {
 function datasetColumn(dataset) {
   const [name] = metricsOf(dataset);
   const find = (model) => metricOf(entryOf(model, dataset), name);
-  const { questions, of } = byDataset.get(dataset).find((entry) => !entry.error)?.provenance ?? {};
+  const { questions, of } = byDataset.get(dataset).find((entry) => !entry.error && !entry.stopping)?.provenance ?? {};
   const part = questions < of ? `, ${formatCount(questions)} of ${formatCount(of)}` : "";
   return {
     ...estimateColumn(dataset, find, direction(name)),
     note: metricNote(name, models.map(find)) + part,
     cell: datasetScoreCell(dataset, name),
+    tier: (model) => timesBeaten(entryOf(model, dataset)),
   };
 }
 
@@ -68,5 +69,5 @@ function incomplete() {
 }
 
 function overview() {
-  return [incomplete(), leaderboard(), datasetDetail(), card("Timeline", timeline())];
+  return [incomplete(), leaderboard(), stoppingCard(), datasetDetail(), card("Timeline", timeline())];
 }

@@ -4,6 +4,7 @@
 //   title, note    Its heading, as text. `head()` may draw the title in another way.
 //   cell(row)      Its contents. In a saved table, a `small` goes in brackets, and a `small.minor` is left out.
 //   key(row)       What to sort by, if it can be sorted. `best` is 1 if the highest come first, and -1 if the lowest.
+//   tier(row)      Optional. A row of a lower tier comes first, whatever its key.
 //   fields(row)    Its values in a CSV file, by the ending of their heading. By default, its number or its text.
 
 const ROWS_AT_FIRST = 30;
@@ -19,10 +20,10 @@ function tableRow(columns, row) {
 }
 
 /** `way` is 1 for the best first, and -1 for the best last. Rows without a key always come last. */
-function sortedRows(rows, { key, best = 1 }, way) {
+function sortedRows(rows, { key, best = 1, tier = () => 0 }, way) {
   const compare = (a, b) => (typeof a === "string" ? a.localeCompare(b, "en", { numeric: true }) : a - b);
   const known = rows.filter((row) => key(row) != null);
-  known.sort((a, b) => compare(key(b), key(a)) * best * way);
+  known.sort((a, b) => (tier(a) - tier(b) || compare(key(b), key(a)) * best) * way);
   return [...known, ...rows.filter((row) => key(row) == null)];
 }
 
