@@ -32,6 +32,8 @@ async function navigate() {
   if (!current.element.firstChild) fill(current.element, quiet("Unpacking…"));
   const made = current.make();
   redraw(current.element, made instanceof Promise ? await made : made);
+  // A view that had to wait for its data may have read the address of another view.
+  if (currentView() !== current) current.address = null;
 }
 
 const sampleCount = sum(report.entries.flatMap((entry) => Object.values(entry.metrics[0].outcomes ?? {})));

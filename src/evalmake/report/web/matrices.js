@@ -84,10 +84,11 @@ function judgeAgreementTables(dataset) {
 /** Each class's row of one model's confusion matrix, with its precision and recall. */
 function classesTable({ model, dataset, classes: { labels, confusion, metrics } }, heading) {
   const share = (row, offset) => (metrics[2 * row + offset].n ? metrics[2 * row + offset] : null);
+  const totals = confusion.map((counts) => sum(counts) || 1);
   function answerColumn(title, column) {
     const count = (row) => confusion[row][column];
     const kind = (row) => (row === column ? "good" : "bad");
-    const cell = (row) => tinted(kind(row), count(row) / (sum(confusion[row]) || 1), formatCount(count(row)));
+    const cell = (row) => tinted(kind(row), count(row) / totals[row], formatCount(count(row)));
     return { title, cell, key: count };
   }
   const columns = [

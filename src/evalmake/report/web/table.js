@@ -130,6 +130,6 @@ function table(columns, rows, { title, heading, id, sortedBy, ranked = false } =
   return element;
 }
 
-const textColumn = (title, text) => ({ title, cell: text, key: text, best: -1 });
+const textColumn = (title, text) => ({ title, cell: (row) => h("span.name", text(row)), key: text, best: -1 });
 const countColumn = (title, count) => ({ title, cell: (row) => formatCount(count(row)), key: count });
 const modelColumn = (model = (row) => row) => ({ ...textColumn("Model", model), cell: (row) => modelName(model(row)) });

@@ -104,7 +104,9 @@ function saveTableButtons(title, columns, rows) {
 addEventListener("copy", (event) => {
   const selection = getSelection();
   const isSelected = (element) => element.checkVisibility() && selection.containsNode(element, true);
-  const grids = [...document.querySelectorAll("table")].filter(isSelected);
+  const holdsSelection = (card) => card.contains(selection.anchorNode) && card.contains(selection.focusNode);
+  const selectedCard = [...document.querySelectorAll(".card")].find(holdsSelection);
+  const grids = [...(selectedCard?.querySelectorAll("table") ?? [])].filter(isSelected);
   if (grids.length !== 1) return;
   const lines = [...grids[0].rows].filter(isSelected);
   if (lines.flatMap((line) => [...line.cells]).filter(isSelected).length < 2) return;
