@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from project import Project
 from provider import Provider
-from report_page import two_models
+from report_page import many_models, two_models
 
 expect.set_options(timeout=60_000)  # A busy machine is no failure.
 
