@@ -32,6 +32,7 @@ rule infer:
     """Ask, and score nothing."""
     input:
         driver.inferred(),
+        driver.decided(),
     params:
         evalmake_stage="infer",
 

@@ -3,7 +3,7 @@ rule summarize:
     input:
         inferred=driver.inferred(),
         scored=driver.scored,
-        watched=[results.watched] if plan.config.watching else [],
+        watched=[results.watched] if plan.config.watching else driver.decided(),
     output:
         [report(str(path), category="evalmake") for path in results.summaries],
     log:

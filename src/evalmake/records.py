@@ -99,6 +99,8 @@ class Origin(Struct, frozen=True):
     rotation: int = 0
     cut_at_new_question: Literal["never", "always", "if_base_model"] = "never"
     """With no stop string, a base model's reply is read only up to where it invents another question."""
+    stored_only: bool = False
+    """If the store lacks the reply, raise `NotStored` in place of asking."""
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -343,6 +345,38 @@ class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The lowest and highest value that the metric can take, where they are known."""
     from_labels: bool = False
     """It compares a judge with the user's labels. Single questions have no value for it, so it has no paired test."""
+
+
+class Stopping(Struct, frozen=True, kw_only=True):
+    """Where one model stopped on a dataset with `until`, and why."""
+
+    goal: Literal["best", "ranked", "width", "baseline"]
+    margin: float
+    width: float | None
+    scale: tuple[float, float]
+    """The primary metric's lowest and highest value."""
+    questions: int
+    of: int
+    """The questions that were scored, and all those of the dataset within its `limit`."""
+    requests: int = 0
+    of_requests: int = 0
+    """The replies that were asked for, those in flight at the stop included, and those of a full run."""
+    settled: bool
+    """False if the questions ran out first."""
+    worse_than: list[str]
+    equivalent_to: list[str]
+    subset_weights: dict[str, float]
+    largest_cluster: int
+    """As in `Order` (plan/order.py). The sequential tests need them."""
+
+    @property
+    def is_early(self) -> bool:
+        return self.questions < self.of
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether it needs sequential intervals and tests. A gate that asked everything is an ordinary gate."""
+        return self.is_early or self.goal != "baseline"
 
 
 class Classes(Struct, frozen=True, kw_only=True):

@@ -17,6 +17,7 @@ from evalmake.files import read_lines
 from evalmake.lmeval.asking import LmEvalMethod
 from evalmake.models.money import planned_usage
 from evalmake.plan.cost import USUAL_REPLY_TOKENS, estimate_cost, mean_reply_lengths
+from evalmake.plan.detectable import detectable_differences
 from evalmake.plan.parse import load_config
 from evalmake.plan.plan import Plan, make_plan
 from evalmake.plan.requests import model_settings, request_maker
@@ -43,6 +44,11 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     for backend in backends.values():
         backend.check_files()
 
+    if any(task.until and task.until.baseline for task in config.datasets.values()):
+        from evalmake.stages.until.baseline import check_baselines  # It needs NumPy.
+
+        check_baselines(config)
+
     # Samples are rendered into a temporary folder, so that the user's results stay as they are.
     with TemporaryDirectory() as scratch:
         plan = make_plan(replace(config, results=Path(scratch)))
@@ -55,10 +61,14 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
             asyncio.run(_show_costs(plan))
         else:
             print("Replayed replies cost nothing.")
+        if any(task.until for task in config.datasets.values()):
+            print("A dataset with `until` is counted in full, which is the most that it can take.")
         if config.judges:
             print("Judges' calls are not estimated.")
         if config.environments:
             print("An episode is counted only up to its first new reply. It may take up to `max_steps` of them.")
+        for line in detectable_differences(plan):
+            print(printable(line))
         for offer in reuse_offers(plan.config, backends):
             print(printable(offer))
 

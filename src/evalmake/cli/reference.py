@@ -11,6 +11,7 @@ import msgspec
 from evalmake.config.lm_eval import LmEval
 from evalmake.config.settings import Settings
 from evalmake.config.task import Shots, Task, User
+from evalmake.config.until import Until
 from evalmake.environments.lookup import ENVIRONMENTS
 from evalmake.models.application import Application
 from evalmake.models.backends.api.backend import Api
@@ -70,6 +71,7 @@ def manual() -> str:
         *((f"### {name}", BACKENDS.find(name, "")) for name in BACKENDS.builtin_names()),
         ("## Datasets", Task),
         ("### shots", Shots),
+        ("### until", Until),
         ("### lm_eval", LmEval),
         ("### user", User),
         *((f"### environment: {name}", ENVIRONMENTS.find(name, "")) for name in ENVIRONMENTS.builtin_names()),

@@ -20,6 +20,7 @@ from evalmake.config.settings import (
     expand_path,
     parse,
 )
+from evalmake.config.until import Until, resolve_until
 from evalmake.errors import UserError
 from evalmake.secrets import expand, stash
 from evalmake.usercode import DEFAULT_TIMEOUT
@@ -184,8 +185,10 @@ class Task(Settings, frozen=True, kw_only=True):
     pick: Literal["random", "first"] = "random"
     """Which samples `limit` takes: a seeded draw (`random`), or the `first` of each subset, as lm-eval's `--limit`
     does. That is `limit` samples for every subset, and no estimate of the whole dataset."""
+    until: Until | None = None
+    """Stop asking once the answer is known, by the keys below."""
     seed: int = 0
-    """Decides the samples under `limit`, the shots and the order of shuffled choices."""
+    """Decides the samples under `limit`, their order under `until`, the shots and the order of shuffled choices."""
     repeats: PositiveInt = 1
     """Replies for each sample."""
     models: list[str] | None = None
@@ -275,6 +278,7 @@ _NOT_ASKED = {
         "models",
         "scorer",
         "primary",
+        "until",
         "pass_at",
         "average",
         "function_timeout",
@@ -317,6 +321,7 @@ def parse_task(raw: object, folder: Path, where: str) -> Task:
         read=task.read and existing_function(task.read, folder, f"{where}.read"),
         row=task.row and existing_function(task.row, folder, f"{where}.row"),
         functions=[existing_function(function, folder, f"{where}.functions") for function in task.functions],
+        until=task.until and resolve_until(task.until, f"{where}.until"),
         scorer=task.scorer or _default_scorer(task),
     )
 

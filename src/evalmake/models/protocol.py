@@ -68,6 +68,7 @@ class Activity:
     """Why nothing more may be sent."""
     note: str = ""
     """The latest news, such as the cause of a retry."""
+    waiting_for_lease: bool = False
     reused: int = 0
     reused_days: set[int] = field(default_factory=set)
     """When the reused replies were made, in days since 1970."""

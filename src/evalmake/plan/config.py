@@ -44,6 +44,8 @@ class ConfigFile(Settings, frozen=True, kw_only=True):
     """The most that these models and judges may cost together, over all runs in this store. Each needs a `price`."""
     watch: bool | Watch = True
     """The watcher's settings, or `false` to score only after inference."""
+    stop_early: bool = True
+    """With `false`, every dataset's `until` is ignored. For one full run, pass `--config stop_early=false`."""
     results_dir: str = "results"
     """Where results go, relative to the working folder. Like every path, it may hold `${VARIABLE}`."""
     store_dir: str = "store"

@@ -31,6 +31,7 @@ from evalmake.plan import checks
 from evalmake.plan.config import Config, ConfigFile, Watch
 from evalmake.plan.editions import current_edition
 from evalmake.plan.series import Series, Step, expand_series
+from evalmake.plan.until import check_until
 from evalmake.plan.variants import check_sweep, combinations, expand_datasets, with_variant_overrides
 from evalmake.scoring.base import ContextScorer, Scorer
 from evalmake.scoring.lookup import SCORERS, check_distinct_names, parse_scorer
@@ -69,6 +70,8 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     models = {name: backends[name] for name in top.models}
     datasets = {name: parse_task(block, folder, f"datasets.{name}") for name, block in top.datasets.items()}
     datasets = {name: series.with_runners(name, task) for name, task in datasets.items()}
+    if not top.stop_early:
+        datasets = {name: replace(task, until=None) for name, task in datasets.items()}
     datasets = {name: _with_user_model(task, top, f"datasets.{name}.user") for name, task in datasets.items()}
     builds = _build_lm_eval_datasets(datasets, models, folder)
     datasets |= {name: built.applied_to(datasets[name]) for name, built in builds.items()}
@@ -108,6 +111,7 @@ def parse_config(raw: dict[str, Any], folder: Path) -> Config:
     config = _expand_variants(config, series)
     checks.check_primary_metrics(config)
     checks.check_scorers_of_variants(config)
+    check_until(config)
     return config
 
 

@@ -93,6 +93,16 @@ class RunPaths:
     def done_marker(self, job: str, dataset: str) -> Path:
         return self.done / f"{job}@{dataset}"
 
+    def order(self, dataset: str) -> Path:
+        """The order in which a dataset with `until` is asked."""
+        return self.root / f"until/{dataset}.json"
+
+    def demand(self, model: str, dataset: str) -> Path:
+        return self.root / f"until/demand/{model}@{dataset}.json"
+
+    def mailbox(self, model: str, dataset: str) -> Path:
+        return self.root / f"until/mailbox/{model}@{dataset}"
+
     def heartbeat(self, job: str) -> Path:
         return self.root / f"heartbeats/{job}.json"
 

@@ -17,6 +17,7 @@ from evalmake.models.base import code_version_of
 from evalmake.plan.config import Config
 from evalmake.plan.paths import ResultPaths, RunPaths
 from evalmake.plan.requests import is_greedy, model_settings
+from evalmake.plan.until import candidates
 from evalmake.scoring.lookup import scorer_version
 from evalmake.scoring.scorer_set import ScorerSet
 
@@ -48,6 +49,8 @@ class Plan:
     """A fingerprint of each model."""
     environments: dict[str, str]
     """A fingerprint of each dataset's environment."""
+    baselines: dict[str, str | None]
+    """For each dataset with `until.baseline`, a fingerprint of those results."""
     code: str
     """A fingerprint of evalmake, so that an upgrade makes results anew from the stored replies."""
     id: str = field(default_factory=lambda: f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
@@ -71,6 +74,13 @@ class Plan:
     @cached_property
     def folder(self) -> RunPaths:
         return RunPaths(self.results.work / "runs" / self.id)
+
+    @property
+    def to_decide(self) -> list[tuple[str, str]]:
+        """The models and datasets with `until` that this run asks. The watcher scores them as it decides."""
+        asked = {(job.model, dataset) for job in self.jobs.values() for dataset in job.datasets}
+        pairs = [pair for together in candidates(self.config).values() for pair in together]
+        return [pair for pair in pairs if pair in asked and pair[1] not in self.broken_datasets]
 
     def shards(self, model: str) -> range:
         return range(self.config.models[model].shards)
@@ -114,6 +124,11 @@ class Plan:
             digests[name, dataset] = digest(asked[dataset], self.models[name], model.shards, settings)
             if dataset in self.environments:
                 digests[name, dataset] = digest(digests[name, dataset], self._episodes_digest(dataset), model.price)
+        for pairs in candidates(self.config).values():
+            # Where a model stops depends on the scorers, on the other models and on the baseline.
+            dataset = pairs[0][1]
+            decided_by = digest([(pair, digests[pair]) for pair in pairs], self.scores_digests[dataset])
+            digests |= {pair: digest(pair, decided_by, self.baselines.get(dataset)) for pair in pairs}
         return digests
 
     def _episodes_digest(self, dataset: str) -> str:
@@ -143,8 +158,18 @@ def make_plan(config: Config) -> Plan:
             for name, model in config.backends.items()
         },
         environments={name: environment_version(kind) for name, kind in config.environments.items()},
+        baselines={
+            name: _baseline_version(Path(task.until.baseline))
+            for name, task in config.datasets.items()
+            if task.until and task.until.baseline
+        },
         code=_code_fingerprint(),
     )
+
+
+def _baseline_version(folder: Path) -> str | None:
+    summary = ResultPaths(folder).summary
+    return sha256_of(summary) if summary.is_file() else None
 
 
 def frozen_plan() -> Plan:

@@ -41,6 +41,7 @@ class RunState(Struct, frozen=True, kw_only=True):
     """The jobs that have neither finished nor failed on their last attempt."""
     started_here: list[str] = []
     """Those that run on the main process's machine. Others without a heartbeat may be waiting in a cluster's queue."""
+    watcher_unfinished: bool = False
 
 
 class GivenUp(Struct, frozen=True):

@@ -9,7 +9,7 @@ from evalmake.files import digest, is_intact, read_json
 from evalmake.plan.plan import Plan
 from evalmake.progress.status import finished
 from evalmake.progress.usage import UsageMeter
-from evalmake.records import Classes, Metric
+from evalmake.records import Classes, Metric, Stopping
 
 
 class DatasetResult(Struct, kw_only=True, omit_defaults=True):
@@ -21,6 +21,7 @@ class DatasetResult(Struct, kw_only=True, omit_defaults=True):
     metrics: list[Metric] = []
     subsets: list[Metric] = []
     classes: Classes | None = None
+    stopping: Stopping | None = None
     outcomes: dict[str, int] = {}
     inferred: int = 0
     """Replies whose answer was inferred, since they stated none."""

@@ -4,15 +4,16 @@ import heapq
 import os
 import tempfile
 from array import array
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalmake.files import atomic_write, read_lines, sha256_of
+from evalmake.files import atomic_write, read_lines, sha256_of, write_json, writing_lines
 from evalmake.plan.paths import ResultPaths
 from evalmake.plan.plan import Plan
-from evalmake.records import Prediction, Sample
+from evalmake.progress.status import read_status
+from evalmake.records import Prediction, Sample, ScoreRow
 from evalmake.secrets import redacted_json
 
 
@@ -25,30 +26,56 @@ class PredictionBuffer:
         self._lengths = array("q", [0]) * rows
         self._end = 0
 
-    def put(self, position: int, prediction: Prediction) -> None:
+    def put(self, position: int, row: Prediction | ScoreRow) -> None:
         self._offsets[position] = self._end
-        self._lengths[position] = self._file.write(redacted_json(prediction) + b"\n")
+        self._lengths[position] = self._file.write(redacted_json(row) + b"\n")
         self._end += self._lengths[position]
+
+    def lines(self) -> Iterator[bytes]:
+        """The rows in order. Under `until`, some positions have none."""
+        self._file.flush()
+        for offset, length in zip(self._offsets, self._lengths, strict=True):
+            if length:
+                yield os.pread(self._file.fileno(), length, offset)
 
     def save(self, path: Path) -> str:
         """Write the rows in order, and return the file's hash."""
-        self._file.flush()
         with atomic_write(path) as file:
-            for offset, length in zip(self._offsets, self._lengths, strict=True):
-                file.write(os.pread(self._file.fileno(), length, offset))
+            file.writelines(self.lines())
         return sha256_of(path)
 
     def close(self) -> None:
         self._file.close()
 
 
+def keep_only(plan: Plan, model: str, dataset: str, shard: int, indexes: Container[int]) -> int:
+    """Cut a finished shard's prediction file and status down to these samples. Returns how many rows it had."""
+    path = plan.results.predictions(model, dataset, shard)
+    asked = read_status(plan, model, dataset, shard)
+    assert asked
+    kept = replace(asked, total=0, completed=0, failed=0, outcomes={}, error="")
+    with writing_lines(path) as writer:
+        for prediction in read_lines(path, Prediction):
+            if prediction.index not in indexes:
+                continue
+            writer.write(prediction)
+            kept.total += 1
+            if prediction.outcome == "failed":
+                kept.failed += 1
+            else:
+                kept.count(prediction.outcome)
+    kept.sha256 = sha256_of(path)
+    write_json(plan.results.status(model, dataset, shard), kept)
+    return asked.total
+
+
 def as_graded(results: ResultPaths, model: str, dataset: str, shards: int) -> Iterator[Prediction]:
     """All shards' predictions in the dataset's order, without the text of refused replies."""
     files = [read_lines(results.predictions(model, dataset, shard), Prediction) for shard in range(shards)]
-    return map(_without_refusals, heapq.merge(*files, key=lambda prediction: prediction.index))
+    return map(without_refusals, heapq.merge(*files, key=lambda prediction: prediction.index))
 
 
-def _without_refusals(prediction: Prediction) -> Prediction:
+def without_refusals(prediction: Prediction) -> Prediction:
     """Neither a refusal's wording nor what a content filter let through is graded."""
     outcomes = prediction.turn_outcomes or [prediction.outcome]
     if "refused" not in outcomes:

@@ -1,14 +1,16 @@
 """What is out of date, and the jobs that will make it again. Digests decide that, never the times of files."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from os.path import abspath
 from pathlib import Path
 
 from evalmake import usercode
+from evalmake.errors import UserError
 from evalmake.files import digest, read_json
 from evalmake.models.base import Backend
 from evalmake.plan.plan import Job, Plan
+from evalmake.plan.until import candidates
 from evalmake.progress.metrics import DatasetResult, current_result
 from evalmake.progress.status import finished, rejected_by_server, statuses_of, too_many_rejected
 from evalmake.store.guard import changed_models
@@ -51,6 +53,7 @@ class Selection:
             plan.changed_models = changed_models(plan.config.store, plan.config.models)
             doubted = {pair for pair, result in results.items() if self._in_doubt(pair[0], result)}
             self.stale_shards |= {shard for shard in self._shards if shard[:2] in doubted}
+        self._ask_again_to_decide(pair for pair, result in results.items() if self._must_decide(pair, result))
         self.stale_scores = [
             pair for pair, result in results.items() if not result or self.stale_shards & {*plan.needed_to_score(*pair)}
         ]
@@ -64,6 +67,7 @@ class Selection:
 
     def force(self) -> None:
         """Make everything again that was asked for. Replies still come from the store."""
+        self._ask_again_to_decide(self.plan.config.pairs())
         self.stale_scores = list(dict.fromkeys(self.stale_scores + self.plan.to_score))
         self.stale_summary = self.stale_summary or bool(self.plan.to_score)
         self._make_inference_jobs(everything=True)
@@ -81,6 +85,27 @@ class Selection:
         """Snakemake has chosen these jobs to run, for these of our target rules."""
         self.plan.jobs = {name: job for name, job in self.plan.jobs.items() if name in jobs}
         self.plan.may_ask = self.plan.may_ask and _may_ask(stages)
+
+    def check_decisions(self, has_watcher: bool) -> None:
+        """A dataset with `until` is decided by the watcher, from all the jobs that ask it."""
+        plan = self.plan
+        kept = {(job.model, dataset, job.shard) for job in plan.jobs.values() for dataset in job.datasets}
+        for name, pairs in candidates(plan.config).items():
+            shards = {(*pair, shard) for pair in pairs for shard in plan.shards(pair[0])}
+            if shards & kept and not (has_watcher and shards <= kept):
+                raise _needs_whole_run(name)
+
+    def _must_decide(self, pair: tuple[str, str], result: DatasetResult | None) -> bool:
+        """Snakemake alone knows whether it will run the job of a model with `needs`, so that is taken for granted."""
+        is_stale = any((*pair, shard) in self.stale_shards for shard in self.plan.shards(pair[0]))
+        return is_stale or not result or bool(self.plan.config.models[pair[0]].needs)
+
+    def _ask_again_to_decide(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """On a dataset with `until`, one model's scores move the others' stops. All are asked again, from the store."""
+        stale = set(pairs)
+        for together in candidates(self.plan.config).values():
+            if stale.intersection(together):
+                self.stale_shards |= {(*pair, shard) for pair in together for shard in self.plan.shards(pair[0])}
 
     def _in_doubt(self, model: str, result: DatasetResult | None) -> bool:
         """Whether a result is not to be shown again unchecked: its server has other weights, or seemed broken."""
@@ -115,6 +140,10 @@ class Selection:
         for shard in self._shards:
             shards_by_file[abspath(results.predictions(*shard))] = [shard]
             shards_by_file[abspath(results.status(*shard))] = [shard]
+        for target in targets & shards_by_file.keys():
+            _, dataset, _ = shards_by_file[target][0]
+            if plan.config.datasets[dataset].until:
+                raise _needs_whole_run(dataset)
         if targets <= shards_by_file.keys():
             needed = {shard for target in targets for shard in shards_by_file[target]}
             self._shards = [shard for shard in self._shards if shard in needed]
@@ -125,6 +154,8 @@ class Selection:
         """Every job that `place_jobs` may keep, since Snakemake needs its rules before it says where they will run."""
         plan = self.plan
         for model, dataset in plan.to_score:
+            if plan.config.datasets[dataset].until:
+                continue  # The watcher scores it as it decides.
             scorers = plan.config.scorers[dataset]
             judges = [plan.config.judges[name] for scorer in scorers for name in scorer.needs().judges]
             heavy = any(judge.threads() for judge in judges) or any(scorer.needs().sandbox for scorer in scorers)
@@ -142,6 +173,13 @@ class Selection:
             stale = [dataset for dataset in datasets if (model, dataset, shard) in self.stale_shards]
             asked = datasets if everything or backend.needs or not stale else stale
             self.plan.jobs[name] = _job(name, model, shard, asked, [backend], heavy=False)
+
+
+def _needs_whole_run(dataset: str) -> UserError:
+    return UserError(
+        f"datasets.{dataset} has `until`, which needs the watcher and all of its jobs. "
+        "Name a stage or a summary file as the target, or pass `--config stop_early=false`."
+    )
 
 
 def _may_ask(stages: Collection[str]) -> bool:

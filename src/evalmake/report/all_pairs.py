@@ -41,7 +41,7 @@ class AllPairs:
         found = self._found
         places = {dataset: place for place, dataset in enumerate(datasets)}
         found.metrics.sort(key=lambda each: places[each.dataset])
-        adjust_p_values(found.metrics)
+        adjust_p_values(found.metrics, one_run=True)
         holm(found.classes)
         found.groups = self._group_tests.comparisons()
         return found
@@ -49,6 +49,8 @@ class AllPairs:
 
 def _why_no_subset_tests(table: ScoreTable, pairs: int) -> str:
     primary = table.entry.metrics[0].metric
+    if table.entry.is_sequential:
+        return "The dataset has `until`, which decides on all subsets together. To compare subsets, run it in full."
     if primary in table.inputs:
         return f"{primary} comes from an `aggregate` function, which is tested only on the whole dataset."
     limit = MAX_CORPUS_SUBSET_TESTS if primary in table.counts else MAX_SUBSET_TESTS

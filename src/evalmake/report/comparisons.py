@@ -1,5 +1,6 @@
 """The record of a comparison between two models, and the correction for making many. `pairing.py` computes them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from evalmake.config.variants import split_label
 from evalmake.report.tables import write_csv
 
 SIGNIFICANT = 0.05
+SEQUENTIAL = "sequential"
+"""The name of the test on a dataset with `until`."""
 
 
 class Comparison(Struct, kw_only=True):
@@ -61,10 +64,19 @@ class RunComparisons(Struct):
     """By dataset, why its subsets have no tests."""
 
 
-def adjust_p_values(comparisons: Sequence[Comparison]) -> None:
-    """Primary metrics are corrected among themselves, so that others cannot dilute them. Others count every test."""
+def adjust_p_values(comparisons: Sequence[Comparison], one_run: bool) -> None:
+    """Primary metrics are corrected among themselves, so that others cannot dilute them. Others count every test.
+
+    Within one run, a dataset with `until` is corrected by itself, as it was when it decided to stop.
+    """
     holm(comparisons)
-    holm([comparison for comparison in comparisons if comparison.primary])
+    families = defaultdict(list)
+    for comparison in comparisons:
+        if comparison.primary:
+            stands_alone = one_run and comparison.test == SEQUENTIAL
+            families[comparison.dataset if stands_alone else ""].append(comparison)
+    for family in families.values():
+        holm(family)
 
 
 def holm(comparisons: Sequence[Comparison]) -> None:

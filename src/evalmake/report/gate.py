@@ -85,7 +85,7 @@ def compare(a: Side, b: Side, rules: Rules = _DEFAULT_RULES) -> tuple[list[Compa
         comparisons += found
         if reason:
             skipped[dataset] = Skipped(reason)
-    adjust_p_values(comparisons)
+    adjust_p_values(comparisons, one_run=a.folder.resolve() == b.folder.resolve())
     return comparisons, skipped
 
 
@@ -133,15 +133,23 @@ def _why_drop_could_hide(
         # pass@k and maj@k are made from `accuracy`, and only that shows which repeats were lost.
         source = b.accuracy_metric if is_derived(name) else name
         tolerated = rules.tolerated_drop(b.dataset, primary=source == primary)
-        if pairing.lost_scores_could_hide_drop(source, tolerated):
+        # A sequential test counts each lost score against B already.
+        if not (a.is_sequential or b.is_sequential) and pairing.lost_scores_could_hide_drop(source, tolerated):
             return (
                 f"B lacks {source} scores that A has, on {pairing.questions_with_lost_scores(source)} questions, which "
                 "could hide a drop. They failed, were rejected or unjudged, or the scorer gave None: see B's summary"
             )
         n = paired.get(name, 0)
-        if n < _MIN_PAIRED_OF_A * scored_in_a[name] or n < _MIN_PAIRED_OF_B * scored_in_b[name]:
+        # A side that stopped early can pair with only that share of the other's questions.
+        expected_of_a = scored_in_a[name] * _share_asked(b)
+        expected_of_b = scored_in_b[name] * _share_asked(a)
+        if n < _MIN_PAIRED_OF_A * expected_of_a or n < _MIN_PAIRED_OF_B * expected_of_b:
             return (
                 f"only {n} questions could be paired for {name}, of {scored_in_a[name]} and {scored_in_b[name]}. "
                 "Run both sides on the same rows, with the same `limit`"
             )
     return ""
+
+
+def _share_asked(entry: SummaryEntry) -> float:
+    return entry.stopping.questions / entry.stopping.of if entry.stopping else 1

@@ -24,7 +24,7 @@ _UNPAIRED = -1
 
 def shared_questions(a: ScoreTable, b: ScoreTable) -> tuple[Labels, Labels]:
     """The indices in each table of the questions that they share."""
-    if a.results == b.results:
+    if a.results == b.results and len(a.ids) == len(b.ids):
         return np.arange(len(a.ids)), np.arange(len(b.ids))
     partners = array("q", [_UNPAIRED]) * len(a.ids)
     taken = bytearray(len(b.ids))
@@ -61,6 +61,9 @@ def _keys(a: ScoreTable, b: ScoreTable) -> Iterator[tuple[list[int], list[int]]]
     def keys_of_both(key: Callable[[ScoreRow], Hashable]) -> tuple[list[int], list[int]]:
         return [hash(key(row)) for row in _first_rows(a)], [hash(key(row)) for row in _first_rows(b)]
 
+    if a.results == b.results:  # They stopped at different places in one order.
+        yield list(map(hash, map(str, a.ids))), list(map(hash, map(str, b.ids)))
+        return
     if next(_first_rows(a)).hashes and next(_first_rows(b)).hashes:
         yield keys_of_both(lambda row: (_hashes(row).target, _hashes(row).row))
         # A column was added, dropped or edited. Then only the columns that both sides read count.

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -213,7 +213,8 @@ def _dataset_column(entries: list[SummaryEntry], ties: Ties) -> Column:
             scores[entry.label] = Metric(metric=name)
         elif score := next((each for each in entry.metrics if each.metric == name), None):
             scores[entry.label] = score
-    return Column(first.dataset, name, scores, _marks(scores, ties.get((first.dataset, name))))
+    beaten = {entry.label for entry in entries if entry.is_beaten}
+    return Column(first.dataset, name, scores, _marks(scores, ties.get((first.dataset, name)), beaten))
 
 
 def _group_column(members: list[Group], ties: Ties) -> Column:
@@ -229,11 +230,14 @@ def _group_title(name: str) -> str:
     return f"{name} (group)"
 
 
-def _marks(scores: dict[str, Metric], tied_pairs: set[frozenset[str]] | None) -> dict[str, str]:
+def _marks(
+    scores: dict[str, Metric], tied_pairs: set[frozenset[str]] | None, beaten: Collection[str] = ()
+) -> dict[str, str]:
     """By model: the best, and those tied with the first of them. The page sets the same models in bold."""
     values = {model: score.value for model, score in scores.items() if score.value is not None}
     if len(values) < 2 or tied_pairs is None:
         return {}
+    values = {model: value for model, value in values.items() if model not in beaten} or values
     lower_is_better = any(score.lower_is_better for score in scores.values())
     best = min(values.values()) if lower_is_better else max(values.values())
     leaders = [model for model, value in values.items() if value == best]

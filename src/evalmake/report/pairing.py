@@ -9,16 +9,18 @@ from numpy.typing import NDArray
 from evalmake.lmeval.scorer import recorded_formula
 from evalmake.report.aggregates import aggregate_test
 from evalmake.report.classes import class_tests
-from evalmake.report.comparisons import SIGNIFICANT, Comparison, holm
+from evalmake.report.comparisons import SEQUENTIAL, SIGNIFICANT, Comparison, holm
 from evalmake.report.matching import shared_questions
 from evalmake.report.score_table import ScoreTable
 from evalmake.report.thresholds import exceeds, worst_of_scale
 from evalmake.scoring.aggregate import design_of, question_counts
 from evalmake.scoring.formulas import corpus_formula
+from evalmake.scoring.stopped import bounded_scale, question_weights
 from evalmake.scoring.whole_dataset import why_no_bootstrap
-from evalmake.stats import intervals, paired
+from evalmake.stats import intervals, paired, sequential
 from evalmake.stats.design import SamplingDesign, merge_clusters, sampling_weights
 from evalmake.stats.intervals import Floats, Labels
+from evalmake.stats.sequential import Scores
 
 
 class Pairing:
@@ -28,6 +30,9 @@ class Pairing:
         self._a = a
         self._b = b
         self._primary = b.entry.metrics[0].metric
+        stopped = [table for table in (a, b) if table.entry.is_sequential]
+        self._stopped = min(stopped, key=lambda table: len(table.ids), default=None)
+        """The side on which `until` stopped first."""
         self._in_a, self._in_b = shared_questions(a, b)
         if not len(self._in_a):
             return  # There will be no comparison, so no design is needed.
@@ -55,7 +60,7 @@ class Pairing:
         """One for each class's precision and recall, given the pair's `comparisons`. Both sides are from one run."""
         classes = self._a.entry.classes
         overall = next((each for each in comparisons if classes and each.metric == classes.metric), None)
-        if not classes or not overall:
+        if not classes or not overall or self._stopped:
             return []
         values_a, values_b = self._values(classes.metric)
         both = ~np.isnan(values_a + values_b)
@@ -96,8 +101,11 @@ class Pairing:
         return by_subset
 
     def cluster_differences(self, metric: str) -> Floats | None:
-        """What each cluster adds to B minus A, without the zeros. A user's `aggregate` function has no such parts."""
-        if metric in self._b.inputs:
+        """What each cluster adds to B minus A, without the zeros. A user's `aggregate` function has no such parts.
+
+        Nor has a dataset with `until`, for which a test of their sum would not hold.
+        """
+        if metric in self._b.inputs or self._stopped:
             return None
         values_a, values_b = self._values(metric)
         both = ~np.isnan(values_a + values_b)
@@ -145,7 +153,12 @@ class Pairing:
             return None
         in_a, in_b = self._in_a[both], self._in_b[both]
         design = self._design(metric, both)
-        if metric in self._a.counts:
+        if self._stopped:
+            sequential_test = self._sequential_test(self._stopped, metric, both)
+            if not sequential_test:
+                return None
+            test = sequential_test
+        elif metric in self._a.counts:
             counts_a = question_counts(self._a, metric)[in_a]
             counts_b = question_counts(self._b, metric)[in_b]
             if _is_empty_ratio(counts_a) != _is_empty_ratio(counts_b):
@@ -156,10 +169,31 @@ class Pairing:
         gains = (values_a - values_b if self._lower_is_better(metric) else values_b - values_a)[both]
         return self._comparison(metric, name_a, name_b, test, in_a, gains)
 
+    def _sequential_test(self, stopped: ScoreTable, metric: str, both: NDArray[np.bool_]) -> paired.PairedTest | None:
+        """The test that holds although `until` looked along the way. Only means of bounded values have one."""
+        stopping = stopped.entry.stopping
+        scale = next((bounded_scale(each, stopped) for each in stopped.entry.metrics if each.metric == metric), None)
+        if not stopping or not scale:
+            return None
+        values_a, values_b = self._values(metric)
+        known = np.concatenate([values_a[both], values_b[both]])
+        if exceeds(scale[0], known.min()) or exceeds(known.max(), scale[1]):
+            return None
+        weights = question_weights(stopped, stopping)[self._in_a if stopped is self._a else self._in_b]
+        if stopping.goal == "baseline" and stopped is self._b:
+            weights = weights * ~np.isnan(values_a)  # As when it stopped, what the baseline lacks is left out.
+        a = Scores(sequential.unit_scores(values_a, scale), scored_shares(self._a, metric)[self._in_a])
+        b = Scores(sequential.unit_scores(values_b, scale), scored_shares(self._b, metric)[self._in_b])
+        shares = intervals.shares_of_mean(int(both.sum()), *self._design(metric, both)[1:])
+        mean_a, mean_b = float(values_a[both] @ shares), float(values_b[both] @ shares)
+        span = scale[1] - scale[0]
+        difference, p_value = sequential.paired(a, b, mean_b - mean_a, span, weights, self._clusters)
+        return paired.PairedTest(mean_a, mean_b, difference, p_value, SEQUENTIAL)
+
     def _compare_aggregate(self, metric: str, name_a: str, name_b: str) -> Comparison | None:
         """No single question has a value for such a metric, so none is listed as better or worse."""
-        both = _scored_shares(self._a, metric)[self._in_a] * _scored_shares(self._b, metric)[self._in_b] > 0
-        if metric not in self._a.inputs or not both.any():
+        both = scored_shares(self._a, metric)[self._in_a] * scored_shares(self._b, metric)[self._in_b] > 0
+        if metric not in self._a.inputs or not both.any() or self._stopped:
             return None
         in_a, in_b = self._in_a[both], self._in_b[both]
         clusters, subsets, weights = self._design(metric, both)
@@ -214,8 +248,8 @@ class Pairing:
 
     def _lost_shares(self, metric: str) -> Floats:
         """The share of A's scores on each question that B lacks. With repeats, it can lie between 0 and 1."""
-        scored_a = _scored_shares(self._a, metric)[self._in_a]
-        scored_b = _scored_shares(self._b, metric)[self._in_b]
+        scored_a = scored_shares(self._a, metric)[self._in_a]
+        scored_b = scored_shares(self._b, metric)[self._in_b]
         lost: Floats = np.divide(scored_a - scored_b, scored_a, out=np.zeros(len(scored_a)), where=scored_a > scored_b)
         return lost
 
@@ -231,7 +265,9 @@ class Pairing:
         notes = []
         if self._is_macro(metric):
             notes.append("macro average")
-        if len(self._in_a) < max(len(a.ids), len(b.ids)):
+        if self._stopped:
+            notes.append("valid under stopping")
+        elif len(self._in_a) < max(len(a.ids), len(b.ids)):
             notes.append(f"{len(self._in_a)} shared, of {len(a.ids)} and {len(b.ids)} questions")
         if lost := self.questions_with_lost_scores(metric):
             notes.append(f"B lacks scores that A has, on {lost} of {len(self._in_a)} questions")
@@ -245,7 +281,7 @@ def _is_empty_ratio(counts: Floats) -> bool:
     return counts.shape[1] == 2 and not counts.any()
 
 
-def _scored_shares(table: ScoreTable, metric: str) -> Floats:
+def scored_shares(table: ScoreTable, metric: str) -> Floats:
     """For each question of the table, the share of its repeats that have a score."""
     if metric in table.inputs:
         rows_with_inputs = np.bincount(table.input_questions[metric], minlength=len(table.ids))

@@ -19,7 +19,8 @@ from evalmake.plan.samples import SamplesInfo
 from evalmake.progress.metrics import DatasetResult
 from evalmake.progress.status import Status, statuses_of
 from evalmake.progress.usage import UsageMeter
-from evalmake.records import UNSCORED, Classes, Metric
+from evalmake.records import UNSCORED, Classes, Metric, Stopping
+from evalmake.report.decisions import Decision, Participant, decisions
 from evalmake.report.origin import server_notes
 from evalmake.scoring.base import Scorer
 from evalmake.store.spending import ledgers
@@ -70,6 +71,7 @@ class SummaryEntry(Struct, kw_only=True):
     inferred: int = 0
     """The samples whose answer was inferred from the reply, and not stated in it."""
     classes: Classes | None = None
+    stopping: Stopping | None = None
     diverged: int = 0
     """The episodes in which a tool answered otherwise when it was run again."""
     episode_limits: bool = False
@@ -84,6 +86,16 @@ class SummaryEntry(Struct, kw_only=True):
     def pair(self) -> tuple[str, str]:
         """The model and the dataset as the plan and the paths of files name them."""
         return self.model, join_dataset(self.dataset, self.variant)
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether `until` looked at its scores along the way, so that ordinary tests do not hold."""
+        return bool(self.stopping and self.stopping.is_sequential)
+
+    @property
+    def is_beaten(self) -> bool:
+        """Whether `until` showed another model to be better. Its few questions may still give it the higher score."""
+        return bool(self.stopping and self.stopping.goal != "baseline" and self.stopping.worse_than)
 
     @property
     def accuracy_metric(self) -> str:
@@ -113,6 +125,8 @@ class SummaryEntry(Struct, kw_only=True):
         if asked < rows:
             part = "the first rows only" if self.provenance["task"].get("pick") == "first" else "a subset"
             notes.append(f"{part}: {asked} of {rows}")
+        if self.stopping and self.stopping.is_early:
+            notes.append(f"stopped early: {self.stopping.questions} of {self.stopping.of}")
         if metric.kind == "macro":
             notes.append("macro average")
         if self.method == "loglikelihood":
@@ -163,6 +177,8 @@ class Summary(Struct, frozen=True):
     groups: list[Group]
     spent: float = 0
     """What the store says has been paid for these models and judges, whether or not these scores use it."""
+    decisions: list[Decision] = []
+    """One for each dataset with `until`."""
 
     @property
     def models(self) -> list[str]:
@@ -196,7 +212,22 @@ def make_summary(plan: Plan, results: dict[tuple[str, str], DatasetResult | None
         for metric in _group_metrics(members)
     ]
     paid = ledgers(plan.config.store, (plan.config.models | plan.config.judges).values())
-    return Summary(plan.id, list(entries.values()), groups, sum(ledger.spent() for ledger in paid.values()))
+    spent = sum(ledger.spent() for ledger in paid.values())
+    participants = [_participant(entry) for pair, entry in entries.items() if plan.config.datasets[pair[1]].until]
+    return Summary(plan.id, list(entries.values()), groups, spent, decisions(participants))
+
+
+def _participant(entry: SummaryEntry) -> Participant:
+    if not entry.stopping:
+        return Participant(entry.dataset, entry.label, None, None)
+    # The model also answered what was in flight at the stop. Judges saw only the scored replies.
+    scored = sum(entry.metrics[0].outcomes.values())
+    costs = [
+        spent.cost / (scored if spent.judge else entry.stopping.requests)
+        for spent in entry.spending
+        if spent.cost is not None
+    ]
+    return Participant(entry.dataset, entry.label, entry.stopping, sum(costs) if costs else None)
 
 
 def _add_ratings(plan: Plan, dataset: str, entries: list[SummaryEntry]) -> None:
@@ -256,6 +287,7 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
         metrics=metrics,
         subsets=result.subsets if result else [],
         classes=result.classes if result else None,
+        stopping=result.stopping if result and not error else None,
         spending=[spending(judge, meter) for judge, meter in meters.items()],
         provenance=result.provenance if result else {},
         asking=[(status.started, status.ended) for status in statuses if status.started and status.ended],
@@ -351,12 +383,15 @@ def _group_mean(name: str, entries: list[SummaryEntry], parts: list[Metric]) -> 
     """The group's row for one metric of each of its datasets, with their notes."""
     from evalmake.scoring.aggregate import as_metric
     from evalmake.stats.intervals import Estimate, average
+    from evalmake.stats.sequential import average_of_ends
 
     if lacking := [entry.dataset for entry, part in zip(entries, parts, strict=True) if part.value is None]:
         return Metric(metric=name, note=f"lacks {', '.join(lacking)}")
     if len({part.lower_is_better for part in parts}) > 1:
         return Metric(metric=name, note="lower is better in some of its datasets, and higher in others")
     mean = average([Estimate(part.value or 0, part.stderr, part.ci_low, part.ci_high) for part in parts])
+    if any(entry.is_sequential for entry in entries):
+        mean = average_of_ends([Estimate(part.value or 0, None, part.ci_low, part.ci_high) for part in parts])
     outcomes = dict(sum((Counter(part.outcomes) for part in parts), Counter[str]()))
     datasets_by_note: dict[str, list[str]] = defaultdict(list)
     for entry, part in zip(entries, parts, strict=True):

@@ -5,15 +5,18 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evalmake.records import UNSCORED
-from evalmake.report.comparisons import SIGNIFICANT, Comparison, adjust_p_values
+from evalmake.report.comparisons import SEQUENTIAL, SIGNIFICANT, Comparison, adjust_p_values
 from evalmake.report.gate import Rules, Side, compare
 from evalmake.report.summary import SummaryEntry
 from evalmake.report.thresholds import exceeds, meets_floor, worst_of_scale
 
 CheckStatus = Literal["passed", "failed", "undecided"]
 EXIT_STATUS: dict[CheckStatus, int] = {"passed": 0, "failed": 1, "undecided": 2}
+_INTERVAL_PRECISION = 1e-4
+"""A sequential interval's ends are found by bisection, to within this share of its width."""
 
 
 class Check(Struct, frozen=True):
@@ -56,15 +59,19 @@ def decide(
             verdict.add_gap(a.name, "", f"{a.name} is missing from B.")
     for a, b in pairs:
         _add_pair(verdict, a, b, rules)
-    adjust_p_values(verdict.comparisons)
+    adjust_p_values(verdict.comparisons, one_run=len({side.folder.resolve() for side in (*sides_a, *sides_b)}) == 1)
 
+    entries_b = {b.name: b.entries() for b in sides_b}
     for comparison in verdict.comparisons:
         if comparison.primary or rules.all_metrics:
-            verdict.checks.append(_check_drop(comparison, rules))
+            check = _check_drop(comparison, rules)
+            if comparison.test == SEQUENTIAL and check.status == "passed":
+                check = _check_stopped(check, comparison, rules, entries_b[comparison.model_b][comparison.dataset])
+            verdict.checks.append(check)
     if not verdict.checks:
         verdict.add_gap("", "", "Nothing could be compared.")
     for b in sides_b:
-        for dataset, entry in b.entries().items():
+        for dataset, entry in entries_b[b.name].items():
             if dataset in rules.floors:
                 verdict.checks.append(_check_floor(b.name, entry, rules.floors[dataset]))
     return verdict
@@ -112,6 +119,22 @@ def _check_drop(comparison: Comparison, rules: Rules) -> Check:
     return Check("drop", comparison.model_b, comparison.dataset, comparison.metric, status, message)
 
 
+def _check_stopped(passed: Check, comparison: Comparison, rules: Rules, entry: SummaryEntry) -> Check:
+    """On a part of the questions, finding no drop proves little. The interval must rule out one that matters."""
+    assert comparison.ci_low is not None and comparison.ci_high is not None
+    possible_drop = comparison.ci_high if comparison.lower_is_better else -comparison.ci_low
+    margin = entry.stopping.margin if entry.stopping and comparison.primary else 0
+    allowed = rules.tolerated_drop(comparison.dataset, comparison.primary) or margin
+    if possible_drop <= allowed + _INTERVAL_PRECISION * (comparison.ci_high - comparison.ci_low):
+        return passed
+    message = (
+        f"{comparison.model_b} on {comparison.dataset}: the {comparison.n} questions that `until` asked leave a drop "
+        f"of up to {possible_drop:.4g} in {comparison.metric} possible, and {allowed:g} is tolerated. "
+        "Give `until` this baseline and that margin, or run in full."
+    )
+    return replace(passed, status="undecided", message=message)
+
+
 def _check_floor(model: str, entry: SummaryEntry, floor: float) -> Check:
     """The floor is held against B's measured score on all its questions, with no test."""
     metric = entry.metrics[0]
@@ -121,6 +144,9 @@ def _check_floor(model: str, entry: SummaryEntry, floor: float) -> Check:
     if metric.value is None:
         status = "undecided"
         finding = f"has no value to hold against {limit}"
+    elif entry.stopping and entry.stopping.is_early and (metric.ci_low or 0) < floor < (metric.ci_high or 0):
+        status = "undecided"
+        finding = f"is {metric.value:.6g}, but `until` stopped while {limit} was still within its interval"
     elif not meets_floor(metric.value, floor, metric):
         status = "failed"
         finding = f"is {metric.value:.6g}, which misses {limit}"

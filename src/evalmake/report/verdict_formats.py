@@ -1,14 +1,17 @@
 """The gate's verdict for a terminal, and as Markdown, JSON and JUnit XML. The three files hold no item and no id."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
 import msgspec
 
-from evalmake.report.comparisons import Comparison, as_row
+from evalmake.report.comparisons import SEQUENTIAL, Comparison, as_row
 from evalmake.report.tables import format_interval, format_number
 from evalmake.report.verdict import GateVerdict
+from evalmake.stats.intervals import Z
+from evalmake.stats.power import questions_needed
 from evalmake.terminal_text import aligned, printable
 
 _HEADINGS = ("dataset", "metric", "A", "B", "A's", "B's", "B - A", "95% interval", "n", "p", "adjusted p", "")
@@ -20,6 +23,7 @@ def as_text(verdict: GateVerdict, gating: bool) -> str:
     """Unless the user asked for a gate, the only checks shown are the gaps."""
     lines = aligned([_HEADINGS, *(_names(each) + _numbers(each) for each in verdict.comparisons)])
     lines += _notes(verdict)
+    lines += _questions_to_decide([each for each in verdict.comparisons if each.primary])
     if gating:
         lines += [f"{check.status}: {check.message}" for check in verdict.checks]
         lines.append(f"Gate: {verdict.status}.")
@@ -81,6 +85,24 @@ def _notes(verdict: GateVerdict) -> list[str]:
     return [
         f"{each.dataset}, {each.metric}: {each.note}" for each in verdict.comparisons if each.note
     ] + verdict.remarks
+
+
+def _questions_to_decide(comparisons: Sequence[Comparison]) -> list[str]:
+    """For each pair with no clear difference, how many more questions would show the one that was measured."""
+    lines = []
+    for each in comparisons:
+        if each.better or each.ci_low is None or each.ci_high is None or math.isclose(each.value_a, each.value_b):
+            continue
+        standard_error = (each.ci_high - each.ci_low) / (2 * Z)
+        tests = 1 if each.test == SEQUENTIAL else len(comparisons)
+        more = questions_needed(each.n, each.difference, standard_error, tests) - each.n
+        if more > 0:
+            rounded = int(float(f"{more:.2g}"))
+            lines.append(
+                f"{each.dataset}: if {each.model_a} and {each.model_b} really differ by {abs(each.difference):.2g}, "
+                f"about {rounded:,} more questions would show it."
+            )
+    return lines
 
 
 def _names(comparison: Comparison) -> list[str]:

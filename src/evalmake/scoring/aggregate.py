@@ -35,7 +35,7 @@ class MetricAggregator:
         """`dataset_rows` is the size of the whole dataset, before any `limit`."""
         self._scorers = scorers
         self._dataset_rows = dataset_rows
-        self._questions = QuestionScores(scorers.ks, scorers.vote, scorers.is_lower_better, scorers.all_pass_ks)
+        self.questions = QuestionScores(scorers.ks, scorers.vote, scorers.is_lower_better, scorers.all_pass_ks)
         self._current_rows: list[ScoreRow] = []
         self._outcomes: dict[str, Counter[str]] = defaultdict(Counter)
         """By subset."""
@@ -63,8 +63,8 @@ class MetricAggregator:
                 self._with_value[name][row.subset] += bool(inputs)
 
     def _end_question(self) -> None:
-        self._questions.accuracy = self._scorers.accuracy  # A user's function names its metrics when it runs.
-        self._questions.add(self._current_rows)
+        self.questions.accuracy = self._scorers.accuracy  # A user's function names its metrics when it runs.
+        self.questions.add(self._current_rows)
         self._current_rows = []
 
     @property
@@ -74,15 +74,15 @@ class MetricAggregator:
     def finish(self) -> tuple[list[Metric], list[Metric]]:
         """Returns the headline metrics, and the details: each subset's metrics, and the micro and macro averages."""
         self._end_question()
-        given = dict.fromkeys([*self._scorers.aggregates, *self._questions.values, *self._with_none])
+        given = dict.fromkeys([*self._scorers.aggregates, *self.questions.values, *self._with_none])
         if self._scorers.task.pass_at and self._scorers.accuracy not in given:
             raise UserError("`pass_at` needs a scorer that says right or wrong, or a function that returns a bool.")
         self._check_position_bias()
 
         declared = [name for name in self._scorers.names if name in given]
         names = primary_first(self._scorers, dict.fromkeys([*declared, *given]))
-        self._questions.pad(names)
-        design = design_of(self._questions, self._dataset_rows)
+        self.questions.pad(names)
+        design = design_of(self.questions, self._dataset_rows)
         lower_is_better = set(self._scorers.lower_is_better())
         headlines, details = [], []
         for name in names:
@@ -96,12 +96,12 @@ class MetricAggregator:
         """The results for each class, if a scorer classifies. Call it after `finish`."""
         if not self._confusion:
             return None
-        design = design_of(self._questions, self._dataset_rows)
-        scored = ~np.isnan(np.asarray(self._questions.values[self._confusion.metric]))
+        design = design_of(self.questions, self._dataset_rows)
+        scored = ~np.isnan(np.asarray(self.questions.values[self._confusion.metric]))
         weights = None if design.weights is None else design.weights[scored]
         if self._scorers.task.average == "macro":
             weights = intervals.shares_of_mean(int(scored.sum()), design.subsets[scored], None)
-        counts = question_counts(self._questions, self._confusion.metric)[scored]
+        counts = question_counts(self.questions, self._confusion.metric)[scored]
         return self._confusion.classes(counts, design.clusters[scored], weights)
 
     def _scale(self, name: str, lower_is_better: bool) -> tuple[float | None, float | None]:
@@ -109,8 +109,8 @@ class MetricAggregator:
         if bounds := self._scorers.bounds(name):
             low, high = (float(end) if math.isfinite(end) else None for end in bounds)
             return low, high
-        values = np.asarray(self._questions.values[name])
-        is_mean = name not in self._questions.counts and name not in self._scorers.aggregates
+        values = np.asarray(self.questions.values[name])
+        is_mean = name not in self.questions.counts and name not in self._scorers.aggregates
         if lower_is_better or not is_mean or ((values < 0) | (values > 1)).any():
             return None, None
         return 0.0, 1.0
@@ -136,7 +136,7 @@ class MetricAggregator:
 
         subsets = []
         indices_by_subset = intervals.indices_by_label(design.subsets)
-        for subset, indices in zip(self._questions.subset_numbers, indices_by_subset, strict=True):
+        for subset, indices in zip(self.questions.subset_numbers, indices_by_subset, strict=True):
             metric = values.summarize(indices, self._outcomes[subset], left_out[subset])
             subsets.append(_with_notes(replace(metric, subset=subset, kind="subset"), _left_out_note(left_out[subset])))
         if empty := sum(metric.value is None for metric in subsets):
@@ -160,7 +160,7 @@ class MetricAggregator:
     def _summarize_aggregate(self, name: str, design: SamplingDesign, left_out: int) -> tuple[Metric, list[Metric]]:
         options = asdict(self._scorers.scorers[self._scorers.aggregates[name]])
         macro = self._scorers.task.average == "macro"
-        headline, subsets = summarize_aggregate(name, options, self._questions, design, macro)
+        headline, subsets = summarize_aggregate(name, options, self.questions, design, macro)
         subsets = [replace(metric, outcomes=dict(self._outcomes[metric.subset])) for metric in subsets]
         headline = replace(headline, outcomes=dict(self.outcomes))
         return _with_notes(headline, _left_out_note(left_out), *self._sampling_notes(name, design)), subsets
@@ -177,9 +177,9 @@ class MetricAggregator:
         return left_out
 
     def _values(self, name: str, design: SamplingDesign, left_out: int) -> "_MetricValues":
-        values = np.array(self._questions.values[name])
+        values = np.array(self.questions.values[name])
         known = values[~np.isnan(values)]
-        counts = question_counts(self._questions, name) if name in self._questions.counts else None
+        counts = question_counts(self.questions, name) if name in self.questions.counts else None
         is_share = counts is None and self._scorers.may_be_share(name) and bool(((known >= 0) & (known <= 1)).all())
         needs_bounds = is_share and len(known) > 0 and _unscored(self.outcomes) + left_out > 0
         return _MetricValues(name, self._scorers, design, values, counts, is_share, needs_bounds)

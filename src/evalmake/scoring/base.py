@@ -29,6 +29,8 @@ class MetricSpec:
     range: tuple[float, float] | None = None
     """Its lowest and highest value. Without it, a metric whose values all lie in 0 to 1 is taken for a proportion."""
     lower_is_better: bool = False
+    corpus: bool = False
+    """It is computed from the `counts` of the whole dataset, and is no mean over questions. `until` refuses it."""
 
 
 @dataclass(frozen=True, kw_only=True)

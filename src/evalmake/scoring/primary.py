@@ -26,6 +26,11 @@ def check_primary(scorers: ScorerSet, where: str, targets_read: bool = False) ->
     raise UserError(f"{where}: the scorers give no metric '{primary}'. {suggest(primary, scorers.names)}")
 
 
+def primary_so_far(scorers: ScorerSet) -> str:
+    """The primary metric. Empty if it comes from a user's function that has not run yet."""
+    return scorers.task.primary or next(iter(scorers.labels_of_first_scorer()), "")
+
+
 def primary_first(scorers: ScorerSet, labels: Collection[str]) -> list[str]:
     """The labels of a scored dataset, with `primary` in front, or by default the first metric of the first scorer."""
     primary = scorers.task.primary

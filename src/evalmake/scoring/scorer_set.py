@@ -113,6 +113,10 @@ class ScorerSet:
         member, metric = owner
         return member.spec(metric).range
 
+    def is_corpus_metric(self, label: str) -> bool:
+        owner = self._owners.get(label) or self._owners.get(without_turn(label))
+        return bool(owner and owner[0].spec(owner[1]).corpus)
+
     def may_be_share(self, label: str) -> bool:
         """Whether the metric is a proportion, given that all its values lie between 0 and 1."""
         return self.bounds(label) in (None, PROPORTION)

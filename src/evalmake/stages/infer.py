@@ -15,6 +15,7 @@ from evalmake.errors import describe
 from evalmake.files import digest, write_json
 from evalmake.models.base import LETTERS, Failed, Model, Rejected, Seat, Stop
 from evalmake.plan.episodes import episode_setup, user_model
+from evalmake.plan.order import samples_at
 from evalmake.plan.plan import Job, Plan
 from evalmake.plan.requests import method_for, request_kind, request_maker
 from evalmake.plan.samples import prepare
@@ -23,6 +24,7 @@ from evalmake.progress.predictions import PredictionBuffer
 from evalmake.progress.status import Status, rejected_by_server, tolerated_failures, too_many_rejected
 from evalmake.progress.usage import UsageMeter
 from evalmake.records import Outcome, Prediction, Request, Sample
+from evalmake.stages.until.pacer import Pacer
 from evalmake.store.open import open_model
 
 GRACE_SECONDS = 2
@@ -61,7 +63,11 @@ class Inference:
             asks=frozenset(request_kind(self.backend, name, task) for name, task in tasks.items()),
         )
         self.pending_samples = asyncio.Semaphore(self.backend.max_pending_samples(self.seat))
-        self._shards = [_DatasetShard(self, name) for name in job.datasets if name not in plan.broken_datasets]
+        self._shards = [
+            _PacedShard(self, name) if task.until else _DatasetShard(self, name)
+            for name, task in tasks.items()
+            if name not in plan.broken_datasets
+        ]
         self.statuses = {shard.dataset: shard.status for shard in self._shards}
         for name in plan.broken_datasets.keys() & job.datasets:
             asked = plan.predictions_digests[job.model, name]
@@ -162,9 +168,16 @@ class _DatasetShard:
 
     async def ask_all(self, model: Model) -> None:
         model = self.status.meter.around(model)
-        pending_samples = self._inference.pending_samples
         self.status.status = "running"
         self.status.started = time.time()
+        with closing(PredictionBuffer(self._inference.plan.results.work, self.status.total)) as buffer:
+            async with self._playing_episodes(model), asyncio.TaskGroup() as group:
+                await self._begin_each_row(model, buffer, group)
+                self.all_sent.set()
+            await self._finish(buffer)
+
+    async def _begin_each_row(self, model: Model, buffer: PredictionBuffer, group: asyncio.TaskGroup) -> None:
+        pending_samples = self._inference.pending_samples
 
         async def ask_and_keep(position: int, index: int, sample: Sample, repeat: int) -> None:
             try:
@@ -174,16 +187,12 @@ class _DatasetShard:
             if prediction:
                 buffer.put(position, replace(prediction, index=index))
 
-        with closing(PredictionBuffer(self._inference.plan.results.work, self.status.total)) as buffer:
-            async with self._playing_episodes(model), asyncio.TaskGroup() as group:
-                for position, (index, sample, repeat) in enumerate(self._rows()):
-                    await pending_samples.acquire()
-                    if self._given_up:
-                        pending_samples.release()
-                        break
-                    group.create_task(ask_and_keep(position, index, sample, repeat))
-                self.all_sent.set()
-            await self._finish(buffer)
+        for position, (index, sample, repeat) in enumerate(self._rows()):
+            await pending_samples.acquire()
+            if self._given_up:
+                pending_samples.release()
+                break
+            group.create_task(ask_and_keep(position, index, sample, repeat))
 
     @asynccontextmanager
     async def _playing_episodes(self, model: Model) -> AsyncIterator[None]:
@@ -256,13 +265,16 @@ class _DatasetShard:
         rejected = rejected_by_server([self.status])
         return too_many_rejected(self._task, rejected, self.status.failed, self._rows_in_all_shards)
 
+    async def _is_complete(self) -> bool:
+        status = self.status
+        all_asked = status.completed + status.failed == status.total
+        return all_asked and status.failed <= self._tolerated and not self._has_too_many_rejected()
+
     async def _finish(self, buffer: PredictionBuffer) -> None:
         """Write the prediction file if it is complete, then the status file, then the done-marker."""
         plan, job, status = self._inference.plan, self._inference.job, self.status
         writer = self._inference.heartbeat_writer
-        all_asked = status.completed + status.failed == status.total
-        few_missing = status.failed <= self._tolerated and not self._has_too_many_rejected()
-        if all_asked and few_missing and not writer.is_superseded:
+        if await self._is_complete() and not writer.is_superseded:
             path = plan.results.predictions(job.model, self.dataset, job.shard)
             status.sha256 = await asyncio.to_thread(buffer.save, path)
             status.status = "done"
@@ -274,6 +286,56 @@ class _DatasetShard:
             if step := plan.config.steps.get(job.model):
                 step.remember_answered(self.dataset)
             write_json(plan.folder.done_marker(job.name, self.dataset), status.digest)
+
+
+class _PacedShard(_DatasetShard):
+    """A shard of a dataset with `until`. It asks in the seeded order, until the watcher says stop."""
+
+    def __init__(self, inference: Inference, dataset: str) -> None:
+        super().__init__(inference, dataset)
+        self._pacer = Pacer(inference.plan, inference.seat, dataset, on_wait=self.all_sent.set)
+
+    async def ask_all(self, model: Model) -> None:
+        async with self._pacer.running():
+            await super().ask_all(self._pacer.around(model))
+
+    async def _begin_each_row(self, model: Model, buffer: PredictionBuffer, group: asyncio.TaskGroup) -> None:
+        inference, pacer, repeats = self._inference, self._pacer, self._task.repeats
+        places = {index: place for place, index in enumerate(self._indexes)}
+        ranks = [rank for rank, index in enumerate(pacer.order) if index in places]
+        samples = samples_at(inference.plan.results.samples(self.dataset), (pacer.order[rank] for rank in ranks))
+        # While replaying, a row may wait for the watcher. It must not keep the job's other datasets waiting too.
+        replayed_samples = asyncio.Semaphore(inference.backend.max_pending_samples(inference.seat))
+
+        async def ask_and_post(rank: int, sample: Sample, repeat: int, pending: asyncio.Semaphore) -> None:
+            try:
+                prediction = await self._ask(model, sample, repeat)
+            finally:
+                pending.release()
+            if prediction:
+                prediction = replace(prediction, index=pacer.order[rank])
+                buffer.put(places[prediction.index] * repeats + repeat, prediction)
+                pacer.post(rank, repeat, prediction)
+
+        for rank, sample in zip(ranks, samples, strict=True):
+            for repeat in range(repeats):
+                if not await pacer.may_begin(rank, sample, repeat):
+                    return
+                pending = replayed_samples if pacer.is_replaying else inference.pending_samples
+                await pending.acquire()
+                if self._given_up or pacer.has_stopped:
+                    pending.release()
+                    return
+                group.create_task(ask_and_post(rank, sample, repeat, pending))
+
+    async def _is_complete(self) -> bool:
+        """The watcher judges the failures, since only those before the stop count."""
+        if reason := await self._pacer.why_unfinished():
+            self.status.error = self.status.error or reason
+            return False
+        self.status.error = ""
+        self.status.total = self.status.completed + self.status.failed
+        return True
 
 
 def _without_reply(request: Request, outcome: Outcome, error: Exception) -> Prediction:

@@ -8,9 +8,11 @@ from pathlib import Path
 from evalmake.errors import UserError
 from evalmake.files import read_lines, write_json
 from evalmake.plan.config import Config
+from evalmake.plan.order import write_order
 from evalmake.plan.plan import Plan
 from evalmake.plan.reuse import adopt_old_folders, reuse_offers, shared_reply_notices
 from evalmake.plan.samples import RowFunctionError, check_sample, prepare
+from evalmake.plan.until import candidates
 from evalmake.progress.selection import Selection
 from evalmake.records import Sample
 from evalmake.store.journals import open_store
@@ -26,7 +28,7 @@ def prepare_run(selection: Selection) -> list[str]:
     in_jobs = [dataset for job in (plan.jobs | plan.scoring_jobs).values() for dataset in job.datasets]
     to_score = sorted({dataset for _, dataset in set(selection.stale_scores).intersection(plan.to_score)})
     models = list(dict.fromkeys(job.model for job in plan.jobs.values()))
-    if plan.may_ask and plan.to_score:
+    if plan.may_ask and (plan.to_score or plan.to_decide):
         to_ask = {dataset for _, dataset, _ in selection.stale_shards}.intersection(in_jobs)
         _check_judges(config, to_ask)
     for model in models:
@@ -39,6 +41,11 @@ def prepare_run(selection: Selection) -> list[str]:
             if len(plan.broken_datasets) == len(config.datasets):
                 raise
 
+    if plan.baselines:
+        from evalmake.stages.until.baseline import check_baselines  # It needs NumPy.
+
+        check_baselines(config)
+
     notices = [f"{error}\n  The run goes on without this dataset." for error in plan.broken_datasets.values()]
     notices += adopt_old_folders(config) + shared_reply_notices(config)
     models_to_ask = {model for model, _, _ in selection.stale_shards}.intersection(models)
@@ -47,6 +54,9 @@ def prepare_run(selection: Selection) -> list[str]:
     _remove_stale_files(selection)
     plan.folder.done.mkdir(parents=True)
     write_json(plan.folder.shards, [(*pair, shard) for pair in config.pairs() for shard in plan.shards(pair[0])])
+    for pairs in candidates(config).values():
+        if pairs[0] in plan.to_decide:
+            write_order(plan, pairs)
     plan.freeze()
     return notices
 

@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import AsyncExitStack, aclosing, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -38,6 +38,9 @@ from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorer_workers import ScorerWorkers
 from evalmake.store.open import open_judges
 from evalmake.version import __version__
+
+if TYPE_CHECKING:
+    from evalmake.scoring.aggregate import MetricAggregator
 
 _MAX_ROWS_WAITING = 5000
 """Rows that are scored may wait for a slower one before them. This bounds the memory that they take."""
@@ -82,12 +85,14 @@ class Scoring(AsyncExitStack):
         if result and usercode.unchanged(result.files_read):
             return result
         inputs = inputs_digest(plan, model, dataset)
-        if not inputs:
+        # Under `until`, scores are made as the stop is decided. The prediction files alone do not say where that was.
+        if not inputs or plan.config.datasets[dataset].until:
             return None
-        async with self._dataset_limit(dataset):
+        async with self.dataset_limit(dataset):
             result = DatasetResult(digest=inputs, run=plan.id, started=time.time())
             try:
-                await self._score_into(result, model, dataset)
+                with closing(PairScoring(self, model, dataset, result)) as pair:
+                    await pair.score_prediction_files()
             except Exception as error:
                 if inputs_digest(plan, model, dataset) != inputs:
                     return None  # Another attempt of the inference job is writing its files again.
@@ -106,63 +111,102 @@ class Scoring(AsyncExitStack):
                 self._judges = await self.enter_async_context(judges)
         return self._judges[name]
 
-    def _dataset_limit(self, dataset: str) -> asyncio.Semaphore:
+    def dataset_limit(self, dataset: str) -> asyncio.Semaphore:
         """Bounds open files and worker processes. Each kind of scorer has its own, so a slow one blocks no other."""
         scorers = self.plan.config.scorers[dataset]
         limit = min(scorer.needs().max_datasets for scorer in scorers)
         kind = (limit, *((scorer.name(), *scorer.needs().judges) for scorer in scorers))
         return self._dataset_limits.setdefault(kind, asyncio.Semaphore(limit))
 
-    async def _score_into(self, result: DatasetResult, model: str, dataset: str) -> None:
-        """Write the scores file, and fill in the result."""
-        from evalmake.lmeval.scores import LmEvalScores, score_dataset
+
+class PairScoring:
+    """The scoring of one model on one dataset. It fills in `result`."""
+
+    def __init__(self, scoring: Scoring, model: str, dataset: str, result: DatasetResult) -> None:
+        plan = scoring.plan
+        self.scoring = scoring
+        self.model = model
+        self.dataset = dataset
+        self.result = result
+        self.workers = ScorerWorkers()
+        greedy = plan.scorer_set(model, dataset).greedy
+        self.scorer_set = ScorerSet(plan.config.datasets[dataset], _scorers_with_targets(plan, dataset), greedy)
+
+    async def score_prediction_files(self) -> None:
+        from evalmake.lmeval.scores import score_dataset
+
+        plan = self.scoring.plan
+        if built := plan.config.builds.get(self.dataset):
+            predictions = answered(plan, self.model, self.dataset)
+            self.scorer_set, self.result.files_read = await score_dataset(self.scorer_set, built, predictions)
+        names = plan.config.compared(self.model, self.dataset)
+        answers = (
+            (rows[0][0], {name: prediction for name, (_, prediction) in zip(names, rows, strict=True)})
+            for rows in zip(*(answered(plan, name, self.dataset) for name in names), strict=True)
+        )
+        await self.write(self.rows(answers))
+
+    def rows(self, answers: Iterable[tuple[Sample, dict[str, Prediction]]]) -> AsyncGenerator[ScoreRow]:
+        """Score each sample, given the prediction of this model and of each rival."""
+
+        def contexts() -> Iterator[_RowContext]:
+            for sample, predictions in answers:
+                self.result.unlisted += bool(predictions[self.model].unlisted)
+                yield _RowContext(
+                    self.model, self.dataset, sample, predictions, self.scoring, self.result, self.workers
+                )
+
+        return _score_rows(self.scorer_set, contexts(), self.scoring.backlogs)
+
+    async def write(self, rows: AsyncGenerator[ScoreRow]) -> None:
+        """Write the scores file, and compute the metrics."""
         from evalmake.scoring.aggregate import MetricAggregator
 
-        plan = self.plan
-        path = plan.results.scores(model, dataset)
-        greedy = plan.scorer_set(model, dataset).greedy
-        scorer_set = ScorerSet(plan.config.datasets[dataset], _scorers_with_targets(plan, dataset), greedy)
-        result.meter = UsageMeter.total(status.meter for status in statuses_of(plan, model, dataset))
-        result.provenance = _provenance(plan, model, dataset)
+        plan, result, scorer_set = self.scoring.plan, self.result, self.scorer_set
+        path = plan.results.scores(self.model, self.dataset)
+        result.meter = UsageMeter.total(status.meter for status in statuses_of(plan, self.model, self.dataset))
+        result.provenance = _provenance(plan, self.model, self.dataset)
         aggregator = MetricAggregator(scorer_set, result.provenance["of"])
-        if built := plan.config.builds.get(dataset):
-            scorer_set, result.files_read = await score_dataset(scorer_set, built, answered(plan, model, dataset))
         last_reasons: dict[str, str] = {}
         has_scores = False
-        with writing_lines(path) as writer, closing(ScorerWorkers()) as workers:
-            contexts = self._row_contexts(result, model, dataset, workers)
-            async with aclosing(_score_rows(scorer_set, contexts, self.backlogs)) as rows:
+        with writing_lines(path) as writer:
+            async with aclosing(rows):
                 async for row in rows:
                     writer.write(row)
                     aggregator.take(row)
                     has_scores = has_scores or _has_score(row)
                     result.inferred += row.inferred
                     last_reasons[row.outcome] = row.reason
-            result.files_read |= await workers.files_read()
+        result.files_read |= await self.workers.files_read()
         # A user's function names its metrics when it runs, so these are known only now.
         result.provenance |= {"accuracy_metric": scorer_set.accuracy, "aggregates": scorer_set.aggregates}
         result.outcomes = dict(aggregator.outcomes)
         result.rejection = last_reasons.get("rejected", "")
         result.sha256 = sha256_of(path)
         result.error = _why_incomplete(scorer_set.task, aggregator.outcomes, last_reasons, path)
-        if not result.error and isinstance(scorer_set, LmEvalScores):
-            result.metrics, result.subsets = await asyncio.to_thread(scorer_set.summarize)
-            return
-        if not result.error and not has_scores:
+        if not (result.error or has_scores or scorer_set.task.lm_eval):
             result.error = "every row was left out: the scorer gave None for each."
         if not result.error:
-            result.metrics, result.subsets = await asyncio.to_thread(aggregator.finish)
-            result.classes = await asyncio.to_thread(aggregator.classes)
+            await asyncio.to_thread(self._compute_metrics, aggregator)
 
-    def _row_contexts(
-        self, result: DatasetResult, model: str, dataset: str, workers: ScorerWorkers
-    ) -> Iterator["_RowContext"]:
-        names = self.plan.config.compared(model, dataset)
-        for rows in zip(*(answered(self.plan, name, dataset) for name in names), strict=True):
-            sample = rows[0][0]
-            predictions = {name: prediction for name, (_, prediction) in zip(names, rows, strict=True)}
-            result.unlisted += bool(predictions[model].unlisted)
-            yield _RowContext(model, dataset, sample, predictions, self, result, workers)
+    def _compute_metrics(self, aggregator: "MetricAggregator") -> None:
+        from evalmake.lmeval.scores import LmEvalScores
+        from evalmake.scoring.stopped import with_sequential_intervals, without_intervals
+
+        result = self.result
+        if isinstance(self.scorer_set, LmEvalScores):
+            result.metrics, result.subsets = self.scorer_set.summarize()
+            return
+        result.metrics, result.subsets = aggregator.finish()
+        result.classes = aggregator.classes()
+        if result.stopping and result.stopping.is_sequential:
+            result.metrics, result.subsets = with_sequential_intervals(
+                result.metrics, result.subsets, aggregator.questions, result.stopping
+            )
+            result.classes = result.classes and without_intervals(result.classes)
+
+    def close(self) -> None:
+        self.workers.close()
 
 
 def _has_score(row: ScoreRow) -> bool:

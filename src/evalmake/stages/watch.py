@@ -1,4 +1,4 @@
-"""The watch stage: scores each dataset as soon as its last shard is done, and gives up on jobs that hang."""
+"""The watch stage: scores each dataset as soon as it is done, decides `until`, and gives up on jobs that hang."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ Pair = tuple[str, str]
 
 async def watch(plan: Plan) -> bool:
     """Returns when no inference is left to wait for. What it could not score is left to the summarize stage."""
-    async with Scoring(plan, plan.to_score) as scoring:
+    async with Scoring(plan, plan.to_score + plan.to_decide) as scoring:
         watcher = _Watcher(plan, scoring)
         try:
             await watcher.run()
@@ -31,14 +31,20 @@ class _Watcher:
         self._heartbeats = HeartbeatChecker(plan)
         self._awaited = _awaited_markers(plan)
         self._tasks: set[asyncio.Task[None]] = set()
+        self._state: RunState
 
     async def run(self) -> None:
         folder = self._plan.folder
+        if self._plan.to_decide:
+            from evalmake.stages.until.decide import decide_all
+
+            self._tasks.add(asyncio.create_task(decide_all(self._scoring, lambda: self._state)))
         while self._awaited or self._tasks:
             # The state is read before the markers: a job that it does not list has written all of its markers.
             state = read_json(folder.state, RunState)
             if not state or state.driver.known_dead() or folder.stop.exists():
                 return
+            self._state = state
             markers = set(os.listdir(folder.done))
             for reason in self._heartbeats.give_up_on_stale_jobs(state):
                 print(reason, flush=True)
@@ -83,7 +89,9 @@ def _awaited_markers(plan: Plan) -> dict[Pair, dict[str, str]]:
     """For each pair to score, the jobs that it waits for, each with the name of its done-marker."""
     job_of = {(job.model, dataset, job.shard): job.name for job in plan.jobs.values() for dataset in job.datasets}
     awaited = {}
-    for model, dataset in plan.to_score:
+    for model, dataset in plan.to_score if plan.config.watching else []:
+        if plan.config.datasets[dataset].until:
+            continue  # It is scored as it is decided.
         jobs = [job_of[shard] for shard in plan.needed_to_score(model, dataset) if shard in job_of]
         awaited[model, dataset] = {job: plan.folder.done_marker(job, dataset).name for job in jobs}
     return awaited

@@ -21,6 +21,10 @@ _DRAW_STRIDE = 1_000_003
 _LEASE_CHECK_SECONDS = 1
 
 
+class NotStored(Exception):
+    """A request that is `stored_only` has no stored reply."""
+
+
 class CachedModel:
     """Serves replies from the store, and stores new ones. Equal requests in flight are sent only once."""
 
@@ -56,6 +60,8 @@ class CachedModel:
     async def _answer(self, found: Lookup, request: Request) -> JournalEntry | None:
         """None means that the store has changed, and must be looked at again."""
         if not found.entry:
+            if request.origin.stored_only and not request.call:
+                raise NotStored
             return await self._ask_and_store(found, request)
         run = self._journals.run_of(found.entry)
         if run == self._seat.run or request.call:

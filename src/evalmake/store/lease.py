@@ -132,8 +132,10 @@ async def _wait_for(ticket: Path, ours: Claim, seat: Seat) -> None:
             ticket.unlink(missing_ok=True)
             break
         if theirs:
+            seat.activity.waiting_for_lease = True
             seat.activity.note = (
                 f"waiting for process {theirs.process.pid} on {theirs.process.host}, which asks the same model"
             )
         await asyncio.sleep(0.05)
+    seat.activity.waiting_for_lease = False
     seat.activity.note = ""

@@ -19,6 +19,7 @@ from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, describe, suggest
 from evalmake.plan.parse import parse_config
 from evalmake.plan.plan import RUN_VARIABLE, Job, frozen_plan, make_plan
+from evalmake.plan.until import candidates
 from evalmake.progress.lock import locked
 from evalmake.progress.selection import Selection
 from evalmake.secrets import redact_output
@@ -133,7 +134,11 @@ class Driver:
             raise UserError("Give one config file: they are not merged. Put targets before --configfile.")
         path = files[0] if files else Path("config/config.yaml")
         given = self.invocation or Invocation(read_yaml(path), path.absolute().parent, _command_line_targets())
-        overrides = dict(self._workflow.config_settings.config)
+        # Snakemake's --config takes only True and False for booleans, and YAML spells them in lower case.
+        overrides = {
+            key: value == "true" if value in ("true", "false") else value
+            for key, value in self._workflow.config_settings.config.items()
+        }
         self._internals.forget_config()
         return given._replace(config=given.config | overrides)
 
@@ -146,6 +151,10 @@ class Driver:
     def inferred(self) -> list[str]:
         """One file of each inference job. That makes the edge, and Snakemake's time grows with inputs × outputs."""
         return [self.statuses(job)[0] for job in self.plan.jobs.values()]
+
+    def decided(self) -> list[Path]:
+        """The watcher's file, if a dataset has `until`. The watcher then runs even where nothing else is scored."""
+        return [self.results.watched] if candidates(self.plan.config) else []
 
     # Phase 2: the graph is built. Snakemake calls these, since the rules name them.
 
@@ -174,7 +183,10 @@ class Driver:
             self._limit_local_resources()
 
     def _limit_local_resources(self) -> None:
-        self._internals.limit_resource("waiting_jobs", _WAITING_JOBS)
+        # The jobs of a dataset with `until` wait for each other, so they all run at once.
+        deciding = {model for model, _ in self.plan.to_decide}
+        together = sum(job.model in deciding for job in self.plan.jobs.values())
+        self._internals.limit_resource("waiting_jobs", _WAITING_JOBS + together)
         if most := max((int(job.resources.get("gpu", 0)) for job in self.plan.jobs.values()), default=0):
             from evalmake.machine import gpus
 
@@ -207,6 +219,7 @@ class Driver:
             if not scheduler.jobs or not self._selection:
                 return
             self._selection.keep(jobs=set(scheduler.jobs), stages=self._internals.stages())
+            self._selection.check_decisions(has_watcher="watch" in scheduler.jobs)
             self._held.enter_context(locked(self.results))
             print_notices(prepare_run(self._selection))
             self._monitor = Monitor(self.plan, scheduler)

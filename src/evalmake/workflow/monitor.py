@@ -150,7 +150,12 @@ class Monitor:
         unfinished = [name for name in self._plan.jobs if name in self._live]
         here = list(filter(self._is_running_here, unfinished))
         state = RunState(
-            driver=self._process, beat=int(time.monotonic()), unfinished=unfinished, started_here=here, outcome=outcome
+            driver=self._process,
+            beat=int(time.monotonic()),
+            unfinished=unfinished,
+            started_here=here,
+            watcher_unfinished="watch" in self._live,
+            outcome=outcome,
         )
         if state != self._state:
             write_json(self._plan.folder.state, state)

@@ -201,6 +201,7 @@ def print_table(results: ResultPaths) -> None:
     width = shutil.get_terminal_size().columns if is_terminal else _PIPE_WIDTH
     lines = matrix.lines(width, may_split=is_terminal)
     notes = [*matrix.notes(), *_reply_dates(summary), *_costs(summary), *matrix.errors()]
+    notes += [f"{each.dataset}: {each.text} {each.savings}".strip() for each in summary.decisions]
     if incomplete := sum(bool(entry.error) for entry in summary.entries):
         notes.append(f"{incomplete} incomplete. Every reply so far is stored: fix the cause and run again.")
     notes.append(f"Results are in {results.root}/. Open report.html there.")

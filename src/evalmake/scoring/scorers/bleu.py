@@ -34,7 +34,7 @@ class Bleu(Scorer, frozen=True, kw_only=True):
         return self
 
     def metrics(self) -> list[MetricSpec]:
-        return [MetricSpec("bleu", (0, 100))]
+        return [MetricSpec("bleu", (0, 100), corpus=True)]
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         # sacrebleu needs integer lengths, but a mean over repeats is a fraction. Only their ratio is used.

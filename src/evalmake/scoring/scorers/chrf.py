@@ -12,7 +12,7 @@ class Chrf(Scorer, frozen=True, kw_only=True):
     """sacrebleu's chrF of the whole corpus, from 0 to 100. Its metric is `chrf`."""
 
     def metrics(self) -> list[MetricSpec]:
-        return [MetricSpec("chrf", (0, 100))]
+        return [MetricSpec("chrf", (0, 100), corpus=True)]
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         return float(_chrf()._compute_score_from_stats(sums).score)

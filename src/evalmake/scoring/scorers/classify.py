@@ -64,7 +64,7 @@ class Classify(Scorer, frozen=True, kw_only=True):
         names = ["accuracy", "macro_f1"]
         if self.positive != "":
             names += ["precision", "recall", "f1"]
-        return [MetricSpec(name, PROPORTION) for name in names]
+        return [MetricSpec(name, PROPORTION, corpus=name != "accuracy") for name in names]
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         target = self._label(targets(sample)[0], "the target")

@@ -25,7 +25,7 @@ class Ifeval(Scorer, frozen=True, kw_only=True):
 
     def metrics(self) -> list[MetricSpec]:
         names = ["prompt_strict", "instruction_strict", "prompt_loose", "instruction_loose"]
-        return [MetricSpec(name, PROPORTION) for name in names]
+        return [MetricSpec(name, PROPORTION, corpus=name.startswith("instruction")) for name in names]
 
     def check(self, sample: Sample) -> None:
         _instructions(sample.row)

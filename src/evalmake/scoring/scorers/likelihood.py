@@ -57,7 +57,7 @@ class _Completion(Likelihood, frozen=True, kw_only=True):
     """For a dataset without choices, such as LAMBADA, where the log-likelihood is that of the target itself."""
 
     def metrics(self) -> list[str | MetricSpec]:
-        return ["accuracy", MetricSpec("perplexity", PERPLEXITY, lower_is_better=True)]
+        return ["accuracy", MetricSpec("perplexity", PERPLEXITY, lower_is_better=True, corpus=True)]
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         return perplexity(*sums)

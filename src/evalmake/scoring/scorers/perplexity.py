@@ -35,9 +35,9 @@ class Perplexity(Scorer, frozen=True, kw_only=True):
 
     def metrics(self) -> list[MetricSpec]:
         return [
-            MetricSpec("word_perplexity", PERPLEXITY, lower_is_better=True),
-            MetricSpec("byte_perplexity", PERPLEXITY, lower_is_better=True),
-            MetricSpec("bits_per_byte", (0, math.inf), lower_is_better=True),
+            MetricSpec("word_perplexity", PERPLEXITY, lower_is_better=True, corpus=True),
+            MetricSpec("byte_perplexity", PERPLEXITY, lower_is_better=True, corpus=True),
+            MetricSpec("bits_per_byte", (0, math.inf), lower_is_better=True, corpus=True),
         ]
 
     def corpus(self, metric: str, sums: list[float]) -> float:

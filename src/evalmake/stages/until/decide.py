@@ -1,0 +1,171 @@
+"""The watcher's side of `until`: it takes each model's scores in the seeded order, and tells it when to stop.
+
+The order and the looks are fixed beforehand. So the stopping point depends on the scores alone, and not on timing.
+"""
+
+import asyncio
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+import numpy as np
+from msgspec.structs import replace
+
+from evalmake.plan.order import read_order
+from evalmake.plan.plan import Plan
+from evalmake.plan.until import Pair, candidates, scale_of_primary, until_of
+from evalmake.progress.heartbeat import RunState
+from evalmake.records import ScoreRow, Stopping
+from evalmake.scoring.questions import by_question
+from evalmake.scoring.stopped import primary_scores
+from evalmake.stages.score import Scoring
+from evalmake.stages.until.absence import Absence
+from evalmake.stages.until.baseline import BaselineScores
+from evalmake.stages.until.candidate import Candidate
+from evalmake.stats import stopping
+from evalmake.stats.intervals import Floats, Labels
+from evalmake.stats.sequential import Scores
+
+
+async def decide_all(scoring: Scoring, state: Callable[[], RunState]) -> None:
+    """Decide and score every dataset with `until` that this run asks. `state` says how the jobs are doing."""
+    async with asyncio.TaskGroup() as tasks:
+        for pairs in _decided_together(scoring.plan):
+            tasks.create_task(_Decision(scoring, pairs, state).run())
+
+
+def _decided_together(plan: Plan) -> list[list[Pair]]:
+    groups = []
+    for pairs in candidates(plan.config).values():
+        if pairs[0] not in plan.to_decide:
+            continue
+        if until_of(plan.config, pairs[0][1]).compares_models:
+            groups.append(pairs)
+        else:
+            groups += [[pair] for pair in pairs]
+    return groups
+
+
+class _Decision:
+    def __init__(self, scoring: Scoring, pairs: list[Pair], state: Callable[[], RunState]) -> None:
+        plan = scoring.plan
+        self._until = until_of(plan.config, pairs[0][1])
+        self._order = read_order(plan, pairs[0][1])
+        self._repeats = plan.config.datasets[pairs[0][1]].repeats
+        self._candidates = [Candidate(scoring, *pair, self._order, state) for pair in pairs]
+        self._active = list(self._candidates)
+        self._absence = Absence(plan, state)
+        self._scale = scale_of_primary(self._candidates[0].scoring.scorer_set, self._until)
+        self._rule = self._make_rule()
+        self._baseline = BaselineScores(plan.config, *pairs[0]) if self._until.baseline else None
+        self._questions = 0
+        self._end = 0
+        """The rank up to which the active candidates are scored."""
+
+    def _make_rule(self) -> stopping.StoppingRule:
+        until = self._until
+        labels = [candidate.label for candidate in self._candidates]
+        span = self._scale[1] - self._scale[0]
+        if until.width:
+            return stopping.Width(labels[0], until.width / span)
+        if until.baseline:
+            return stopping.Baseline(labels[0], until.margin / span)
+        rule = stopping.Best if until.goal == "best" else stopping.Ranked
+        return rule(labels, until.margin / span)
+
+    async def run(self) -> None:
+        with ExitStack() as stack:
+            for candidate in self._candidates:
+                stack.enter_context(closing(candidate))
+            async with asyncio.TaskGroup() as tasks:
+                watching = tasks.create_task(self._watch_for_absent_jobs())
+                for clusters in stopping.looks(len(self._order.cluster_ends)):
+                    await self._take_block(self._order.cluster_ends[clusters - 1])
+                    for candidate, settled in self._those_that_stop():
+                        self._active.remove(candidate)
+                        candidate.tell(stop=True)
+                        tasks.create_task(candidate.finish(self._stopping_of(candidate, settled)))
+                    if not self._active:
+                        break
+                watching.cancel()
+
+    async def _watch_for_absent_jobs(self) -> None:
+        while True:
+            lasts = self._absence.lasts([job for candidate in self._active for job in candidate.jobs])
+            for candidate in self._active:
+                candidate.tell(do_not_wait=lasts)
+            await asyncio.sleep(0.2)
+
+    async def _take_block(self, end: int) -> None:
+        """Score each active candidate up to that rank, and give the rule the scores."""
+        blocks = await asyncio.gather(*(self._score(candidate, end) for candidate in self._active))
+        scores = {each.label: block[1] for each, block in zip(self._active, blocks, strict=True) if block}
+        if block := next(filter(None, blocks), None):
+            questions = block[0]
+            if self._baseline:
+                scorers = self._active[0].scoring.scorer_set
+                scores[stopping.BASELINE] = self._baseline.scores(questions, scorers, self._scale)
+            self._rule.add(scores, *self._weights_and_clusters(questions))
+            self._questions += len(questions)
+        self._end = end
+
+    async def _score(self, candidate: Candidate, end: int) -> tuple[list[list[ScoreRow]], Scores] | None:
+        """The rows of each question of the block, and their scores. None if the candidate has dropped out."""
+        try:
+            rows = await candidate.score_up_to(end)
+            if not rows:
+                return None
+            questions = list(by_question(rows))
+            scores = primary_scores(questions, candidate.scoring.scorer_set, self._scale)
+        except Exception as error:
+            candidate.fail(error)
+            return None
+        for number, row in enumerate(rows):
+            rank = self._end + number // self._repeats
+            candidate.keep(rank, self._with_cluster(row, rank, rows))
+        return questions, scores
+
+    def _with_cluster(self, row: ScoreRow, rank: int, block: list[ScoreRow]) -> ScoreRow:
+        """Rows with equal prompts are one cluster here. The intervals and the comparisons must see that too."""
+        ends = self._order.cluster_ends
+        cluster = bisect_right(ends, rank)
+        start = ends[cluster - 1] if cluster else 0
+        first = block[(start - self._end) * self._repeats]
+        last = block[(ends[cluster] - self._end) * self._repeats - 1]
+        if first.id == last.id:
+            return row
+        return replace(row, cluster=first.cluster or f"id {first.id}")
+
+    def _weights_and_clusters(self, questions: list[list[ScoreRow]]) -> tuple[Floats, Labels]:
+        weights = np.array([self._order.subset_weights[rows[0].subset] for rows in questions])
+        last_ranks = self._end + np.cumsum([len(rows) // self._repeats for rows in questions]) - 1
+        clusters = np.array([bisect_right(self._order.cluster_ends, rank) for rank in last_ranks.tolist()])
+        return weights, clusters - clusters[0]
+
+    def _those_that_stop(self) -> list[tuple[Candidate, bool]]:
+        """Each with whether its part of the decision is settled."""
+        labels = [candidate.label for candidate in self._active if not candidate.error]
+        settled = self._rule.settled(labels) if self._end >= self._order.earliest_stop else []
+        is_last_look = self._end == len(self._order.indexes)
+        return [
+            (each, each.label in settled)
+            for each in self._active
+            if is_last_look or each.error or each.label in settled
+        ]
+
+    def _stopping_of(self, candidate: Candidate, settled: bool) -> Stopping:
+        until = self._until
+        assert until.goal
+        return Stopping(
+            goal=until.goal,
+            margin=until.margin,
+            width=until.width,
+            scale=self._scale,
+            questions=self._questions,
+            of=self._order.questions,
+            settled=settled,
+            worse_than=self._rule.worse_than(candidate.label),
+            equivalent_to=self._rule.equivalent_to(candidate.label),
+            subset_weights=self._order.subset_weights,
+            largest_cluster=self._order.largest_cluster,
+        )
