@@ -59,8 +59,9 @@ def main() -> None:
             "XDG_CACHE_HOME": str(folder / "cache"),
             f"{options.dataset.upper()}_OVERRIDE_PATH": str(folder / "problems.jsonl"),
         }
-        measure("evalmake", [str(Path(sys.executable).with_name("evalmake")), "run", "eval.yaml"], folder, environment)
+        evalmake = [str(Path(sys.executable).with_name("evalmake")), "run", "eval.yaml", "--forceall"]
         for run in ("first", "cached"):
+            measure(f"evalmake, {run} run", evalmake, folder, environment)
             write_lines(folder / f"{run}.jsonl", [{"task_id": i, "solution": p} for i, p in programs.items()])
             command = [os.path.abspath(options.python), "-m", "evalplus.evaluate", options.dataset, f"{run}.jsonl"]
             measure(f"evalplus, {run} run", command, folder, environment)

@@ -114,8 +114,9 @@ def test_a_reference_gives_the_outputs_and_may_change_its_arguments():
 
 
 def test_a_program_that_breaks_the_reference_is_wrong():
-    options = {"function": "root", "reference": "import math\ndef root(x): return math.sqrt(x)"}
-    assert failure("import math\nmath.sqrt = None\ndef root(x): return 2", [{"input": [4]}], **options)
+    """It can reach the reference only where an output is too large to be computed ahead."""
+    options = {"function": "root", "reference": "import math\ndef root(x): return 'a' * int(math.sqrt(x))"}
+    assert failure("import math\nmath.sqrt = None\ndef root(x): return 'a' * 10**7", [{"input": [1e14]}], **options)
 
 
 def test_a_checker_accepts_any_right_output():

@@ -2,6 +2,7 @@
 
 Outside the sandbox:
     bubblewrap   starts the sandbox
+    cases        runs a program on cases, and keeps a slow reference solution's outputs
     workspace    keeps one open for an agent's episode
     hidden_tests prepares the tests for a workspace's final files
     compiler     prepares the tests for one program

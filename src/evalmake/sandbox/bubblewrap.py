@@ -10,6 +10,7 @@ import sysconfig
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from evalmake.errors import UserError
 from evalmake.sandbox.case_runner import REFERENCE_SECONDS
@@ -34,10 +35,16 @@ class SandboxError(Exception):
     """The sandbox failed, which says nothing about the program."""
 
 
+class Verdict(NamedTuple):
+    reason: str
+    """Why the program fails, or nothing if it passes."""
+    reference_outputs: bytes
+
+
 def run(program: str, tests: str, seconds: float, memory_mb: int, stub: str = "") -> str:
     """Why the program fails its tests, or nothing if it passes. Blocks until all its processes are gone."""
     require()
-    reason = _run(program, compile_tests(tests, program, stub), seconds, memory_mb, seconds)
+    reason = _run(program, compile_tests(tests, program, stub), seconds, memory_mb, seconds).reason
     return with_test_lines(reason, tests)
 
 
@@ -47,7 +54,7 @@ def with_test_lines(reason: str, tests: str) -> str:
     return re.sub(LINE + r"(\d+)", lambda match: lines.get(int(match[1]), "").strip(), reason)[:200]
 
 
-def run_cases(program: str, tests: CaseTests, seconds: float, memory_mb: int) -> str:
+def run_cases(program: str, tests: CaseTests, seconds: float, memory_mb: int) -> Verdict:
     """Like `run`, but `seconds` is the limit for each case."""
     require()
     total_seconds = seconds * (len(tests["cases"]) + 1) + REFERENCE_SECONDS
@@ -58,7 +65,7 @@ def run_cases(program: str, tests: CaseTests, seconds: float, memory_mb: int) ->
 def require() -> None:
     """Raise a UserError unless programs can be run here."""
     try:
-        problem = _run(_SELF_TEST, compile_tests(""), 60, 2048, 60)
+        problem = _run(_SELF_TEST, compile_tests(""), 60, 2048, 60).reason
     except SandboxError as error:
         problem = str(error)
     if problem:
@@ -85,7 +92,9 @@ def compiled_modules(*more: str) -> bytes:
     return marshal.dumps(modules)
 
 
-def _run(program: str, tests: CompiledTests | CaseTests, seconds: float, memory_mb: int, total_seconds: float) -> str:
+def _run(
+    program: str, tests: CompiledTests | CaseTests, seconds: float, memory_mb: int, total_seconds: float
+) -> Verdict:
     job = (program, tests, seconds, memory_mb << 20)
     payload = marshal.dumps((compiled_modules(), job))  # type: ignore[arg-type]
     timeout = 60 + 30 * total_seconds
@@ -102,7 +111,7 @@ def _run(program: str, tests: CompiledTests | CaseTests, seconds: float, memory_
     if done.returncode:
         last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise SandboxError(last_line or f"the sandbox ended with status {done.returncode}")
-    return done.stdout.decode(errors="replace")
+    return Verdict(done.stdout.decode(errors="replace"), done.stderr)
 
 
 def python_executable() -> str:

@@ -15,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import CodeType
-    from typing import Any
+    from typing import Any, BinaryIO
 
 REFERENCE_SECONDS = 120
 """What the reference solution may take for one case."""
@@ -23,23 +23,33 @@ LOADING_SECONDS = 10
 """Loading a program, with its imports, may take at least this long."""
 SLOWDOWN = 4
 """A program may always take this many times as long as the reference solution."""
+MAX_KEPT_BYTES = 8 << 20
+MIN_KEPT_SECONDS = 0.02
+"""The outputs of a reference solution are kept up to that size, if it took this long."""
 
 
 class CaseFailed(Exception):
     """Its text is the reason."""
 
 
-def run(program: str, tests: CaseTests, progress: "memoryview[float]") -> str:
-    """Why the program fails, or nothing if it passes. `progress` tells the supervisor which case is running."""
+def run(program: str, tests: CaseTests, progress: "memoryview[float]", standard_error: int) -> str:
+    """Why the program fails, or nothing if it passes. `progress` tells the supervisor which case is running.
+
+    `standard_error` takes the reference solution's outputs. It is closed before any of the program has run.
+    """
     site.setquit()
     del sys.argv[1:]
     timeout = progress[SECONDS]
     progress[SECONDS] = max(timeout, LOADING_SECONDS)
     try:
+        with open(standard_error, "wb") as file:
+            reference = _Reference(tests, progress, file) if tests["reference"] else None
+        progress[CASE_NUMBER] = 0
+        progress[SECONDS] = max(timeout, LOADING_SECONDS)
         if "random" in program:
             __import__("random").seed(0)
         if tests["function"]:
-            _test_function(program, tests, timeout, progress)
+            _test_function(program, tests, reference, timeout, progress)
         else:
             _test_script(program, tests, timeout, progress)
     except CaseFailed as failure:
@@ -58,25 +68,72 @@ def _load(name: str, *parts: "CodeType") -> "dict[str, Any]":
     return vars(module)
 
 
-def _test_function(program: str, tests: CaseTests, timeout: float, progress: "memoryview[float]") -> None:
+class _Reference:
+    """The reference solution. It runs ahead of the program, which therefore cannot touch the outputs that are kept."""
+
+    def __init__(self, tests: CaseTests, progress: "memoryview[float]", file: "BinaryIO") -> None:
+        import _pickle  # `pickle` is slow to import.
+
+        self._pickled = _pickle.dumps
+        self._unpickled = _pickle.loads
+        self._cases = tests["cases"]
+        self._progress = progress
+        prelude = compile(tests["prelude"], PROGRAM_FILE, "exec")
+        _trusted("prelude", _load, "reference", prelude)
+        names = _trusted("reference", _load, "reference", prelude, compile(tests["reference"], TESTS_FILE, "exec"))
+        self._function = _trusted("reference", eval, tests["function"], names)
+        self._outputs: list[tuple[bytes, float]] = []
+        """For the first cases, the pickled output and the seconds that it took."""
+        if tests["reference_outputs"]:
+            self._outputs = marshal.loads(tests["reference_outputs"])
+            return
+        self._run_ahead()
+        if sum(seconds for _, seconds in self._outputs) >= MIN_KEPT_SECONDS:
+            file.write(marshal.dumps(self._outputs))
+
+    def _run_ahead(self) -> None:
+        """Stops at the first output that is too large or is changed by pickling, and at the first error."""
+        size = 0
+        for number in range(1, len(self._cases) + 1):
+            try:
+                output, seconds = self._run(number)
+                pickled = self._pickled(output)
+                size += len(pickled)
+                if size > MAX_KEPT_BYTES or self._unpickled(pickled) != output:
+                    return
+            except Exception:
+                return
+            self._outputs.append((pickled, seconds))
+
+    def output(self, number: int) -> "tuple[Any, float]":
+        """The output for the case with this number, from 1, and the seconds that it took."""
+        if number > len(self._outputs):
+            return self._run(number)
+        pickled, seconds = self._outputs[number - 1]
+        return self._unpickled(pickled), seconds
+
+    def _run(self, number: int) -> "tuple[Any, float]":
+        self._progress[SECONDS] = REFERENCE_SECONDS
+        self._progress[CASE_NUMBER] = -number
+        start = time.process_time()
+        output = _trusted("reference", self._function, *marshal.loads(self._cases[number - 1][0]))
+        return output, time.process_time() - start
+
+
+def _test_function(
+    program: str, tests: CaseTests, reference: _Reference | None, timeout: float, progress: "memoryview[float]"
+) -> None:
     prelude = compile(tests["prelude"], PROGRAM_FILE, "exec")
     _trusted("prelude", _load, "program", prelude)
     accepts = _checker(tests, _same_value)
-    reference = None
-    if tests["reference"]:
-        names = _trusted("reference", _load, "reference", prelude, compile(tests["reference"], TESTS_FILE, "exec"))
-        reference = _trusted("reference", eval, tests["function"], names)
     hide_tests()
     function = eval(tests["function"], _load("program", prelude, compile(program, PROGRAM_FILE, "exec")))
     for number, (packed, expected) in enumerate(tests["cases"], 1):
         seconds = timeout
         # Each use unpacks the arguments anew, since a function may change them.
         if reference:
-            progress[SECONDS] = REFERENCE_SECONDS
-            progress[CASE_NUMBER] = -number
-            start = time.process_time()
-            expected = _trusted("reference", reference, *marshal.loads(packed))
-            seconds = max(timeout, SLOWDOWN * (time.process_time() - start))
+            expected, reference_seconds = reference.output(number)
+            seconds = max(timeout, SLOWDOWN * reference_seconds)
         progress[CASE_NUMBER] = number
         progress[SECONDS] = seconds
         result = function(*marshal.loads(packed))

@@ -77,5 +77,7 @@ if TYPE_CHECKING:
         reference: str
         checker: str
         prelude: str
+        reference_outputs: bytes
+        """No option, but what an earlier sandbox wrote to its standard error, if anything."""
 else:
     CompiledTests = CaseTests = Files = dict

@@ -66,6 +66,8 @@ def main(program: str, tests: "Any", seconds: float, memory: int) -> None:
 
 
 def with_case_number(reason: str, number: float) -> str:
+    if not number and reason.startswith("case "):
+        return f"while loading: {reason}"  # Otherwise the program's error would claim that earlier cases passed.
     if not reason or not number:
         return reason
     if reason.startswith(BROKEN_CASES):
@@ -104,6 +106,7 @@ def run_child(
     program: str, tests: "Any", progress: "memoryview[float]", memory: int, writer: int, pass_token: str
 ) -> None:
     """Writes one byte once it is confined, and then its report."""
+    standard_error = os.dup(2) if "cases" in tests else -1
     confine(memory)
     # These are taken now, since the program can replace them in `os`.
     write = os.write
@@ -112,7 +115,7 @@ def run_child(
     pid = getpid()
     write(writer, b"+")
     try:
-        reason = run_cases(program, tests, progress) if "cases" in tests else run(program, tests)
+        reason = run_cases(program, tests, progress, standard_error) if "cases" in tests else run(program, tests)
         if getpid() == pid:  # A process that the program forked gets here too.
             write(writer, (reason or pass_token).encode(errors="replace"))
     finally:

@@ -20,6 +20,7 @@ from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.sandbox import bubblewrap
 from evalmake.sandbox.assertions import can_vary, refuse_checks_that_cannot_fail
+from evalmake.sandbox.cases import run_cases
 from evalmake.sandbox.compiler import compile_tests
 from evalmake.sandbox.interface import BROKEN_CASES, NO_ASSERTIONS, PROGRAM_MODULES, CaseTests
 from evalmake.sandbox.names import BUILTINS, names_of, with_stub_helpers
@@ -127,14 +128,16 @@ class Code(Scorer, frozen=True, kw_only=True):
             raise UserError("the scorer's `cases` are empty, so any program would pass.")
         checker = render(self.checker, sample.row)
         prelude = render(self.prelude, sample.row)
-        return CaseTests(cases=cases, function=function, reference=reference, checker=checker, prelude=prelude)
+        return CaseTests(
+            cases=cases, function=function, reference=reference, checker=checker, prelude=prelude, reference_outputs=b""
+        )
 
     def _try_cases(self, tests: CaseTests) -> None:
         """Refuse a prelude, reference or checker that breaks, and a checker that accepts nonsense."""
         program = "print('not an answer')"
         if tests["function"]:
             program = _STAND_IN.format(names=sorted(names_of(tests["function"]).from_program), change="")
-        reason = bubblewrap.run_cases(program, tests, self.timeout, self.memory_mb)
+        reason = run_cases(program, tests, self.timeout, self.memory_mb)
         if reason.startswith(BROKEN_CASES):
             raise UserError(f"{reason}.")
         if not reason:
@@ -175,10 +178,10 @@ class Code(Scorer, frozen=True, kw_only=True):
             program = take_program(reply, f"{tests['function']}(*[])", render(self.stub, sample.row))
         else:
             program = take_script(reply)
-        reason = bubblewrap.run_cases(program, tests, self.timeout, self.memory_mb) if program else "no program"
+        reason = run_cases(program, tests, self.timeout, self.memory_mb) if program else "no program"
         if reason.startswith(BROKEN_CASES):
             # The program shares their process, so it is to blame if they work without it.
-            alone = tests["reference"] and bubblewrap.run_cases(tests["reference"], tests, self.timeout, self.memory_mb)
+            alone = tests["reference"] and run_cases(tests["reference"], tests, self.timeout, self.memory_mb)
             if alone or not tests["reference"]:
                 raise UserError(f"id {sample.id}: {reason}.")
         return Score(answer=program, scores={"accuracy": float(not reason)}, reason=reason)
