@@ -4,7 +4,7 @@ import heapq
 import random
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import accumulate
 from pathlib import Path
@@ -13,39 +13,24 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from evalmake.data.values import json_text
-from evalmake.models.tools import spelt_out
-from evalmake.records import Episode, Prediction, Sample, ScoreRow, Usage
+from evalmake.config.variants import split_dataset
+from evalmake.plan.plan import Plan
+from evalmake.plan.samples import prepare, with_options
+from evalmake.records import Prediction, Sample, ScoreRow
+from evalmake.report import previews
 from evalmake.report.score_table import ScoreTable
+from evalmake.report.shown_messages import MessagePool
+from evalmake.report.shown_sample import ShownSample, question_of, shown_sample
+from evalmake.scoring.base import Scorer
 
 T = TypeVar("T")
 
 MAX_QUESTIONS = 5_000
 MAX_SAMPLES = 50_000
 MAX_BYTES = 30_000_000
+MAX_IMAGES_BYTES = 20_000_000
 MAX_SAMPLES_PER_QUESTION = 16
-MAX_CHARACTERS = 10_000
 _KIND_WEIGHTS = {"models_differ": 8, "not_ok": 4, "wrong": 2, "right": 1}
-
-
-class ShownSample(Struct, omit_defaults=True):
-    """One sample. Its prompt is pairs of a role and an index in the excerpt's `texts`."""
-
-    prompt: list[tuple[str, int]]
-    reply: str | None
-    target: list[str]
-    answer: str | None
-    scores: dict[str, float | None]
-    outcome: str = "ok"
-    reasoning: str = ""
-    reason: str = ""
-    repeat: int = 0
-    rotation: int = 0
-    calls: str = ""
-    choices: list[tuple[str, float]] = []
-    metadata: list[tuple[str, str]] = []
-    transcript: list[tuple[str, int]] = []
-    """In an episode, the messages from the first reply on. They are left out of `prompt`, which models share."""
 
 
 class Excerpt(Struct):
@@ -59,68 +44,95 @@ class Excerpt(Struct):
     """How many questions the dataset has, shown or not."""
     samples_per_question: int
     """How many samples a question has for each model, at most."""
-    questions: list[msgspec.Raw] = []
-    """Each is its id, its subset, and for each model its values and its samples."""
-    texts: list[str] = []
-    """The messages of prompts, which models and questions share."""
+    questions: list[msgspec.Raw]
+    """Each is its id, its subset, and for each model its values and its samples. Both are empty if it was not asked."""
+    previews: list[str]
+    """For each question, the text of its row in a list."""
+    texts: list[str]
+    images: list[str]
 
 
 class Excerpts:
     """Shares the page's size limits among datasets. Add the small ones first, so that the large ones get the rest."""
 
-    def __init__(self, datasets: int) -> None:
+    def __init__(self, plan: Plan, datasets: list[str]) -> None:
         self.made: list[Excerpt] = []
+        self._plan = plan
         self._datasets = datasets
         self._questions_left = MAX_QUESTIONS
         self._samples_left = MAX_SAMPLES
         self._bytes_left = MAX_BYTES
+        self._image_bytes_left = MAX_IMAGES_BYTES
 
     def add(self, tables: list[ScoreTable]) -> None:
         """Make the excerpt of one dataset, from each model's scores on it."""
-        first = tables[0]
-        datasets_left = self._datasets - len(self.made)
+        fullest = max(tables, key=lambda table: len(table.ids))  # With `until`, the others have some of its questions.
+        datasets_left = len(self._datasets) - len(self.made)
+        pool = MessagePool(self._image_bytes_left / self._datasets_left_with_images(fullest.entry.dataset))
         questions: dict[int, msgspec.Raw] = {}
-        texts = _TextPool()
+        prompts: dict[int, str] = {}
         samples = size = samples_per_question = 0
         with ExitStack() as files:
-            readers = [_SampleReader(table, texts, files) for table in tables]
-            for index in _most_informative_first(tables):
-                all_rows = range(first.starts[index], first.starts[index + 1])
-                samples_per_question = max(samples_per_question, len(all_rows))
-                rows = all_rows[:MAX_SAMPLES_PER_QUESTION]
-                answers = [(reader.values(index), list(map(reader.read, rows))) for reader in readers]
-                question = msgspec.json.encode((str(first.ids[index]), first.subset(index), answers))
+            readers = self._readers(tables, fullest, pool, files)
+            for index in _most_informative_first(readers):
+                answers = [(reader.values(index), reader.samples(index)) for reader in readers]
+                question = msgspec.json.encode((str(fullest.ids[index]), fullest.subset(index), answers))
                 questions[index] = msgspec.Raw(question)
-                samples += len(rows) * len(tables)
-                size += len(question)
+                prompts[index] = previews.comparable(readers[tables.index(fullest)].question(index))
+                samples_per_question = max(samples_per_question, fullest.starts[index + 1] - fullest.starts[index])
+                samples += sum(len(shown) for _, shown in answers)
+                size += len(question) + previews.LENGTH
                 if (
                     len(questions) >= self._questions_left / datasets_left
                     or samples >= self._samples_left / datasets_left
-                    or size + texts.size >= self._bytes_left / datasets_left
+                    or size + pool.text_bytes >= self._bytes_left / datasets_left
                 ):
                     break
         self._questions_left -= len(questions)
         self._samples_left -= samples
-        self._bytes_left -= size + texts.size
+        self._bytes_left -= size + pool.text_bytes
+        self._image_bytes_left -= pool.image_bytes
         self.made.append(
             Excerpt(
-                dataset=first.entry.dataset,
+                dataset=fullest.entry.dataset,
                 models=[table.entry.label for table in tables],
                 metrics=[list(table.values) for table in tables],
-                total=len(first.ids),
+                total=len(fullest.ids),
                 samples_per_question=samples_per_question,
                 questions=[questions[index] for index in sorted(questions)],
-                texts=list(texts),
+                previews=previews.previews([prompts[index] for index in sorted(questions)]),
+                texts=list(pool.texts),
+                images=pool.images,
             )
         )
 
+    def _datasets_left_with_images(self, current: str) -> int:
+        """The current one counts in any case, since its `messages` may hold images."""
+        tasks = self._plan.config.datasets
+        with_images = {split_dataset(name)[0] for name, task in tasks.items() if task.images}
+        left = with_images.intersection(self._datasets) - {excerpt.dataset for excerpt in self.made}
+        return len(left | {current})
 
-def _most_informative_first(tables: list[ScoreTable]) -> Iterator[int]:
+    def _readers(
+        self, tables: list[ScoreTable], fullest: ScoreTable, pool: MessagePool, files: ExitStack
+    ) -> list["_SampleReader"]:
+        """Each variant of the dataset has its own samples and scorers, which its models share."""
+        plan = self._plan
+        variants = {}
+        for name in {table.entry.pair[1] for table in tables}:
+            prepared = prepare(plan, name)  # The samples file may have been deleted.
+            scorers = with_options(plan.config.scorers[name], prepared.scorer_options)
+            variants[name] = _Variant(_LineIndex([plan.results.samples(name)], Sample, files), scorers)
+        return [_SampleReader(table, fullest.ids, variants[table.entry.pair[1]], pool, files) for table in tables]
+
+
+def _most_informative_first(readers: list["_SampleReader"]) -> Iterator[int]:
     """The questions' indices, by weighted round-robin over their kinds, so that a rare kind is shown whole."""
     by_kind: dict[str, array[int]] = defaultdict(lambda: array("q"))
-    headlines = zip(*(next(iter(table.values.values())) for table in tables), strict=True)
-    not_ok = zip(*(table.not_ok for table in tables), strict=True)
-    for index, (values, flags) in enumerate(zip(headlines, not_ok, strict=True)):
+    headlines = zip(*(reader.headlines() for reader in readers), strict=True)
+    not_ok = zip(*(reader.not_ok() for reader in readers), strict=True)
+    for index, (of_models, flags) in enumerate(zip(headlines, not_ok, strict=True)):
+        values = [value for value in of_models if value is not None]
         if any(flags):
             kind = "not_ok"
         elif min(values) != max(values):
@@ -141,16 +153,6 @@ def _most_informative_first(tables: list[ScoreTable]) -> Iterator[int]:
     return (index for _, index in heapq.merge(*queues))
 
 
-class _TextPool(dict[str, int]):
-    """Numbers each distinct text when it is first looked up, and counts their bytes."""
-
-    size = 0
-
-    def __missing__(self, text: str) -> int:
-        self.size += len(text.encode())
-        return self.setdefault(text, len(self))
-
-
 class _RowKey(Struct):
     index: int
     repeat: int
@@ -162,20 +164,23 @@ class _LineIndex(Generic[T]):
     A row's address is its byte offset times the number of files, plus the number of its file.
     """
 
-    def __init__(self, paths: list[Path], kind: type[T], files: ExitStack, rows: int = 0, repeats: int = 1) -> None:
+    def __init__(self, paths: list[Path], kind: type[T], files: ExitStack) -> None:
         self._files = [files.enter_context(path.open("rb")) for path in paths]
         self._decode = msgspec.json.Decoder(kind).decode
         if len(paths) == 1:
             self._addresses = array("q", accumulate(map(len, self._files[0]), initial=0))
-            return
-        self._addresses = array("q", [0]) * rows
+        else:
+            rows = heapq.merge(*map(self._rows_of_shard, range(len(paths))))
+            self._addresses = array("q", (address for _, _, address in rows))
+
+    def _rows_of_shard(self, shard: int) -> Iterator[tuple[int, int, int]]:
+        """Each row's index, repeat and address."""
         decode_key = msgspec.json.Decoder(_RowKey).decode
-        for shard, file in enumerate(self._files):
-            offset = 0
-            for line in file:
-                key = decode_key(line)
-                self._addresses[key.index * repeats + key.repeat] = offset * len(paths) + shard
-                offset += len(line)
+        offset = 0
+        for line in self._files[shard]:
+            key = decode_key(line)
+            yield key.index, key.repeat, offset * len(self._files) + shard
+            offset += len(line)
 
     def __getitem__(self, row: int) -> T:
         offset, shard = divmod(self._addresses[row], len(self._files))
@@ -184,83 +189,65 @@ class _LineIndex(Generic[T]):
         return self._decode(file.readline())
 
 
+class _Variant(Struct):
+    samples: _LineIndex[Sample]
+    scorers: list[Scorer]
+
+
 class _SampleReader:
-    def __init__(self, table: ScoreTable, texts: _TextPool, files: ExitStack) -> None:
+    """Reads one model's samples. A question's `index` is its place in `ids`, which the model may have only some of."""
+
+    def __init__(
+        self, table: ScoreTable, ids: list[str | int], variant: _Variant, pool: MessagePool, files: ExitStack
+    ) -> None:
         results, entry = table.results, table.entry
-        self._columns = table.values.values()
-        self._texts = texts
-        self._repeats = entry.provenance["task"]["repeats"]
+        self._table = table
+        self._variant = variant
+        self._pool = pool
         shards = [results.predictions(*entry.pair, shard) for shard in range(entry.shards)]
-        self._predictions = _LineIndex(shards, Prediction, files, table.starts[-1], self._repeats)
+        self._predictions = _LineIndex(shards, Prediction, files)
         self._scores = _LineIndex([results.scores(*entry.pair)], ScoreRow, files)
-        by_loglikelihood = entry.method == "loglikelihood"
-        self._samples = _LineIndex([results.samples(entry.pair[1])], Sample, files) if by_loglikelihood else None
+        self._places: Sequence[int | None] = range(len(ids))
+        """For each index, the question's place in the model's own table."""
+        if table.ids != ids:
+            own = {each: place for place, each in enumerate(table.ids)}
+            self._places = list(map(own.get, ids))
+
+    def headlines(self) -> Iterator[float | None]:
+        column = next(iter(self._table.values.values()))
+        return (None if place is None else column[place] for place in self._places)
+
+    def not_ok(self) -> Iterator[int]:
+        return (place is not None and self._table.not_ok[place] for place in self._places)
 
     def values(self, index: int) -> list[float]:
-        return [column[index] for column in self._columns]
+        place = self._places[index]
+        return [] if place is None else [column[place] for column in self._table.values.values()]
 
-    def read(self, row: int) -> ShownSample:
-        score = self._scores[row]
+    def question(self, index: int) -> str:
+        prediction = self._predictions[self._rows(index)[0]]
+        return question_of(self._variant.samples[prediction.index], prediction)
+
+    def samples(self, index: int) -> list[ShownSample]:
+        return list(map(self._read, self._shown_rows(self._rows(index))))
+
+    def _rows(self, index: int) -> range:
+        place = self._places[index]
+        return range(0) if place is None else range(self._table.starts[place], self._table.starts[place + 1])
+
+    def _shown_rows(self, rows: range) -> Sequence[int]:
+        """If not all fit, they include one of each outcome, right and wrong, so that the page's filters find it."""
+        if len(rows) <= MAX_SAMPLES_PER_QUESTION:
+            return rows
+        primary = self._table.entry.metrics[0].metric
+        first_of_kind: dict[tuple[str, bool], int] = {}
+        for row in rows:
+            score = self._scores[row]
+            value = score.scores.get(primary, score.scores.get(self._table.accuracy))
+            first_of_kind.setdefault((score.outcome, value == 1), row)
+        return sorted(list(dict.fromkeys([*first_of_kind.values(), *rows]))[:MAX_SAMPLES_PER_QUESTION])
+
+    def _read(self, row: int) -> ShownSample:
         prediction = self._predictions[row]
-        prompt = prediction.prompt
-        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        targets = [score.target] if isinstance(score.target, str) else score.target
-        shown = ShownSample(
-            prompt=[(message["role"], self._texts[_clip(spelt_out(message))]) for message in messages],
-            reply=prediction.response and _clip(prediction.response),
-            target=list(map(_clip, targets)),
-            answer=score.answer and _clip(score.answer),
-            scores=score.scores,
-            outcome=score.outcome,
-            reasoning=_clip(prediction.reasoning),
-            reason=_clip(score.reason),
-            repeat=score.repeat,
-            rotation=score.rotation,
-        )
-        shown.metadata = [(name, _clip(_readable(value))) for name, value in prediction.metadata.items()]
-        if episode := prediction.episode:
-            roles = [role for role, _ in shown.prompt]
-            first_reply = roles.index("assistant") if "assistant" in roles else len(roles)
-            shown.transcript = shown.prompt[first_reply:]
-            shown.prompt = shown.prompt[:first_reply]
-            shown.metadata += _episode_facts(episode, prediction.usage)
-        elif prediction.tool_calls:  # An episode's calls are in its transcript.
-            shown.calls = _clip("\n".join(f"{call.name}({call.arguments})" for call in prediction.tool_calls))
-        if self._samples and prediction.loglikelihoods:
-            choices = self._samples[row // self._repeats].choices or shown.target
-            shown.choices = list(zip(map(_clip, choices), prediction.loglikelihoods, strict=True))
-        return shown
-
-
-def _episode_facts(episode: Episode, usage: Usage) -> list[tuple[str, str]]:
-    facts = [
-        f"steps: {episode.steps}",
-        f"tool errors: {episode.tool_errors}",
-        f"tokens: {usage.input_tokens + usage.output_tokens:,}",
-        f"ended by: {episode.ended_by}",
-    ]
-    if episode.cost is not None:
-        facts.append(f"cost: {episode.cost:.4g}")
-    if episode.diverged:
-        facts.append("A tool answered otherwise when this episode was resumed.")
-    shown = [("episode", "\n".join(facts))]
-    if episode.state is not None:
-        shown.append(("final state", _clip(json_text(episode.state, indent=2))))
-    return shown
-
-
-def _readable(value: object) -> str:
-    """Retrieved contexts are usually a list of texts, and read better as paragraphs than as JSON."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
-        return "\n\n".join(value)
-    return json_text(value, indent=2)
-
-
-def _clip(text: str) -> str:
-    """Cut out the middle of a long text, because a question or an answer is usually at one end."""
-    if len(text) <= MAX_CHARACTERS:
-        return text
-    half = MAX_CHARACTERS // 2
-    return f"{text[:half]}\n\n[… {len(text) - 2 * half:,} characters are left out of this page …]\n\n{text[-half:]}"
+        sample = self._variant.samples[prediction.index]
+        return shown_sample(sample, prediction, self._scores[row], self._variant.scorers, self._table.entry, self._pool)

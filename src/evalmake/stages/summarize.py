@@ -4,7 +4,6 @@ from collections import defaultdict
 
 from evalmake.files import write_json
 from evalmake.plan.plan import Plan
-from evalmake.plan.samples import prepare
 from evalmake.progress.metrics import current_result
 from evalmake.progress.selection import summary_digest
 from evalmake.report.comparisons import RunComparisons, write_comparisons, write_subset_comparisons
@@ -48,16 +47,13 @@ def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[RunComparis
         from evalmake.report.all_pairs import AllPairs  # It needs NumPy, which a run of one model need not import.
 
         comparer = AllPairs(summary)
-    excerpts = Excerpts(sum(not entries[0].private for entries in complete.values()))
+    excerpts = Excerpts(plan, [dataset for dataset, entries in complete.items() if not entries[0].private])
     # Small datasets come first, and the large ones share the room that they leave in the page.
     for entries in sorted(complete.values(), key=lambda entries: entries[0].metrics[0].n):
         tables = [ScoreTable(plan.results, entry) for entry in entries]
         if comparer:
             comparer.add(tables)
         if not entries[0].private:
-            if entries[0].method == "loglikelihood":
-                for dataset in {entry.pair[1] for entry in entries}:
-                    prepare(plan, dataset)  # The page reads the choices from the samples, which may be deleted.
             excerpts.add(tables)
     comparisons = comparer.finish(list(complete)) if comparer else RunComparisons()
     return comparisons, excerpts.made

@@ -42,14 +42,14 @@ class ToolCalls(Scorer, frozen=True, kw_only=True):
         return ["accuracy", "name_accuracy"]
 
     def check(self, sample: Sample) -> None:
-        for name, arguments in _expected(sample):
+        for name, arguments in expected_calls(sample):
             if self.allowed_values and not _holds_lists(_decoded(arguments)):
                 raise UserError(f"with `allowed_values`, each argument of {name}() is a list, got {arguments:.80}.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         written = [(call.name, call.arguments) for call in prediction.tool_calls]
         made = list(map(_normal_form, written))
-        expected = _expected(sample)
+        expected = expected_calls(sample)
         if not made and not prediction.response:
             return Score(answer=None, scores=dict.fromkeys(self.metrics(), 0.0))
         same_names = self._same([name for name, _ in made], [name for name, _ in expected])
@@ -114,7 +114,7 @@ def _number(digits: str) -> int | float:
     return int(number) if number.is_integer() else number
 
 
-def _expected(sample: Sample) -> list[Call]:
+def expected_calls(sample: Sample) -> list[Call]:
     try:
         calls = []
         for target in targets(sample):

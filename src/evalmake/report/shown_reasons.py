@@ -1,0 +1,87 @@
+"""A score row's `reason`, divided into one part for each scorer, and for each verdict of a judge."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from evalmake.config.variants import model_label
+from evalmake.records import ScoreRow
+from evalmake.report.shown_messages import clipped
+from evalmake.report.summary import SummaryEntry
+from evalmake.scoring.base import Scorer
+
+_TURN = re.compile(r"(?:\A|\n\n)Turn (\d+): ")
+_RIVAL = re.compile(r"(?:\A|\n\n)(?:As A, against (\S+): |(?=Against \S+: not judged))")
+_CRITERION = re.compile(r"^(\w+) \([-+][\d.e+-]+\): (?:met|not met|unreadable)\. ", re.M)
+"""A line of the list that a checklist's reason begins with."""
+_NOT_JUDGED = ("Right by the rule `", "`judge` looked for ", "The episode was cut off ")
+"""How a judge scorer's reason begins if it is not the judge's words."""
+
+
+class ShownReason(Struct, array_like=True, omit_defaults=True):
+    title: str
+    text: str
+    shared_with: str = ""
+    """The rival whose sample has this verdict too, if the two were compared both ways."""
+
+
+def shown_reasons(row: ScoreRow, scorers: list[Scorer], entry: SummaryEntry) -> list[ShownReason]:
+    if not row.reason:
+        return []
+    if row.outcome in ("failed", "rejected") or (len(scorers) > 1 and not row.reason_lengths):
+        return [ShownReason("Reason", clipped(row.reason))]
+    reasons = []
+    start = 0
+    for scorer, length in zip(scorers, row.reason_lengths or [len(row.reason)], strict=False):
+        if not length:
+            continue
+        text = row.reason[start : start + length]
+        start += length + len("\n\n")
+        if scorer.name() == "judge":
+            reasons += _verdicts(text, scorer, entry)
+        else:
+            reasons.append(ShownReason("Reason" if len(scorers) == 1 else f"Reason from {scorer.name()}", text))
+    for reason in reasons:
+        reason.text = clipped(reason.text)
+    return reasons
+
+
+def _verdicts(text: str, scorer: Scorer, entry: SummaryEntry) -> Iterator[ShownReason]:
+    """This undoes how `combine_turns`, `pairwise.grade` and `checklist.grade` join a judge's replies."""
+    needs = scorer.needs()
+    for turn, of_turn in _sections(_TURN, text) if scorer.each_turn else [("", text)]:
+        title = f"Verdict by {needs.judges[0]}"
+        if turn:
+            title += f" on turn {turn}"
+        if of_turn.startswith(_NOT_JUDGED):
+            yield ShownReason(f"Reason on turn {turn}" if turn else "Reason", of_turn)
+        elif needs.rivals:
+            yield from _pairwise_verdicts(of_turn, title, entry)
+        else:
+            yield from _verdicts_on_criteria(of_turn, title)
+
+
+def _pairwise_verdicts(text: str, title: str, entry: SummaryEntry) -> Iterator[ShownReason]:
+    for name, both_orders in _sections(_RIVAL, text):
+        if not name:
+            yield ShownReason("Reason", both_orders)
+            continue
+        rival = model_label(name, entry.variant)
+        as_a, _, as_b = both_orders.rpartition("\n\nAs B: ")
+        yield ShownReason(f"{title}: {entry.label} as A, {rival} as B", as_a)
+        yield ShownReason(f"{title}: {rival} as A, {entry.label} as B", as_b, shared_with=rival)
+
+
+def _verdicts_on_criteria(text: str, title: str) -> Iterator[ShownReason]:
+    """Without a checklist, the whole text is one verdict."""
+    names = _CRITERION.findall(text)
+    sections = _sections(re.compile(rf"\n\nOn ({'|'.join(names)}): "), text) if names else [("", text)]
+    for name, verdict in sections:
+        yield ShownReason(f"{title}: criterion {name}" if name else title, verdict)
+
+
+def _sections(heading: re.Pattern[str], text: str) -> list[tuple[str, str]]:
+    """The text after each heading, with what the heading's group matched. Text before the first heading has no name."""
+    pieces = ["", *heading.split(text)]
+    return [(name or "", body) for name, body in zip(pieces[::2], pieces[1::2], strict=True) if body]
