@@ -30,7 +30,8 @@ def every_kind(project, provider):
     def script(call):
         model, messages = call.body["model"], call.body["messages"]
         if model == "umpire":
-            return f"First is {re.search('reply of (.)', call.prompt)[1]}.\nVerdict: [[A]]"
+            first = re.search("reply of (.)", call.prompt)[1]
+            return f"First is {first}.\nVerdict: [[{first.upper()}]]"
         if model == "checker":
             return "It does.\nVerdict: [[MET]]"
         if "tools" in call.body and messages[-1]["role"] == "user":
@@ -153,7 +154,7 @@ def test_long_replies_do_not_outgrow_the_page(project, monkeypatch):
 @pytest.mark.parametrize("width", [1280, 390])
 def test_a_reply_opens_at_the_span_that_was_taken(every_kind_run, open_page, width):
     page = open_page(every_kind_run, "samples?dataset=long", viewport={"width": width, "height": 800})
-    expect(page.locator(".asked > span")).to_have_text([re.compile(r"^.{0,50} nine apples\?$"), re.compile("ten app")])
+    expect(page.locator(".asked > span")).to_have_text(["nine apples?", "ten apples?"])
     page.locator(".question > summary").first.press("Enter")
     mark = page.locator("mark")
     expect(mark).to_have_text("18")
@@ -180,7 +181,7 @@ def test_each_model_has_its_own_turns_and_each_verdict_is_shown_once(every_kind_
             "checker: criterion short",
         ]
         expect(side.locator(".reason summary")).to_have_text([f"Verdict by {title}" for title in titles])
-        expect(side.locator(".reason pre").first).to_have_text(f"First is {model}.\nVerdict: [[A]]")
+        expect(side.locator(".reason pre").first).to_have_text(f"First is {model}.\nVerdict: [[{model.upper()}]]")
     page.get_by_label("Model").select_option("a")
     page.locator(".asked").click()
     expect(page.get_by_text("Verdict by umpire: b as A, a as B")).to_be_visible()
