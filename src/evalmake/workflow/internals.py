@@ -67,7 +67,7 @@ def skip_unused_imports(words: list[str]) -> None:
     with _hidden("requests"), suppress(ImportError):
         import_module("smart_open")  # It reads the Snakefile and the rules, which are local files.
     if not any(word.startswith(("--rep", "--h", "-h")) for word in words):
-        with _hidden("snakemake.report"):
+        with _hidden("snakemake.report"), suppress(ImportError):  # An installed report plug-in may import it.
             ReportPluginRegistry()
 
 
