@@ -123,7 +123,9 @@ def test_check_counts_stored_and_new_requests_and_spends_nothing(project, provid
 def test_check_has_no_table_of_costs_for_a_replay(project, call):
     project.sums(count=1)
     project.replay("sums", ["1"])
-    assert call("check", "eval.yaml").endswith("\n\nReplayed replies cost nothing.\nThe config is valid.\n")
+    screen = call("check", "eval.yaml")
+    assert "\n\nReplayed replies cost nothing.\n" in screen
+    assert "input tokens" not in screen
 
 
 def test_forget_names_what_it_forgets_and_only_that_is_asked_again(project, provider, call):
