@@ -16,7 +16,7 @@ QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-
 
 @pytest.fixture(scope="session")
 def chromium():
-    """The browser, and Playwright's event loop.
+    """A window of the browser, and Playwright's event loop. Each test takes a tab, which is far cheaper than a window.
 
     Playwright leaves its loop marked as running in this thread, where `asyncio.run` would then refuse to start. So the
     mark is set only from a test's first `open_page` to its end.
@@ -25,23 +25,28 @@ def chromium():
         pytest.skip("there is no chromium on PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET.split())
+        window = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+        window.new_page()  # The window would close with its last tab.
         loop = asyncio.get_running_loop()
         asyncio._set_running_loop(None)
-        yield browser, loop
+        yield window, loop
         asyncio._set_running_loop(loop)
 
 
 @pytest.fixture
 def open_page(chromium):
     """Opens the page of a project that has run. The page must neither log anything nor ask for anything."""
-    browser, loop = chromium
+    window, loop = chromium
     pages, complaints = [], []
 
-    def open_page(project, address="", **options):
+    def open_page(project, address="", viewport=None, color_scheme="light"):
         asyncio._set_running_loop(loop)
         file = (project.results / "report.html").as_uri()
-        page = browser.new_page(offline=True, **options)
+        page = window.new_page()
         pages.append(page)
+        page.emulate_media(color_scheme=color_scheme)
+        if viewport:
+            page.set_viewport_size(viewport)
         page.set_default_timeout(60_000)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(error))

@@ -40,7 +40,7 @@ def test_a_table_is_saved_whole_with_the_runs_numbers_and_text_stays_text(many_m
 
 
 def test_the_leaderboard_is_saved_and_pasted_as_a_table(two_model_run, open_page):
-    page = open_page(two_model_run, permissions=["clipboard-read", "clipboard-write"])
+    page = open_page(two_model_run)
     best = "0.917 (0.646 to 0.985)"
     assert f"| strong | **{best}** | **{best}** | 1.62 | 120 | 60 |" in saved(page, "Markdown: Leaderboard").decode()
     assert rf"strong & \textbf{{{best}}} & " in saved(page, "LaTeX: Leaderboard").decode()
