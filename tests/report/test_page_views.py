@@ -1,10 +1,12 @@
 """What the Overview and Compare show, and that an address brings it back."""
 
+import random
 import re
 from itertools import combinations
 
 import pytest
 from playwright.sync_api import expect
+from provider import SUM
 from report_page import MANY_MODELS, drawn_at, go, whole_text
 
 PHONE = {"width": 390, "height": 800}
@@ -209,3 +211,38 @@ def test_win_rates_are_one_matrix_and_a_judge_is_shown_against_the_labels(projec
     expect(provenance.locator("dt", has_text=re.compile("^(judged by|path hash)$")).first).to_be_visible()
     expect(provenance.locator("dt", has_text=re.compile("^(judge judge|path)$"))).to_have_count(0)
     assert "hush" not in whole_text(project)
+
+
+def test_the_page_says_where_each_model_stopped_and_a_dropped_one_does_not_lead(project, provider, visit):
+    def script(call):
+        total = sum(map(int, SUM.findall(call.prompt)[-1]))
+        skill = {"low": 0.2, "top": 0.9, "mid": 0.6}[call.body["model"]]
+        return f"The answer is {total + (random.Random(f'{skill} {total}').random() > skill)}."
+
+    provider.script = script
+    for name in ("low", "top", "mid"):
+        project.api(provider, name, max_workers=4, price={"input": 100, "output": 0})
+    project.sums(count=600, until={"goal": "best"}, subset="{{ answer % 2 }}")
+    page = visit()
+    asked = {name: project.row(model=name)["n"] for name in project.models}
+    top, *others = cells(page.locator(".stopping"))
+    assert top[:3] == ["top", f"{asked['top']} of 600", "the best"]
+    assert {row[0]: row[1] for row in others} == {name: f"{asked[name]} of 600" for name in ("low", "mid")}
+    assert all(row[2].startswith("worse than") for row in others)
+    expect(page.locator(".decision")).to_contain_text(f"top is the best, after {asked['top']} of 600 questions")
+    expect(page.locator(".decision")).to_contain_text(f"{provider.paid} of 1,800 replies")
+    expect(page.locator(".leaderboard tr", has_text="low")).to_contain_text(f"stopped at {asked['low']} questions")
+    expect(go(page, "Compare").locator(".by-subset")).to_contain_text("not tested")
+    flipped = page.locator(".flipped [aria-pressed=true] b").text_content()
+    expect(page.locator(".flipped .question")).to_have_count(min(20, int(flipped)))
+
+    # By chance, a dropped model's few questions can give the highest score.
+    file = project.results / "report.html"
+    low = f'"value":{project.value(model="low")},'
+    assert low in file.read_text()
+    file.write_text(file.read_text().replace(low, '"value":0.999,'))
+    page.goto(file.as_uri())
+    board = page.locator(".leaderboard")
+    expect(board.locator("tbody tr", has_text="low")).to_contain_text("0.999")
+    assert cells(board)[0][0] == "top"
+    expect(board.locator("tr:has(.best) th")).to_have_text(["top"])

@@ -45,7 +45,7 @@ def write_page(path: Path, summary: Summary, comparisons: RunComparisons, excerp
         "comparisons": list(map(as_row, comparisons.metrics)),
         "group_comparisons": list(map(as_row, comparisons.groups)),
         "untested_subsets": comparisons.untested_subsets,
-        "decisions": getattr(summary, "decisions", []),
+        "decisions": summary.decisions,
         "lower_is_better": sorted({m.metric for entry in summary.entries for m in entry.metrics if m.lower_is_better}),
         "max_samples_per_question": MAX_SAMPLES_PER_QUESTION,
     }

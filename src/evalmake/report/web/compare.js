@@ -77,12 +77,14 @@ function differencesTable(comparisons, choose) {
   };
   const { model_a: a, model_b: b } = comparisons[0];
   const options = { title: `Paired differences of ${a} (A) and ${b} (B)`, id: "differences" };
-  const primary = report.comparisons.filter((c) => c.primary).length;
+  const isSequential = (c) => c.test === "sequential";
+  const primary = report.comparisons.filter((c) => c.primary && !isSequential(c)).length;
   return [
     table([names, ...differenceColumns(comparisons, choose)], comparisons, options),
     quiet(
       "Both models are measured on the same questions. A finding needs an adjusted p below 0.05, by Holm's correction: ",
-      `on a primary metric, for the report's ${plural(primary, "comparison")} of those, `,
+      primary > 0 && `on a primary metric, for the report's ${plural(primary, "comparison")} of those, `,
+      comparisons.some(isSequential) && "on the primary metric of a dataset with “until”, for that dataset's pairs, ",
       `and on any other metric, for all ${formatCount(report.comparisons.length)}. `,
       comparisons.some((c) => c.isGroup) && "Groups are corrected among themselves. ",
       "The 95% intervals are not adjusted.",

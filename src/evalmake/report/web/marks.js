@@ -26,5 +26,4 @@ function modelMark(model) {
   return { "--colour": colour, "--shape": `polygon(${corners})` };
 }
 
-const colour = (model) => `--model-${models.indexOf(model) % COLOURS}`;
 const modelName = (model) => h("span.model", modelMark(model), model);

@@ -7,15 +7,17 @@ const stoppedEarly = (entry) => entry?.stopping != null && entry.stopping.questi
  * How many models this one was shown to be worse than. This ranks before its score does, since a model that was
  * dropped after a few questions may show a higher score than the winner.
  */
-const timesBeaten = (entry) => entry?.stopping?.worse_than?.length ?? 0;
+const timesBeaten = (entry) => (entry?.stopping?.worse_than ?? []).filter((other) => models.includes(other)).length;
 
-function whyStopped({ goal, settled, worse_than = [], equivalent_to = [], margin, width }) {
+function whyStopped({ goal, settled, worse_than, equivalent_to, margin, width }) {
+  if (goal === "baseline" && settled)
+    return `${worse_than.length ? "dropped" : "has not dropped"} from the baseline by more than ${margin}`;
   const findings = [];
   if (worse_than.length) findings.push(`worse than ${worse_than.join(", ")}`);
   if (equivalent_to.length) findings.push(`within ${margin} of ${equivalent_to.join(", ")}`);
   if (!settled) findings.push("not settled when the questions ran out");
   else if (goal === "width") findings.push(`its interval is at most ${width} wide`);
-  else if (!findings.length) findings.push(goal === "baseline" ? "settled against the baseline" : "the best");
+  else if (!findings.length) findings.push("the best");
   return findings.join("; ");
 }
 
@@ -32,10 +34,10 @@ function stoppingTable(dataset) {
     modelColumn((entry) => entry.model),
     { title: "Questions", key: scored, tier: timesBeaten, cell: progress, fields },
     { title: "Finding", cell: (entry) => h("span.prose", whyStopped(entry.stopping)) },
-    countColumn("Requests", (entry) => entry.stopping.requests ?? 0),
+    countColumn("Replies asked for", (entry) => entry.stopping.requests),
   ];
   const options = { heading: dataset, title: `Where each model stopped on ${dataset}`, sortedBy: 1 };
-  return table(columns, entries, options);
+  return entries.length ? table(columns, entries, options) : h("h3", dataset);
 }
 
 function stoppingCard() {
