@@ -3,6 +3,8 @@
 import errno
 import fcntl
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -49,6 +51,22 @@ def test_a_snakemake_that_lacks_a_part_is_refused_by_name():
 
     with pytest.raises(UserError, match=r"has no `modifier\.is_main_snakefile`, which evalmake needs"):
         Workflow(SimpleNamespace(modifier=None))
+
+
+def test_modules_that_are_skipped_at_the_start_still_work_later():
+    pytest.importorskip("snakemake_executor_plugin_slurm")
+    program = """
+import sys
+from evalmake.workflow.internals import skip_unused_imports
+skip_unused_imports([])
+from snakemake.cli import get_argument_parser
+get_argument_parser()
+assert not {"boto3", "docutils", "numpy", "pandas"} & set(sys.modules)
+import numpy, snakemake.report, snakemake_executor_plugin_slurm as slurm
+slurm.create_efficiency_report()
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "TypeError: create_efficiency_report() missing" in ended.stderr
 
 
 def test_without_flock_a_run_works_and_a_second_one_is_refused(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import reduce
 from importlib import import_module
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import snakemake
@@ -59,16 +59,33 @@ def check_compatibility(owner: object, paths: Iterable[str]) -> None:
 
 
 def skip_unused_imports(words: list[str]) -> None:
-    """Import three of Snakemake's parts without optional modules that a run does not use. That saves 0.2 s."""
+    """Keep Snakemake's start from importing modules that a run does not use. That saves 0.2 to 0.5 s."""
     from snakemake_interface_report_plugins.registry import ReportPluginRegistry
 
     with _hidden("numpy"), suppress(ImportError):
         import_module("yte")  # It reads the profiles.
-    with _hidden("requests"), suppress(ImportError):
+    with _hidden("requests"), _hidden("boto3"), suppress(ImportError):
         import_module("smart_open")  # It reads the Snakefile and the rules, which are local files.
     if not any(word.startswith(("--rep", "--h", "-h")) for word in words):
         with _hidden("snakemake.report"), suppress(ImportError):  # An installed report plug-in may import it.
             ReportPluginRegistry()
+    # Every installed executor is imported, even for a local run. This part of Slurm's needs pandas.
+    _import_when_called("snakemake_executor_plugin_slurm.efficiency_report", "create_efficiency_report")
+
+
+def _import_when_called(module: str, function: str) -> None:
+    """Put a stand-in in the module's place, until the function is called or another of its names is used."""
+
+    def real(name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)  # The import system looks for `__path__`.
+        if sys.modules[module] is stand_in:
+            del sys.modules[module]
+        return getattr(import_module(module), name)
+
+    stand_in = ModuleType(module)
+    vars(stand_in).update({function: lambda *args, **kwargs: real(function)(*args, **kwargs), "__getattr__": real})
+    sys.modules.setdefault(module, stand_in)
 
 
 @contextmanager
