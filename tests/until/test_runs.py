@@ -138,14 +138,14 @@ def test_the_pool_stays_full_behind_a_slow_reply(project, provider, race):
     race(["top"], {"width": 0.3}, model_keys={"max_workers": 16})
 
     async def first_waits_for_many_others(call):
-        while call is provider.calls[0] and provider.paid < 100:
+        while call is provider.calls[0] and provider.paid < 47:
             await asyncio.sleep(0.01)
         await provider.crowd(call, 16)
         return reply(call)
 
     provider.script = first_waits_for_many_others
     assert project.evaluate()
-    assert provider.paid < 400
+    assert provider.paid < 200
 
 
 def test_models_within_the_margin_are_equivalent(project, race):

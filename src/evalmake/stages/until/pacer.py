@@ -15,11 +15,12 @@ from evalmake.progress.heartbeat import RunState
 from evalmake.records import Prediction, Reply, Request, Sample
 from evalmake.store.cached import NotStored
 
-_LEAD_IN_POOLS = 2
+_MIN_LEAD = 2
+_MAX_LEAD = 6
+"""A job asks as far ahead as it has come, within these multiples of its request pool. A longer lead wastes more at the
+stop. A shorter one leaves the pool idle behind each slow reply."""
 _LEAD_SHARE = 0.1
-"""A job asks ahead by twice its request pool, or by this share of what is needed if that is more."""
-_CATCH_UP_FACTOR = 4
-"""While the decision waits for a slow reply of this job, its lead is this much longer, so that its pool stays full."""
+"""The lead is also at least this share of what is needed, so that stored replies need few exchanges."""
 _LOCAL_POOL = 32
 """A local model's `max_workers` is only a ceiling. It computes fewer at once, and the rest would wait in its queue."""
 
@@ -40,7 +41,8 @@ class Pacer:
         self._mailbox = Mailbox(plan, seat.name, dataset)
         self._repeats = plan.config.datasets[dataset].repeats
         pool = backend.workers(seat) if backend.remote else min(backend.workers(seat), _LOCAL_POOL)
-        self._least_lead = _LEAD_IN_POOLS * pool * seat.shards / self._repeats
+        self._pool = pool * seat.shards / self._repeats
+        """The samples that all the model's shards work on at once."""
         self._demand = Demand()
         self._error = ""
         self._changed = asyncio.Event()
@@ -102,8 +104,8 @@ class Pacer:
         return await self._wait_until(lambda: rank < self._demand.needed + self._lead())
 
     def _lead(self) -> float:
-        lead = max(self._least_lead, _LEAD_SHARE * self._demand.needed)
-        return lead * _CATCH_UP_FACTOR if self._owes_needed_row() else lead
+        needed = self._demand.needed
+        return max(min(needed, _MAX_LEAD * self._pool), _MIN_LEAD * self._pool, _LEAD_SHARE * needed)
 
     def _owes_needed_row(self) -> bool:
         first_rank, _ = next(iter(self._unanswered))
