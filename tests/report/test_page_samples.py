@@ -174,12 +174,8 @@ def test_each_model_has_its_own_turns_and_each_verdict_is_shown_once(every_kind_
     expect(page.locator(".body > .prompt pre")).to_have_text(["Hello"])
     for side, model, rival in zip(page.locator(".answer").all(), "ab", "ba", strict=True):
         expect(side.locator(".transcript pre")).to_have_text([f"reply of {model} to 1 messages", "Go on"])
-        titles = [
-            f"umpire: {model} as A, {rival} as B",
-            "checker",
-            "checker: criterion kind",
-            "checker: criterion short",
-        ]
+        criteria = [f"checker on {name} (+1): met. Is {name}" for name in ("kind", "short")]
+        titles = [f"umpire: {model} as A, {rival} as B", *criteria]
         expect(side.locator(".reason summary")).to_have_text([f"Verdict by {title}" for title in titles])
         expect(side.locator(".reason pre").first).to_have_text(f"First is {model}.\nVerdict: [[{model.upper()}]]")
     page.get_by_label("Model").select_option("a")

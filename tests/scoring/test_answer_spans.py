@@ -6,6 +6,7 @@ import re
 
 import pytest
 from scoring.replayed import replayed
+from scoring.test_extraction_properties import PIECES
 
 from evalmake.records import Prediction, Sample
 from evalmake.scoring.scorers.choice import Choice
@@ -39,7 +40,7 @@ def marked(scorer, target, reply):
         (Number(), "1200", "1200 ÷ 1 = 1200, so $\\boxed{⟦1{,}200⟧}$"),
         (Number(), "0.5", "Half is 0.5. The answer is $⟦\\frac{1}{2}⟧$."),
         (Number(), "18", "Take 18 and 0. The answer is ⟦eighteen⟧."),
-        (Number(), "-4", "😀 4 − 8 = −4\u200b. Answer: −⟦４⟧"),
+        (Number(), "-4", "😀 4 − 8 = −4\u200b. Answer: ⟦−４⟧"),
         (Number(), "7", '{"steps": "7 times 1", "answer": ⟦7⟧, "confidence": 7}'),
         (Number(), "7", "The answer is ⟦7⟧. ~~The answer is 7.~~"),
         (Math(), "x^2", "We get x^2, so $\\boxed{⟦x^2⟧}$. Indeed x^2 fits."),
@@ -71,6 +72,28 @@ def test_the_span_is_found_among_any_number_of_equal_texts():
         before, after = (f"Think of {answer} again.\n" * rng.randrange(40) for _ in range(2))
         reply = f"{before}Final Answer: {answer}\n\n{after}"
         assert marked(scorer, answer, reply) == f"{before}Final Answer: ⟦{answer}⟧\n\n{after}"
+
+
+def test_any_reply_has_spans_that_lie_within_it():
+    rng = random.Random(0)
+    scorers = [Number(), Math(), Choice(), Choice(multiple=True), Exact(), Contains(), Regex(pattern=r"\d+|[AB]")]
+    sample = Sample(id=0, messages=[{"role": "user", "content": "?"}], target="1", choices=PLANETS)
+
+    async def spans_of(scorer, reply):
+        prediction = Prediction(id=0, repeat=0, prompt="?", response=reply, outcome="ok")
+        answer = "x" if isinstance(scorer, Math) else (await scorer.score(sample, prediction)).answer
+        return scorer.answer_spans(sample, prediction, answer) if answer else []
+
+    async def count_spans():
+        count = 0
+        for _ in range(3000):
+            reply = "".join(rng.choices(PIECES, k=rng.randint(1, 12)))
+            for start, end in await spans_of(rng.choice(scorers), reply):
+                assert 0 <= start < end <= len(reply), reply
+                count += 1
+        return count
+
+    assert asyncio.run(count_spans()) > 500
 
 
 @pytest.mark.parametrize(

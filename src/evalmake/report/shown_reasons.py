@@ -13,7 +13,7 @@ from evalmake.scoring.base import Scorer
 
 _TURN = re.compile(r"(?:\A|\n\n)Turn (\d+): ")
 _RIVAL = re.compile(r"(?:\A|\n\n)(?:As A, against (\S+): |(?=Against \S+: not judged))")
-_CRITERION = re.compile(r"^(\w+) \([-+][\d.e+-]+\): (?:met|not met|unreadable)\. ", re.M)
+_CRITERION = re.compile(r"^(\w+) (?=\([-+][\d.e+-]+\): (?:met|not met|unreadable)\. )", re.M)
 """A line of the list that a checklist's reason begins with."""
 _NOT_JUDGED = ("Right by the rule `", "`judge` looked for ", "The episode was cut off ")
 """How a judge scorer's reason begins if it is not the judge's words."""
@@ -53,9 +53,9 @@ def _verdicts(text: str, scorer: Scorer, entry: SummaryEntry) -> Iterator[ShownR
     for turn, of_turn in _sections(_TURN, text) if scorer.each_turn else [("", text)]:
         title = f"Verdict by {needs.judges[0]}"
         if turn:
-            title += f" on turn {turn}"
+            title = f"Turn {turn}: {title}"
         if of_turn.startswith(_NOT_JUDGED):
-            yield ShownReason(f"Reason on turn {turn}" if turn else "Reason", of_turn)
+            yield ShownReason(f"Turn {turn}: Reason" if turn else "Reason", of_turn)
         elif needs.rivals:
             yield from _pairwise_verdicts(of_turn, title, entry)
         else:
@@ -74,11 +74,15 @@ def _pairwise_verdicts(text: str, title: str, entry: SummaryEntry) -> Iterator[S
 
 
 def _verdicts_on_criteria(text: str, title: str) -> Iterator[ShownReason]:
-    """Without a checklist, the whole text is one verdict."""
-    names = _CRITERION.findall(text)
-    sections = _sections(re.compile(rf"\n\nOn ({'|'.join(names)}): "), text) if names else [("", text)]
-    for name, verdict in sections:
-        yield ShownReason(f"{title}: criterion {name}" if name else title, verdict)
+    """A checklist's reason lists the criteria, and then has the judge's words on each. Any other is one verdict."""
+    first = _CRITERION.match(text)
+    listing, found, words = text.partition(f"\n\nOn {first[1]}: ") if first else (text, "", "")
+    if not found:
+        yield ShownReason(title, text)
+        return
+    criteria = dict(_sections(_CRITERION, listing))
+    for name, verdict in _sections(re.compile(rf"\n\nOn ({'|'.join(criteria)}): "), found + words):
+        yield ShownReason(f"{title} on {name} {clipped(criteria[name].strip())}", verdict)
 
 
 def _sections(heading: re.Pattern[str], text: str) -> list[tuple[str, str]]:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from evalmake.scoring.answer_span import Read, deciding_span
+from evalmake.scoring.answer_span import Read, deciding_span, places_of
 from evalmake.scoring.base import TextSpan
 from evalmake.scoring.extract.numerals import IN_WORDS, NUMBER, Value, plain_numbers, readings, with_digits
 from evalmake.scoring.extract.sentences import WINDOW
 from evalmake.scoring.extract.structure import fold_signs
 
 _REWRITTEN = re.compile(
-    r"""-?(?:
+    r"""-?(?<!\d)(?:
         (?:\d+\ ?)?\\[dt]?frac\s?(?:\{-?[\d.]+\}|\d){2}         # \frac{1}{2}
       | \d+(?:(?:\{,\}|,\\!\ ?|\\[,\ ]|[，\u00a0\u2009\u202f])\d{3})+(?:\.\d+)?  # 1{,}200
       | (?:\d+\ ?)?[¼-¾⅐-⅞]                                     # 1½
@@ -20,15 +20,26 @@ _REWRITTEN = re.compile(
     re.X,
 )
 """The common ways to write a number that `NUMBER` reads only after `plain_numbers`."""
+_JOINED_BEFORE = re.compile(r"\d[.,/^]\Z")
+_JOINED_AFTER = re.compile(r"[.,/^]\d|%")
 
 
 def number_span(reply: str, value: Value, read: Read) -> list[TextSpan]:
     substitute = str(int(abs(value)) + 7)
+    # Most answers are whole numbers in plain digits, and those are much quicker to find.
+    whole = [place for place in places_of(reply, str(value)) if not _is_part_of_number(reply, *place)]
+    if span := deciding_span(reply, whole, substitute, read):
+        return span
     for pattern in (NUMBER, _REWRITTEN, IN_WORDS):
         places = [_without_currency(found) for found in pattern.finditer(reply) if abs(value) in _sizes(found, reply)]
         if span := deciding_span(reply, places, substitute, read):
             return span
     return []
+
+
+def _is_part_of_number(reply: str, start: int, end: int) -> bool:
+    """As the 5 is in 1.5, 5/2 and 5%."""
+    return bool(_JOINED_BEFORE.search(reply, max(0, start - 2), start) or _JOINED_AFTER.match(reply, end))
 
 
 def _sizes(found: re.Match[str], reply: str) -> Iterable[Value]:

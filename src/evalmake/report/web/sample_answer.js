@@ -1,7 +1,7 @@
 // One model's side of an open question: what it replied, and why that got its score.
 
 const LOG_ZERO = -1e30;
-const MAX_OPEN_REASONS = 2;
+const MAX_OPEN_VERDICTS = 2;
 
 /** The class and the sign of a score's tag. */
 function scoreSign(excerpt, metric, value) {
@@ -29,9 +29,11 @@ function callsView({ calls, expected_calls, transcript }) {
 
 /** Of many verdicts, each is folded to its title and its last line, which is where a judge gives it. */
 function reasonsView(reasons) {
-  return reasons.map(([title, text], place) => {
-    if (reasons.length <= MAX_OPEN_REASONS) return passage(title, text, "reason");
-    const view = h("details.reason", { open: place === 0 }, h("summary", title), textBox(text));
+  const isVerdict = (title) => title.includes("Verdict by ");
+  const areMany = reasons.filter(([title]) => isVerdict(title)).length > MAX_OPEN_VERDICTS;
+  return reasons.map(([title, text]) => {
+    if (!areMany || !isVerdict(title)) return passage(title, text, "reason");
+    const view = h("details.reason", h("summary", title), textBox(text));
     view.firstChild.dataset.lastLine = text.trim().split("\n").at(-1).slice(-80);
     return view;
   });
@@ -44,6 +46,11 @@ function ownReasons(sample, answers) {
       .find((answer) => answer.model === rival)
       ?.samples.some((each) => each.reasons?.some(([, other, sharedWith]) => !sharedWith && other === text));
   return (sample.reasons ?? []).filter(([, text, sharedWith]) => !sharedWith || !rivalHas(sharedWith, text));
+}
+
+function scoresLine({ scores }, model) {
+  const shown = Object.entries(scores).filter(([name]) => winRateAgainst(name)?.rival !== model);
+  return h("small", shown.map(([name, value]) => `${name} ${value == null ? "–" : +value.toPrecision(4)}`).join(" · "));
 }
 
 function sampleMenu(excerpt, answer, place, choose) {
@@ -63,13 +70,12 @@ function sampleView(question, sample, shared) {
   const reasons = ownReasons(sample, shared.answers);
   const ownMessages = messagesBeyond(shared.messages, sample.prompt);
   const target = targetText(sample);
-  const scores = Object.entries(sample.scores).map(([name, v]) => `${name} ${v == null ? "–" : +v.toPrecision(4)}`);
   return [
     ownMessages.length > 0 && promptView(question, ownMessages, "Its own prompt"),
     target !== shared.target && passage("Its own target", target, "short"),
     sample.transcript && transcriptView(question.excerpt, sample),
     sample.reasoning && folded("Reasoning", textBox(sample.reasoning)),
-    sample.reply && !isEmpty && replyView(sample.reply, Boolean(sample.outcome)),
+    sample.reply && !isEmpty && replyView(sample),
     isEmpty && !hasActed && !sample.outcome && quiet("The reply is empty."),
     callsView(sample),
     sample.choices && choicesView(sample),
@@ -78,14 +84,13 @@ function sampleView(question, sample, shared) {
     passage(sample.inferred ? "Extracted answer (inferred, not stated)" : "Extracted answer", sample.answer, "short"),
     reasonsView(reasons),
     sample.episode && h("small", sample.episode),
-    h("small", scores.join(" · ")),
   ];
 }
 
 /** It starts with the sample at `place`, and calls `onchoose` with the place of another that the user chooses. */
 function answerView(question, answer, shared, { metric, place, onchoose }) {
   const { excerpt } = question;
-  const view = h("article.answer", { ariaLabel: answer.model });
+  const view = h("article.answer");
   if (!answer.samples.length) return fill(view, h("div.line", modelName(answer.model), h("span.tag", "not asked")));
   const [kind, sign] = scoreSign(excerpt, metric, valueOf(answer, metric));
   function choose(chosen) {
@@ -100,6 +105,7 @@ function answerView(question, answer, shared, { metric, place, onchoose }) {
       h("div.line", modelName(answer.model), outcome, h(`span.tag.${kind}`, sign)),
       answer.samples.length > 1 && sampleMenu(excerpt, answer, shown, choose),
       sampleView(question, sample, shared),
+      scoresLine(sample, answer.model),
     );
   }
   show(place);

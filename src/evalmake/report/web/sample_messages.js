@@ -15,11 +15,11 @@ function scrolledTo(box, place, share) {
   return box;
 }
 
-/** Every second piece is marked. A reply opens at its first mark, or else at its end, where an answer would be. */
-function replyView(pieces, startsAtEnd) {
-  const box = textBox(pieces.map((piece, i) => (i % 2 ? h("mark", { title: "Taken as the answer" }, piece) : piece)));
+/** Every second piece is marked. A reply opens at its first mark, and one that lacks an answer at its end. */
+function replyView({ reply, outcome, transcript }) {
+  const box = textBox(reply.map((piece, i) => (i % 2 ? h("mark", { title: "Taken as the answer" }, piece) : piece)));
   const first = box.querySelector("mark");
-  return h("div.passage", h("h4", "Reply"), first || startsAtEnd ? scrolledTo(box, first, 0.5) : box);
+  return h("div.passage", h("h4", transcript ? "Last reply" : "Reply"), first || outcome ? scrolledTo(box, first, 0.5) : box);
 }
 
 /** A text that opens where the question's preview starts, after any instructions and worked examples. */
