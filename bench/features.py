@@ -194,7 +194,7 @@ FEATURES: dict[str, tuple[str, int, Callable[[Job, int], Config]]] = {
     "ruler": ("tokens", 12_800, Job.ruler),
     "environment": ("episodes", 100, lambda job, n: job.episodes(n, 3, ADD, **SHOP)),
     "steps": ("steps", 20, lambda job, n: job.episodes(20, n, ADD, **SHOP)),
-    "functions": ("episodes", 100, lambda job, n: job.episodes(n, 3, ADD, functions=["app.py:add"])),
+    "functions": ("episodes", 100, lambda job, n: job.episodes(n, 1, ADD, functions=["app.py:add"])),
     "workspace": ("episodes", 10, lambda job, n: job.episodes(n, 3, SHELL, environment="workspace")),
 }  # fmt: skip
 

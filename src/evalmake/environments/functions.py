@@ -1,17 +1,16 @@
-"""A dataset's `functions` as an environment. It has no state of its own, and all episodes share the functions."""
+"""A dataset's `functions` as an environment. It has no state of its own."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, nullcontext
+from contextlib import asynccontextmanager, closing
+from functools import partial
 
 from evalmake import usercode
 from evalmake.config.task import Task
-from evalmake.environments.base import Environment, EnvironmentKind, Observation, OpenEnvironment, Opening
+from evalmake.environments.base import Environment, EnvironmentKind, Observation, OpenEnvironment, Opening, Row
+from evalmake.environments.workers import EpisodeCalls, EpisodeWorkers
 from evalmake.models import tools
-from evalmake.models.base import Failed
 from evalmake.models.tool_functions import call_tool, unknown_tool
 from evalmake.records import ToolCall
-from evalmake.workers.async_client import AsyncWorker
-from evalmake.workers.messages import CallError
 
 
 class Functions(EnvironmentKind, frozen=True, kw_only=True):
@@ -22,15 +21,21 @@ class Functions(EnvironmentKind, frozen=True, kw_only=True):
 
     @asynccontextmanager
     async def serve(self, task: Task) -> AsyncIterator[OpenEnvironment]:
-        with closing(_SharedFunctions(task)) as environment:
-            yield lambda row: nullcontext(environment)
+        with closing(EpisodeWorkers(task.function_timeout)) as workers:
+            yield partial(_open, task, workers)
 
 
-class _SharedFunctions(Environment):
-    def __init__(self, task: Task) -> None:
+@asynccontextmanager
+async def _open(task: Task, workers: EpisodeWorkers, row: Row) -> AsyncIterator[Environment]:
+    async with workers.open() as calls:
+        yield _Functions(task, calls)
+
+
+class _Functions(Environment):
+    def __init__(self, task: Task, calls: EpisodeCalls) -> None:
         self._task = task
+        self._calls = calls
         self._references = {usercode.name_of(reference): reference for reference in reversed(task.functions)}
-        self._workers: dict[str, AsyncWorker] = {}
 
     async def start(self) -> Opening:
         return Opening(tools=tools.schemas(self._task))
@@ -39,18 +44,11 @@ class _SharedFunctions(Environment):
         reference = self._references.get(call.name)
         if not reference:
             return Observation(unknown_tool(call.name), is_error=True)
-        worker = self._worker(usercode.file_of(reference))
-        try:
-            text, is_error = await worker.call(f"the tool {call.name} failed", call_tool, reference, call.arguments)
-        except CallError as error:
-            raise Failed(str(error)) from None
-        return Observation(text, is_error)
+        file = usercode.file_of(reference)
+        return Observation(*await self._calls.call(file, f"the tool {call.name}", call_tool, reference, call.arguments))
 
-    def _worker(self, file: str) -> AsyncWorker:
-        if file not in self._workers or self._workers[file].error:
-            self._workers[file] = AsyncWorker(file, self._task.function_timeout, tools.TIMEOUT_OPTION, tools.THREADS)
-        return self._workers[file]
+    async def state(self) -> None:
+        await self._calls.check_unaffected()
 
-    def close(self) -> None:
-        for worker in self._workers.values():
-            worker.close()
+    async def files_read(self) -> dict[str, str]:
+        return await self._calls.files_read()

@@ -5,6 +5,7 @@ import inspect
 import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache, partial
 from types import MethodType
 from typing import Any
@@ -108,7 +109,7 @@ def run(reference: str, episode: int, method: str, *arguments: Any) -> Any:
         _instances[episode] = Instance(reference)
     instance = _instances[episode]
     try:
-        return instance.thread.submit(getattr(instance, method), *arguments).result()
+        return instance.thread.submit(copy_context().run, getattr(instance, method), *arguments).result()
     finally:
         if method == "close":
             _instances.pop(episode).thread.shutdown(wait=False)

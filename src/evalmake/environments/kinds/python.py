@@ -1,10 +1,8 @@
 """A user's own class as an environment. Its instances live in a worker process (`environments/instances.py`)."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from functools import cache
-from itertools import count
+from contextlib import asynccontextmanager, closing, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +12,7 @@ from msgspec.structs import replace
 from evalmake import usercode
 from evalmake.config.functions import existing_function
 from evalmake.config.task import Task
-from evalmake.environments import instances, observed_files
+from evalmake.environments import instances
 from evalmake.environments.base import (
     Environment,
     EnvironmentKind,
@@ -24,15 +22,11 @@ from evalmake.environments.base import (
     Opening,
     Row,
 )
+from evalmake.environments.workers import EpisodeCalls, EpisodeWorkers
 from evalmake.models.base import Failed
-from evalmake.models.tools import THREADS, TIMEOUT_OPTION
+from evalmake.models.tools import TIMEOUT_OPTION
 from evalmake.records import ToolCall
-from evalmake.workers.async_client import AsyncWorker
-from evalmake.workers.audit import CHANGED
 from evalmake.workers.client import Worker
-from evalmake.workers.messages import CallError, CallTimeout
-
-_MAX_PRIVATE_WORKERS = 8
 
 
 class Python(EnvironmentKind, frozen=True, kw_only=True):
@@ -55,8 +49,20 @@ class Python(EnvironmentKind, frozen=True, kw_only=True):
 
     @asynccontextmanager
     async def serve(self, task: Task) -> AsyncIterator[OpenEnvironment]:
-        with closing(_Workers(self, task.function_timeout)) as workers:
-            yield workers.open
+        with closing(EpisodeWorkers(task.function_timeout)) as workers:
+            yield partial(self._open, workers)
+
+    @asynccontextmanager
+    async def _open(self, workers: EpisodeWorkers, row: Row) -> AsyncIterator[Environment]:
+        async with workers.open() as calls:
+            instance = _RemoteInstance(self, calls, msgspec.json.encode(row))
+            try:
+                yield instance
+            except Exception:
+                with suppress(Failed):
+                    await instance.close()
+                raise
+            await instance.close()
 
 
 @cache
@@ -65,56 +71,11 @@ def _check_class(reference: str, arguments: tuple[str, ...], timeout: float, ver
         worker.call(f"the environment {usercode.name_of(reference)}", instances.check_class, reference, list(arguments))
 
 
-class _Workers:
-    """Episodes share one worker. If it dies, each of them is tried again in a worker of its own."""
-
-    def __init__(self, kind: Python, timeout: float) -> None:
-        self._kind = kind
-        self._timeout = timeout
-        self._shared: AsyncWorker | None = None
-        self._numbers = count()
-        self._suspect_rows: set[bytes] = set()
-        self._private_workers = asyncio.Semaphore(_MAX_PRIVATE_WORKERS)
-
-    @asynccontextmanager
-    async def open(self, row: Row) -> AsyncIterator[Environment]:
-        encoded = msgspec.json.encode(row)
-        async with AsyncExitStack() as stack:
-            if encoded in self._suspect_rows:
-                await stack.enter_async_context(self._private_workers)
-                worker = stack.enter_context(closing(self._new_worker()))
-            else:
-                worker = self._shared_worker()
-            instance = _RemoteInstance(self._kind, worker, next(self._numbers), encoded)
-            try:
-                yield instance
-            except Exception as error:
-                if isinstance(error, EnvironmentLost):
-                    self._suspect_rows.add(encoded)
-                with suppress(Failed):
-                    await instance.close()
-                raise
-            await instance.close()
-
-    def _shared_worker(self) -> AsyncWorker:
-        if not self._shared or self._shared.error:
-            self._shared = self._new_worker()
-        return self._shared
-
-    def _new_worker(self) -> AsyncWorker:
-        return AsyncWorker(usercode.file_of(self._kind.reference), self._timeout, TIMEOUT_OPTION, THREADS)
-
-    def close(self) -> None:
-        if self._shared:
-            self._shared.close()
-
-
 class _RemoteInstance(Environment):
-    def __init__(self, kind: Python, worker: AsyncWorker, number: int, row: bytes) -> None:
+    def __init__(self, kind: Python, calls: EpisodeCalls, row: bytes) -> None:
         self._kind = kind
         self._name = usercode.name_of(kind.reference)
-        self._worker = worker
-        self._number = number
+        self._calls = calls
         self._row = row
         self._closed = False
 
@@ -132,14 +93,13 @@ class _RemoteInstance(Environment):
         return Observation(*await self._run(f"{self._name}.__hear__()", "hear", text))
 
     async def state(self) -> Any:
-        return msgspec.json.decode(await self._run(f"{self._name}.state()", "state"))
+        state = await self._run(f"{self._name}.state()", "state")
+        await self._calls.check_unaffected()
+        return msgspec.json.decode(state)
 
     async def files_read(self) -> dict[str, str]:
         await self.close()  # This removes its temporary files, which do not count.
-        read = await self._in_worker(self._name, observed_files.take_new)
-        hashes = await asyncio.to_thread(usercode.hash_files, read) if read else {}
-        # A file that has changed since it was opened is one that an episode works on, such as its database.
-        return {path: content for path, content in hashes.items() if content != CHANGED}
+        return await self._calls.files_read()
 
     async def close(self) -> None:
         if self._closed:
@@ -149,15 +109,9 @@ class _RemoteInstance(Environment):
             await self._run(f"{self._name}.close()", "close")
 
     async def _run(self, label: str, method: str, *arguments: Any) -> Any:
-        return await self._in_worker(label, instances.run, self._kind.reference, self._number, method, *arguments)
-
-    async def _in_worker(self, label: str, function: Any, *arguments: Any) -> Any:
-        try:
-            return await self._worker.call(f"{label} failed", function, *arguments)
-        except CallError as error:
-            if self._worker.error and not isinstance(error, CallTimeout):
-                raise EnvironmentLost(str(error)) from None
-            raise Failed(str(error)) from None
+        reference = self._kind.reference
+        file = usercode.file_of(reference)
+        return await self._calls.call(file, label, instances.run, reference, self._calls.number, method, *arguments)
 
 
 ENVIRONMENT = Python
