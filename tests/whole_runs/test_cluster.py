@@ -121,3 +121,17 @@ def test_a_job_with_gpus_asks_for_one_node_and_a_refusal_comes_in_slurms_words(p
     screen = project.run(*PROFILES["slurm"], "--retries", "0", code=1)
     assert "--nodes=1" in screen
     assert "sbatch: error:" in project.row()["notes"]
+
+
+def test_until_stops_cluster_jobs_where_it_stops_on_one_machine(project, provider, jobs):
+    provider.script = lambda call: "The answer is 0." if call.body["model"] == "weak" else None
+    project.sums(count=2000, until={"goal": "best"})
+    project.api(provider, "strong", shards=2, max_workers=4)
+    project.api(provider, "weak", max_workers=4)
+    assert "sums: strong is the best" in project.run(*PROFILES["slurm"])
+    assert provider.paid < 200
+    on_the_cluster = project.table()
+    project.config |= {"results_dir": "here", "store_dir": "other"}
+    project.results = project.folder / "here"
+    assert project.evaluate()
+    assert project.table() == on_the_cluster
