@@ -76,7 +76,9 @@ function judgeAgreementTables(dataset) {
     const title = `The judge against the labels: ${name} on ${dataset}`;
     return [
       table(columns, checked, { heading: "The judge against your labels", title, id: "labels" }),
-      quiet("Kappa is 1 for full agreement, and 0 for chance. disagreements.csv lists the replies on which you differ."),
+      quiet(
+        "Kappa is 1 for full agreement, and 0 for chance. disagreements.csv lists the replies on which you differ.",
+      ),
     ];
   });
 }

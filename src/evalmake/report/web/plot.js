@@ -114,7 +114,7 @@ function drawRows(labels, axis, width, top = 0) {
   const above = labelWidth > 0.45 * width;
   const rowHeight = above ? 36 : 26;
   const bottom = top + Math.max(rowHeight * labels.length, 200);
-  const box = { left: above ? 12 : labelWidth, right: width - 24, top, bottom };
+  const box = { left: above ? 22 : labelWidth, right: width - 24, top, bottom };
   const y = (row) => top + ((row + 0.5) * (bottom - top)) / labels.length + (above ? 7 : 0);
   const names = labels.map((label, row) =>
     above
@@ -149,7 +149,9 @@ function drawPointLabels(points, box) {
   return points.map(({ x, y, label, mark }) => {
     const text = shortened(label, box.right - box.left);
     const width = textWidth(text);
-    const lefts = [x + 10, x - 10 - width].map((left) => Math.max(box.left + 2, Math.min(left, box.right + 20 - width)));
+    const lefts = [x + 10, x - 10 - width].map((left) =>
+      Math.max(box.left + 2, Math.min(left, box.right + 20 - width)),
+    );
     const places = [];
     for (let shift = 0; shift < box.bottom - box.top; shift += LINE_HEIGHT / 3)
       for (const row of [y - shift, y + shift].filter((each) => each >= box.top - 4 && each <= box.bottom))
