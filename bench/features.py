@@ -117,12 +117,12 @@ class Job:
     def api(self, count: int, **keys: Any) -> Config:
         return self.config(count, model={"base_url": self.url, "model": "sim", **keys})
 
-    def classes(self, count: int, classes: int) -> Config:
+    def classes(self, count: int, classes: int, **keys: Any) -> Config:
         def row(i: int) -> Row:
             label = f"{WORDS[i % classes % 12]}_{i % classes * 7919}"
             return {"answer": label, "good": f"This one is for {label}.", "bad": "invoice_0"}
 
-        config = self.config(count, row, scorer="classify")
+        config = self.config(count, row, scorer="classify", **keys)
         config["models"]["other"] = FUNCTION | {"revision": "2"}
         return config
 
@@ -177,7 +177,7 @@ FEATURES: dict[str, tuple[str, int, Callable[[Job, int], Config]]] = {
         "body": {"model": "sim", "messages": "{{ messages }}"},
         "response": "{{ json.choices[0].message.content }}",
     })),
-    "prompts": ("variants", 6, lambda job, n: job.config(200, prompts={
+    "prompts": ("prompts", 3, lambda job, n: job.classes(200, 10, prompts={
         f"p{i}": f"Style {i}. {{{{ question }}}}" for i in range(n)
     })),
     "classify": ("rows", 1000, lambda job, n: job.classes(n, 10)),
