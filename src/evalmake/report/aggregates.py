@@ -11,14 +11,17 @@ from evalmake.stats.paired import PairedTest
 
 
 def aggregate_test(
-    metric: str, a: ScoreTable, b: ScoreTable, in_a: Labels, in_b: Labels, clusters: Labels
+    metric: str, a: ScoreTable, b: ScoreTable, in_a: Labels, in_b: Labels, clusters: Labels, known: dict[str, Aggregate]
 ) -> PairedTest | None:
-    """None if the test is not sound, or if the function is gone, fails or has changed since B was scored."""
+    """None if the test is not sound, or if the function is gone, fails or has changed since B was scored.
+
+    `known` has the function of each metric that an earlier pair has tested, with its results.
+    """
     inputs_a, inputs_b = Inputs.of(a, metric), Inputs.of(b, metric)
     provenance = b.entry.provenance
     options = provenance["scorers"][provenance["aggregates"][metric]]
     reported = next(each.value for each in b.entry.metrics if each.metric == metric)
-    with suppress(UserError), closing(Aggregate(options)) as aggregate:
+    with suppress(UserError), closing(known.setdefault(metric, Aggregate(options))) as aggregate:
         if reported is not None and math.isclose(aggregate.value(inputs_b.table), reported, abs_tol=1e-12):
             return paired_test(aggregate, inputs_a.among(in_a), inputs_b.among(in_b), clusters)
     return None

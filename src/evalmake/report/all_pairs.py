@@ -4,7 +4,7 @@ from itertools import combinations
 
 from evalmake.report.comparisons import RunComparisons, adjust_p_values, holm
 from evalmake.report.groups import GroupTests
-from evalmake.report.pairing import Pairing
+from evalmake.report.pairing import Pairing, Resamples
 from evalmake.report.score_table import ScoreTable
 from evalmake.report.summary import Summary
 
@@ -27,8 +27,9 @@ class AllPairs:
         if by_subset and (reason := _why_no_subset_tests(tables[0], len(pairs))):
             found.untested_subsets[tables[0].entry.dataset] = reason
             by_subset = False
+        resamples = Resamples()
         for a, b in pairs:
-            pairing = Pairing(a, b)
+            pairing = Pairing(a, b, resamples)
             of_pair = pairing.comparisons(a.entry.label, b.entry.label)
             found.metrics += of_pair
             found.classes += pairing.class_comparisons(of_pair)

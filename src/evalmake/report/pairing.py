@@ -1,5 +1,6 @@
 """The paired test of each metric, on the questions that two models' scores share."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,26 @@ from evalmake.report.thresholds import exceeds, worst_of_scale
 from evalmake.scoring.aggregate import design_of, question_counts
 from evalmake.scoring.formulas import corpus_formula
 from evalmake.scoring.stopped import bounded_scale, question_weights
-from evalmake.scoring.whole_dataset import why_no_bootstrap
+from evalmake.scoring.whole_dataset import Aggregate, why_no_bootstrap
 from evalmake.stats import intervals, paired, sequential
 from evalmake.stats.design import SamplingDesign, merge_clusters, sampling_weights
 from evalmake.stats.intervals import Floats, Labels
 from evalmake.stats.sequential import Scores
 
 
+@dataclass
+class Resamples:
+    """By metric, what the pairs of one run's dataset share, so that each model is resampled only once."""
+
+    corpora: dict[str, paired.Bootstraps] = field(default_factory=dict)
+    aggregates: dict[str, Aggregate] = field(default_factory=dict)
+
+
 class Pairing:
     """Two models' scores on one dataset. Every array here has one entry for each question that they share."""
 
-    def __init__(self, a: ScoreTable, b: ScoreTable) -> None:
+    def __init__(self, a: ScoreTable, b: ScoreTable, resamples: Resamples | None = None) -> None:
+        self._resamples = resamples or Resamples()
         self._a = a
         self._b = b
         self._primary = b.entry.metrics[0].metric
@@ -84,7 +94,7 @@ class Pairing:
         if metric in self._a.counts:
             counts_a = question_counts(self._a, metric)[self._in_a]
             counts_b = question_counts(self._b, metric)[self._in_b]
-            formula = self._formula(metric)
+            bootstraps = self._bootstraps_of(metric)
         by_subset = {}
         for places in intervals.indices_by_label(self._subsets[scored]):
             chosen = scored[places]
@@ -92,7 +102,9 @@ class Pairing:
             if metric not in self._a.counts:
                 test = paired.of_means(values_a[chosen], values_b[chosen], clusters)
             elif _is_empty_ratio(counts_a[chosen]) == _is_empty_ratio(counts_b[chosen]):
-                test = paired.of_corpora(counts_a[chosen], counts_b[chosen], formula, clusters)
+                test = paired.of_corpora(
+                    counts_a[chosen], counts_b[chosen], bootstraps.formula, clusters, bootstraps=bootstraps
+                )
             else:
                 continue
             in_a = self._in_a[chosen]
@@ -113,7 +125,8 @@ class Pairing:
         if metric in self._a.counts:
             counts_a = question_counts(self._a, metric)[self._in_a[both]]
             counts_b = question_counts(self._b, metric)[self._in_b[both]]
-            differences = paired.linearized_differences(counts_a, counts_b, self._formula(metric), subsets, weights)
+            formula = self._bootstraps_of(metric).formula
+            differences = paired.linearized_differences(counts_a, counts_b, formula, subsets, weights)
         else:
             differences = (values_b - values_a)[both] * intervals.shares_of_mean(len(clusters), subsets, weights)
         sums = np.asarray(np.bincount(clusters, differences), np.float64)
@@ -163,7 +176,8 @@ class Pairing:
             counts_b = question_counts(self._b, metric)[in_b]
             if _is_empty_ratio(counts_a) != _is_empty_ratio(counts_b):
                 return None
-            test = paired.of_corpora(counts_a, counts_b, self._formula(metric), *design)
+            bootstraps = self._bootstraps_of(metric)
+            test = paired.of_corpora(counts_a, counts_b, bootstraps.formula, *design, bootstraps)
         else:
             test = paired.of_means(values_a[both], values_b[both], *design)
         gains = (values_a - values_b if self._lower_is_better(metric) else values_b - values_a)[both]
@@ -199,7 +213,7 @@ class Pairing:
         clusters, subsets, weights = self._design(metric, both)
         if why_no_bootstrap(clusters, subsets is not None, weights):
             return None
-        test = aggregate_test(metric, self._a, self._b, in_a, in_b, clusters)
+        test = aggregate_test(metric, self._a, self._b, in_a, in_b, clusters, self._resamples.aggregates)
         return self._comparison(metric, name_a, name_b, test, in_a, np.zeros(len(in_a))) if test else None
 
     def _comparison(
@@ -230,6 +244,11 @@ class Pairing:
             "only_a": [self._a.ids[index] for index in in_a[gains < 0].tolist()],
             "only_b": [self._a.ids[index] for index in in_a[gains > 0].tolist()],
         }
+
+    def _bootstraps_of(self, metric: str) -> paired.Bootstraps:
+        if metric not in self._resamples.corpora:
+            self._resamples.corpora[metric] = paired.Bootstraps(self._formula(metric))
+        return self._resamples.corpora[metric]
 
     def _formula(self, metric: str) -> intervals.CorpusFormula:
         entry = self._a.entry

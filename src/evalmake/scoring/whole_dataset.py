@@ -1,6 +1,8 @@
 """A metric that a user's `aggregate` function computes from all rows, such as AUC, with its interval and test."""
 
+import hashlib
 import math
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -45,28 +47,42 @@ class Inputs:
 
 
 class Aggregate:
-    """The user's function, in a worker."""
+    """The user's function, in a worker. Its results are kept after `close`, since a model is in many pairs."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         """`options` are those of its scorer."""
         self._reference = options["aggregate"]
-        self._label = f"{usercode.name_of(self._reference)}()"
-        self._worker = Worker(usercode.file_of(self._reference), options["timeout"], TIMEOUT_OPTION)
+        self._timeout = options["timeout"]
+        self._worker: Worker | None = None
+        self._values: dict[bytes, float] = {}
+        self._resampled: dict[bytes, Floats] = {}
 
     def close(self) -> None:
-        self._worker.close()
+        if self._worker:
+            self._worker.close()
+            self._worker = None
 
     def value(self, table: Floats, required: bool = False) -> float:
         """NaN if the function has no value for these rows. If one is `required`, its exception is raised."""
-        return self._worker.call(self._label, call_aggregate, self._reference, table, required)
+        key = hashlib.sha256(table.tobytes()).digest()
+        if required or key not in self._values:
+            self._values[key] = self._call(call_aggregate, table, required)
+        return self._values[key]
 
     def resampled(self, table: Floats, clusters: Labels) -> Floats:
         """Tables with the same clusters get the same draws."""
-        values: list[float] = []
-        for first in range(0, intervals.RESAMPLES, _RESAMPLES_PER_CALL):
-            seeds = range(first, first + _RESAMPLES_PER_CALL)
-            values += self._worker.call(self._label, call_on_resamples, self._reference, table, clusters, seeds)
-        return np.array(values)
+        key = hashlib.sha256(table.tobytes() + clusters.tobytes()).digest()
+        if key not in self._resampled:
+            values: list[float] = []
+            for first in range(0, intervals.RESAMPLES, _RESAMPLES_PER_CALL):
+                values += self._call(call_on_resamples, table, clusters, range(first, first + _RESAMPLES_PER_CALL))
+            self._resampled[key] = np.array(values)
+        return self._resampled[key]
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if not self._worker:
+            self._worker = Worker(usercode.file_of(self._reference), self._timeout, TIMEOUT_OPTION)
+        return self._worker.call(f"{usercode.name_of(self._reference)}()", function, self._reference, *arguments)
 
 
 def why_no_bootstrap(clusters: Labels, macro: bool, weights: Floats | None) -> str:

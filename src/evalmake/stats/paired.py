@@ -1,5 +1,6 @@
 """Whether two models differ on the same questions. Differences are B minus A."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 from functools import cache
@@ -106,6 +107,21 @@ def _with_two_flips(difference: Estimate, n: float) -> Estimate:
     return Estimate(difference.value, None, difference.value - half_width, difference.value + half_width).within(-1, 1)
 
 
+class Bootstraps:
+    """A corpus metric's value on each resample. All pairs use the same draws, so each model's is computed once."""
+
+    def __init__(self, formula: CorpusFormula) -> None:
+        self.formula = formula
+        self._values: dict[bytes, Floats] = {}
+
+    def of(self, counts: Floats, clusters: Labels) -> Floats:
+        key = hashlib.sha256(counts.tobytes() + clusters.tobytes()).digest()
+        if key not in self._values:
+            draws = intervals.resampled_sums(counts, clusters).tolist()
+            self._values[key] = np.array([self.formula(sums) for sums in draws])
+        return self._values[key]
+
+
 def of_corpora(
     a: Floats,
     b: Floats,
@@ -113,13 +129,13 @@ def of_corpora(
     clusters: Labels,
     subsets: Labels | None = None,
     weights: Floats | None = None,
+    bootstraps: Bootstraps | None = None,
 ) -> PairedTest:
     """The paired test of a corpus metric, or its mean over `subsets`. `a` and `b` hold each question's counts."""
     if intervals.suits_bootstrap(clusters, subsets, weights):
         value_a, value_b = formula(a.sum(0).tolist()), formula(b.sum(0).tolist())
-        width = a.shape[1]
-        draws = intervals.resampled_sums(np.hstack([a, b]), clusters).tolist()
-        resampled = np.array([formula(sums[width:]) - formula(sums[:width]) for sums in draws])
+        bootstraps = bootstraps or Bootstraps(formula)
+        resampled = bootstraps.of(b, clusters) - bootstraps.of(a, clusters)
         difference = intervals.bootstrap_interval(value_b - value_a, resampled)
     else:
         value_a, pseudo_a = intervals.jackknife(a, formula, subsets, weights)
