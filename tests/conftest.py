@@ -29,10 +29,14 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker imports torch for all, and long tests start first, so that the short ones fill the end."""
+    """One worker imports torch and one starts the browser. Long tests start first, so that short ones fill the end."""
     for item in items:
+        if item.get_closest_marker("xdist_group"):
+            continue
         if "save_tiny" in vars(item.module):
             item.add_marker(pytest.mark.xdist_group("torch"))
+        elif "chromium" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("browser"))
     items.sort(key=lambda item: "whole_runs" not in item.nodeid)
 
 

@@ -187,14 +187,16 @@ def test_from_python(project, provider):
     assert samples[samples.accuracy == 0].response.tolist() == ["The answer is 1001.", "The answer is 1005."]
 
 
-def test_export_to_mlflow(project, provider, monkeypatch):
+@pytest.mark.xdist_group("torch")  # test_series.py imports MLflow in that worker.
+def test_export_to_mlflow(project, provider, call, monkeypatch):
     mlflow = pytest.importorskip("mlflow")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.folder}/mlflow.db")
     project.sums(repeats=2)
     project.api(provider)
     project.evaluate()
-    project.evalmake("export", "mlflow")
+    monkeypatch.chdir(project.folder)
+    call("export", "mlflow")
     client = mlflow.MlflowClient()
     [run] = client.search_runs([client.get_experiment_by_name("evalmake").experiment_id])
     assert (run.info.run_name, run.data.metrics["sums/accuracy"], run.data.metrics["sums/pass_at_2"]) == (

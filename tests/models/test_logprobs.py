@@ -27,6 +27,7 @@ def test_the_empty_tokens_that_begin_a_character_are_summed_with_it(project, pro
     assert project.predictions("d")[0]["loglikelihoods"] == [-5]
 
 
+@pytest.mark.xdist_group("torch")  # The tokenizer imports it.
 @pytest.mark.parametrize("context_length", [32, 64])
 def test_perplexity_allows_for_the_tokens_that_sglang_reserves(project, provider, context_length):
     project.dataset("book", [{"question": " the" * 100}], method="perplexity", target=None)

@@ -265,6 +265,7 @@ def test_a_server_that_cannot_echo_is_found_by_one_probe(project, provider, resp
     assert len(provider.calls) == 1
 
 
+@pytest.mark.xdist_group("torch")  # The tokenizer imports it.
 def test_a_long_document_is_scored_in_windows_that_count_each_token_once(project, provider):
     project.dataset("book", [{"question": " the" * 50}], method="perplexity", target=None)
     project.api(provider, tokenizer="openai-community/gpt2", context_length=16)

@@ -81,7 +81,7 @@ def test_editing_what_a_scorer_imports_rescores(project, provider):
     project.api(provider)
     (project.folder / "mine.py").write_text("from rules import VALUE\ndef grade():\n    return VALUE\n")
     (project.folder / "rules.py").write_text("VALUE = 2")
-    project.run()
+    assert project.evaluate()
     (project.folder / "rules.py").write_text("VALUE = 30")
     shutil.rmtree(project.folder / "__pycache__", ignore_errors=True)
     project.run()
