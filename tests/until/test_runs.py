@@ -270,6 +270,44 @@ def test_a_fault_beyond_the_stop_does_not_matter(project, provider, race):
     assert stops(project) == first
 
 
+def test_a_budget_that_runs_out_beyond_the_stop_does_not_matter(project, provider, race):
+    race(["top", "low"], {"goal": "best"}, model_keys={"max_workers": 16})
+    assert project.evaluate()
+    first = stops(project)
+    forget_everything(project)
+    needed = int(first["top"][0])
+    project.models["top"] |= {"price": {"input": 1e5, "output": 0}, "budget": needed + 12, "params": {"max_tokens": 9}}
+
+    async def low_is_slow(call):
+        await asyncio.sleep(0.3 * (call.body["model"] == "low"))
+        return reply(call)
+
+    provider.script = low_is_slow
+    assert project.evaluate()
+    assert stops(project) == first
+
+
+def test_a_job_that_is_started_again_after_its_stop_keeps_its_rows(project, provider, race):
+    race(["top"], {"width": 0.5}, model_keys={"price": {"input": 1, "output": 1}})
+    project.sums("later", start=90000)
+    held = [True]
+
+    async def script(call):
+        while held and "9000" in call.prompt:
+            await asyncio.sleep(0.02)
+        return reply(call)
+
+    provider.script = script
+    project.models["top"]["max_workers"] = 12
+    process = project.start("--retries", "1")
+    wait_for(lambda: project.status(model="top").get("status") == "done")
+    descendant(process, "infer_top_0").kill()
+    held.clear()
+    assert process.wait(60) == 0, process.screen()
+    assert "Attempt 2" in process.screen()
+    assert len(project.predictions(model="top")) == int(project.row(model="top")["n"]) > 0
+
+
 def test_jobs_that_cannot_run_together_do_not_wait_for_ever(project, race):
     race(["top", "low"], {"goal": "best"}, count=200)
     assert project.evaluate()
@@ -309,6 +347,12 @@ def test_the_gate_passes_a_harmless_change_early_and_fails_a_harmful_one(project
     assert decision(project).startswith("top is worse than the baseline by more than 0.05")
     assert "Gate: failed" in project.evalmake("compare", "baseline", "results", "--tolerate-drop", "0.05", code=1)
 
+    dataset["scorer"] = "contains"
+    project.evaluate()
+    assert decision(project).startswith("top was asked all 800 questions")
+
+    dataset["scorer"] = "number"
+    assert project.evaluate()
     shutil.rmtree(project.folder / "baseline")
     project.results.rename(project.folder / "baseline")
     with pytest.raises(UserError, match="stopped early"):

@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 
 
 class Order(Struct, frozen=True, kw_only=True):
-    """Whole clusters in a uniformly random order. A sample's place in it is its rank."""
+    """Whole clusters in a uniformly random order. A sample has an index in the dataset, and a position here."""
 
     indexes: list[int]
-    """For each rank, the sample's place in the dataset."""
+    """For each position, the sample's index."""
     cluster_ends: list[int]
-    """For each cluster, the rank after its last sample."""
+    """For each cluster, the position after its last sample."""
     earliest_stop: int
     """Samples to ask at least. An average that weighs the subsets needs a question from each."""
     subset_weights: dict[str, float]
@@ -91,11 +91,11 @@ def write_order(plan: Plan, pairs: list[Pair]) -> None:
     weight_of_subset = dict(zip(question_subsets.tolist(), weights.tolist(), strict=True))
 
     weighs_subsets = task.average == "macro" or sizes.all()
-    first_ranks = np.unique(subsets[indexes], return_index=True)[1]
+    first_positions = np.unique(subsets[indexes], return_index=True)[1]
     order = Order(
         indexes=indexes.tolist(),
         cluster_ends=np.cumsum(np.bincount(places)).tolist(),
-        earliest_stop=int(first_ranks.max()) + 1 if weighs_subsets else 0,
+        earliest_stop=int(first_positions.max()) + 1 if weighs_subsets else 0,
         subset_weights={name: weight_of_subset[number] for name, number in subset_numbers.items()},
         questions=sum(is_question),
         largest_cluster=max(Counter(places[is_question].tolist()).values()),

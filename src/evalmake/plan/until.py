@@ -8,9 +8,11 @@ from evalmake.config.variants import split_dataset
 from evalmake.errors import UserError
 from evalmake.plan.config import Config
 from evalmake.plan.requests import is_greedy
+from evalmake.scoring.base import Needs, Scorer
 from evalmake.scoring.primary import primary_so_far
 from evalmake.scoring.questions import is_derived
 from evalmake.scoring.scorer_set import ScorerSet
+from evalmake.scoring.scorers.python import Python
 
 Pair = tuple[str, str]
 """A model and a dataset."""
@@ -55,6 +57,17 @@ def check_until(config: Config) -> None:
             scorers = ScorerSet(task, config.scorers[dataset], is_greedy(config.models[model], dataset, task))
             _check_scorers(scorers, model, dataset, where)
             _check_scale(scorers, until, where)
+        _check_workers(config.scorers[pairs[0][1]], len(pairs), where)
+
+
+def _check_workers(scorers: list[Scorer], candidates: int, where: str) -> None:
+    """A user who has lowered `max_workers` has done so because more processes would not fit in memory."""
+    for scorer in scorers:
+        if isinstance(scorer, Python) and scorer.max_workers < min(candidates, Needs.max_datasets):
+            raise UserError(
+                f"{where}: it scores all {candidates} models side by side, each in a process of its own. "
+                f"Raise the `max_workers` of {scorer.name()}() to {candidates}, or remove `until`."
+            )
 
 
 def _check_scorers(scorers: ScorerSet, model: str, dataset: str, where: str) -> None:

@@ -9,22 +9,28 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from evalmake.files import write_json
+from evalmake.files import read_json, write_json
 from evalmake.plan.plan import Plan
 from evalmake.records import Prediction
 
 POLL_SECONDS = 0.02
-_GAVE_UP = "gave-up"
 
 
 class Demand(Struct, frozen=True, kw_only=True):
     """What the watcher wants from one model on one dataset."""
 
     needed: int = 1
-    """The samples with a rank below this are certain to be used."""
+    """The samples with a position below this are certain to be used."""
     stop: bool = False
     do_not_wait: bool = False
     """A job that the decision needs has not started, perhaps because the waiting ones hold its place."""
+
+
+class GiveUp(Struct, frozen=True):
+    """A shard's note that it will post nothing from this position on."""
+
+    position: int
+    reason: str
 
 
 class Mailbox:
@@ -38,12 +44,12 @@ class Mailbox:
         self._folder.mkdir(parents=True, exist_ok=True)
 
     def post(self, predictions: Sequence[tuple[int, Prediction]]) -> None:
-        """Each prediction comes with its sample's rank. The file's name begins with the lowest."""
-        lowest = min(rank for rank, _ in predictions)
+        """Each prediction comes with its sample's position. The file's name begins with the lowest."""
+        lowest = min(position for position, _ in predictions)
         write_json(self._folder / f"{lowest}-{os.urandom(8).hex()}.json", predictions)
 
     def take(self, needed: int) -> list[tuple[int, Prediction]]:
-        """Remove and return the posts that hold a rank below `needed`. The others wait on disk."""
+        """Remove and return the posts that hold a position below `needed`. The others wait on disk."""
         predictions = []
         for name in os.listdir(self._folder):
             lowest = name.partition("-")[0]
@@ -53,10 +59,10 @@ class Mailbox:
                 path.unlink()
         return predictions
 
-    def give_up(self) -> None:
-        """Say that some of the needed predictions will never come."""
-        (self._folder / _GAVE_UP).touch()
+    def give_up(self, shard: int, note: GiveUp) -> None:
+        write_json(self._folder / f"gave-up-{shard}.json", note)
 
-    @property
-    def is_given_up(self) -> bool:
-        return (self._folder / _GAVE_UP).exists()
+    def why_given_up(self, needed: int) -> str:
+        """Empty unless a shard has given up on a sample that is needed."""
+        notes = (read_json(path, GiveUp) for path in self._folder.glob("gave-up-*.json"))
+        return next((note.reason for note in notes if note and note.position < needed), "")

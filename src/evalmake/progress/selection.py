@@ -53,7 +53,7 @@ class Selection:
             plan.changed_models = changed_models(plan.config.store, plan.config.models)
             doubted = {pair for pair, result in results.items() if self._in_doubt(pair[0], result)}
             self.stale_shards |= {shard for shard in self._shards if shard[:2] in doubted}
-        self._ask_again_to_decide(pair for pair, result in results.items() if self._must_decide(pair, result))
+        self._mark_all_candidates_stale(pair for pair, result in results.items() if self._must_decide(pair, result))
         self.stale_scores = [
             pair for pair, result in results.items() if not result or self.stale_shards & {*plan.needed_to_score(*pair)}
         ]
@@ -67,7 +67,7 @@ class Selection:
 
     def force(self) -> None:
         """Make everything again that was asked for. Replies still come from the store."""
-        self._ask_again_to_decide(self.plan.config.pairs())
+        self._mark_all_candidates_stale(self.plan.config.pairs())
         self.stale_scores = list(dict.fromkeys(self.stale_scores + self.plan.to_score))
         self.stale_summary = self.stale_summary or bool(self.plan.to_score)
         self._make_inference_jobs(everything=True)
@@ -96,11 +96,11 @@ class Selection:
                 raise _needs_whole_run(name)
 
     def _must_decide(self, pair: tuple[str, str], result: DatasetResult | None) -> bool:
-        """Snakemake alone knows whether it will run the job of a model with `needs`, so that is taken for granted."""
+        """A model with `needs` is assumed to run again, since only Snakemake knows whether it will."""
         is_stale = any((*pair, shard) in self.stale_shards for shard in self.plan.shards(pair[0]))
         return is_stale or not result or bool(self.plan.config.models[pair[0]].needs)
 
-    def _ask_again_to_decide(self, pairs: Iterable[tuple[str, str]]) -> None:
+    def _mark_all_candidates_stale(self, pairs: Iterable[tuple[str, str]]) -> None:
         """On a dataset with `until`, one model's scores move the others' stops. All are asked again, from the store."""
         stale = set(pairs)
         for together in candidates(self.plan.config).values():

@@ -123,7 +123,7 @@ def _baseline(stops: Mapping[str, Stopping]) -> str:
         elif stop.settled:
             sentences.append(f"{label} has not dropped from the baseline by more than {stop.margin:g}, {after}.")
         else:
-            sentences.append(f"{label} was asked all {stop.of:,} questions, so the gate uses its ordinary test.")
+            sentences.append(f"{label} was asked all {stop.of:,} questions. Run the gate for its ordinary verdict.")
     return " ".join(sentences)
 
 

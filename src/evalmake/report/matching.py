@@ -117,7 +117,15 @@ def scorer_difference(a: ScoreTable, b: ScoreTable) -> str:
     """How the two sides' scorers differ, if they do. B may have more at the end of its list."""
     if a.results == b.results:
         return ""
-    one, other = a.entry.provenance, b.entry.provenance
+    if difference := settings_difference(a.entry.provenance, b.entry.provenance):
+        return difference
+    if files := _changed_files(a, b):
+        return f"they read another {' and '.join(files)}"
+    return ""
+
+
+def settings_difference(one: dict[str, Any], other: dict[str, Any]) -> str:
+    """The same for the scorers' names, options and code, from each side's provenance."""
     names, other_names = ([scorer["name"] for scorer in side["scorers"]] for side in (one, other))
     if names != other_names[: len(names)]:
         return f"{' and '.join(names)} against {' and '.join(other_names)}"
@@ -128,8 +136,6 @@ def scorer_difference(a: ScoreTable, b: ScoreTable) -> str:
         versions = [side["scorer_hashes"][index] for side in (one, other) if "scorer_hashes" in side]
         if len(set(versions)) > 1:
             return f"the code of `{name}` has changed"
-    if files := _changed_files(a, b):
-        return f"they read another {' and '.join(files)}"
     return ""
 
 

@@ -15,8 +15,6 @@ from evalmake.report.thresholds import exceeds, meets_floor, worst_of_scale
 
 CheckStatus = Literal["passed", "failed", "undecided"]
 EXIT_STATUS: dict[CheckStatus, int] = {"passed": 0, "failed": 1, "undecided": 2}
-_INTERVAL_PRECISION = 1e-4
-"""A sequential interval's ends are found by bisection, to within this share of its width."""
 
 
 class Check(Struct, frozen=True):
@@ -123,14 +121,14 @@ def _check_stopped(passed: Check, comparison: Comparison, rules: Rules, entry: S
     """On a part of the questions, finding no drop proves little. The interval must rule out one that matters."""
     assert comparison.ci_low is not None and comparison.ci_high is not None
     possible_drop = comparison.ci_high if comparison.lower_is_better else -comparison.ci_low
-    margin = entry.stopping.margin if entry.stopping and comparison.primary else 0
-    allowed = rules.tolerated_drop(comparison.dataset, comparison.primary) or margin
-    if possible_drop <= allowed + _INTERVAL_PRECISION * (comparison.ci_high - comparison.ci_low):
+    margin = entry.stopping.margin if entry.stopping else 0
+    allowed = rules.tolerated_drops.get(comparison.dataset, margin) if comparison.primary else 0
+    if not exceeds(possible_drop, allowed):
         return passed
     message = (
         f"{comparison.model_b} on {comparison.dataset}: the {comparison.n} questions that `until` asked leave a drop "
         f"of up to {possible_drop:.4g} in {comparison.metric} possible, and {allowed:g} is tolerated. "
-        "Give `until` this baseline and that margin, or run in full."
+        "Set the `margin` under `until` to the tolerated drop, or run with `--config stop_early=false`."
     )
     return replace(passed, status="undecided", message=message)
 

@@ -283,7 +283,9 @@ class _DatasetShard:
         status.ended = time.time()
         writer.write_status(self.dataset)
         if status.status == "done":
-            if step := plan.config.steps.get(job.model):
+            # Where `until` compares checkpoints, a later one may need more replies of this one.
+            may_need_more = self._task.until and self._task.until.compares_models
+            if (step := plan.config.steps.get(job.model)) and not may_need_more:
                 step.remember_answered(self.dataset)
             write_json(plan.folder.done_marker(job.name, self.dataset), status.digest)
 
@@ -301,39 +303,40 @@ class _PacedShard(_DatasetShard):
 
     async def _begin_each_row(self, model: Model, buffer: PredictionBuffer, group: asyncio.TaskGroup) -> None:
         inference, pacer, repeats = self._inference, self._pacer, self._task.repeats
-        places = {index: place for place, index in enumerate(self._indexes)}
-        ranks = [rank for rank, index in enumerate(pacer.order) if index in places]
-        samples = samples_at(inference.plan.results.samples(self.dataset), (pacer.order[rank] for rank in ranks))
+        in_shard = {index: place for place, index in enumerate(self._indexes)}
+        positions = [position for position, index in enumerate(pacer.order) if index in in_shard]
+        samples = samples_at(
+            inference.plan.results.samples(self.dataset), (pacer.order[position] for position in positions)
+        )
         # While replaying, a row may wait for the watcher. It must not keep the job's other datasets waiting too.
         replayed_samples = asyncio.Semaphore(inference.backend.max_pending_samples(inference.seat))
 
-        async def ask_and_post(rank: int, sample: Sample, repeat: int, pending: asyncio.Semaphore) -> None:
+        async def ask_and_post(position: int, sample: Sample, repeat: int, pending: asyncio.Semaphore) -> None:
             try:
                 prediction = await self._ask(model, sample, repeat)
             finally:
                 pending.release()
             if prediction:
-                prediction = replace(prediction, index=pacer.order[rank])
-                buffer.put(places[prediction.index] * repeats + repeat, prediction)
-                pacer.post(rank, repeat, prediction)
+                prediction = replace(prediction, index=pacer.order[position])
+                buffer.put(in_shard[prediction.index] * repeats + repeat, prediction)
+                pacer.post(position, repeat, prediction)
 
-        for rank, sample in zip(ranks, samples, strict=True):
+        for position, sample in zip(positions, samples, strict=True):
             for repeat in range(repeats):
-                if not await pacer.may_begin(rank, sample, repeat):
+                if not await pacer.may_begin(position, sample, repeat):
                     return
                 pending = replayed_samples if pacer.is_replaying else inference.pending_samples
                 await pending.acquire()
-                if self._given_up or pacer.has_stopped:
+                if self._given_up or pacer.is_unwanted(position):
                     pending.release()
                     return
-                group.create_task(ask_and_post(rank, sample, repeat, pending))
+                group.create_task(ask_and_post(position, sample, repeat, pending))
 
     async def _is_complete(self) -> bool:
         """The watcher judges the failures, since only those before the stop count."""
-        if reason := await self._pacer.why_unfinished():
-            self.status.error = self.status.error or reason
+        self.status.error = await self._pacer.why_unfinished(self.status.error)
+        if self.status.error:
             return False
-        self.status.error = ""
         self.status.total = self.status.completed + self.status.failed
         return True
 

@@ -165,7 +165,7 @@ class PairScoring:
         plan, result, scorer_set = self.scoring.plan, self.result, self.scorer_set
         path = plan.results.scores(self.model, self.dataset)
         result.meter = UsageMeter.total(status.meter for status in statuses_of(plan, self.model, self.dataset))
-        result.provenance = _provenance(plan, self.model, self.dataset)
+        result.provenance = provenance_of(plan, self.model, self.dataset)
         aggregator = MetricAggregator(scorer_set, result.provenance["of"])
         last_reasons: dict[str, str] = {}
         has_scores = False
@@ -312,7 +312,7 @@ async def _score_rows(
             task.cancel()
 
 
-def _provenance(plan: Plan, model: str, dataset: str) -> dict[str, Any]:
+def provenance_of(plan: Plan, model: str, dataset: str) -> dict[str, Any]:
     config, prepared = plan.config, prepare(plan, dataset)
     task, scorers = config.datasets[dataset], _scorers_with_targets(plan, dataset)
     settings = {

@@ -5,12 +5,10 @@ import os
 
 from evalmake.files import read_json
 from evalmake.plan.plan import Plan
+from evalmake.plan.until import Pair
 from evalmake.progress.heartbeat import HeartbeatChecker, RunState
 from evalmake.progress.metrics import inputs_digest
 from evalmake.stages.score import Scoring
-
-Pair = tuple[str, str]
-"""A model and a dataset."""
 
 
 async def watch(plan: Plan) -> bool:

@@ -21,7 +21,7 @@ from evalmake.stats.intervals import Estimate, Floats, Labels, renumbered
 ALPHA = 0.05
 _FRACTIONS = ((np.arange(24) + 0.5) / 24) ** 2
 """They lie closer together near 0, where the best bets on small differences are."""
-_BISECTIONS = 24
+_BISECTIONS = 30
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,8 @@ class Scores:
         return self.low + 1 - self.scored_shares
 
 
-def lead(ahead: Scores, behind: Scores, weights: Floats, clusters: Labels) -> Observations:
-    """The paired differences, moved from between -1 and 1 to between 0 and 1. So 0.5 means a tie.
+def paired_differences(ahead: Scores, behind: Scores, weights: Floats, clusters: Labels) -> Observations:
+    """`ahead` minus `behind`, moved from between -1 and 1 to between 0 and 1. So 0.5 means a tie.
 
     A missing score counts against the lead, so a test of it holds whatever the cause. A question for which neither
     side has a score is left out.
@@ -130,8 +130,8 @@ def paired(
     The difference and its interval are in the metric's own units, in which the scale is `span` wide.
     """
     clusters = renumbered(clusters)
-    lead_of_a = lead(a, b, weights, clusters)
-    lead_of_b = lead(b, a, weights, clusters)
+    lead_of_a = paired_differences(a, b, weights, clusters)
+    lead_of_b = paired_differences(b, a, weights, clusters)
     low = span * (2 * lower_bound(lead_of_b) - 1)
     high = span * (1 - 2 * lower_bound(lead_of_a))
     one_sided = p_value(lead_of_b if difference > 0 else lead_of_a, 0.5)

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from evalmake.stats.intervals import Floats, Labels
-from evalmake.stats.sequential import ALPHA, BettingTest, Scores, interval, lead
+from evalmake.stats.sequential import ALPHA, BettingTest, Scores, interval, paired_differences
 
 BASELINE = "the baseline"
 """Stands for the stored results among the models' names, none of which holds a space."""
@@ -46,18 +46,19 @@ class _PairwiseTests:
         pairs = list(permutations(models, 2))
         self._models = models
         self._alpha = ALPHA / len(pairs)  # Bonferroni's correction.
-        self._leads = {pair: BettingTest(0.5) for pair in pairs}
-        self._keeps_up = {pair: BettingTest((1 - margin) / 2) for pair in pairs}
+        self._superiority = {pair: BettingTest(0.5) for pair in pairs}
+        self._non_inferiority = {pair: BettingTest((1 - margin) / 2) for pair in pairs}
         self._margin = margin
 
     def add(self, scores: Mapping[str, Scores], weights: Floats, clusters: Labels) -> None:
         for one, other in permutations(scores, 2):
-            observations = lead(scores[one], scores[other], weights, clusters)
-            self._leads[one, other].add(observations)
-            self._keeps_up[one, other].add(observations)
+            observations = paired_differences(scores[one], scores[other], weights, clusters)
+            self._superiority[one, other].add(observations)
+            if self._margin:
+                self._non_inferiority[one, other].add(observations)
 
     def worse_than(self, model: str) -> list[str]:
-        return [other for other in self._others(model) if self._leads[other, model].p_value < self._alpha]
+        return [other for other in self._others(model) if self._superiority[other, model].p_value < self._alpha]
 
     def equivalent_to(self, model: str) -> list[str]:
         return [other for other in self._others(model) if self._are_equivalent(model, other)]
@@ -65,7 +66,7 @@ class _PairwiseTests:
     def _are_equivalent(self, one: str, other: str) -> bool:
         if not self._margin:
             return False
-        return max(self._keeps_up[one, other].p_value, self._keeps_up[other, one].p_value) < self._alpha
+        return max(self._non_inferiority[one, other].p_value, self._non_inferiority[other, one].p_value) < self._alpha
 
     def _others(self, model: str) -> list[str]:
         return [other for other in self._models if other != model]
@@ -93,23 +94,24 @@ class Baseline:
 
     def __init__(self, model: str, margin: float) -> None:
         self._model = model
-        self._harmless = BettingTest((1 - margin) / 2)
-        self._harmful = BettingTest((1 + margin) / 2)
+        self._non_inferiority = BettingTest((1 - margin) / 2)
+        self._inferiority = BettingTest((1 + margin) / 2)
 
     def add(self, scores: Mapping[str, Scores], weights: Floats, clusters: Labels) -> None:
         ours, stored = scores[self._model], scores[BASELINE]
         weights = weights * ~stored.unknown  # The gate does not compare a question that the baseline lacks.
-        self._harmless.add(lead(ours, stored, weights, clusters))
-        self._harmful.add(lead(stored, ours, weights, clusters))
+        self._non_inferiority.add(paired_differences(ours, stored, weights, clusters))
+        self._inferiority.add(paired_differences(stored, ours, weights, clusters))
 
     def settled(self, active: Sequence[str]) -> list[str]:
         return [model for model in active if self.worse_than(model) or self.equivalent_to(model)]
 
     def worse_than(self, model: str) -> list[str]:
-        return [BASELINE] if self._harmful.p_value < ALPHA / 2 else []
+        return [BASELINE] if self._inferiority.p_value < ALPHA / 2 else []
 
     def equivalent_to(self, model: str) -> list[str]:
-        return [BASELINE] if self._harmless.p_value < ALPHA / 2 else []
+        """Only a drop matters here, so a model that is better counts as equivalent."""
+        return [BASELINE] if self._non_inferiority.p_value < ALPHA / 2 else []
 
 
 class Width:

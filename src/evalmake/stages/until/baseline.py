@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from evalmake.config.variants import split_dataset
@@ -9,8 +10,10 @@ from evalmake.errors import UserError
 from evalmake.files import read_json, read_lines
 from evalmake.plan.config import Config
 from evalmake.plan.paths import ResultPaths
+from evalmake.plan.plan import Plan
 from evalmake.plan.until import candidates, until_of
 from evalmake.records import ScoreRow
+from evalmake.report.matching import settings_difference
 from evalmake.report.pairing import scored_shares
 from evalmake.report.score_table import ScoreTable
 from evalmake.report.summary import Summary, SummaryEntry
@@ -18,6 +21,8 @@ from evalmake.scoring.primary import primary_so_far
 from evalmake.scoring.questions import by_question
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.stopped import oriented_scores
+from evalmake.secrets import redacted_json
+from evalmake.stages.score import provenance_of
 from evalmake.stats.sequential import Scores
 
 _FULL_RUN = "Make it with a full run: `evalmake run CONFIG --config stop_early=false`."
@@ -52,10 +57,14 @@ def baseline_entry(config: Config, model: str, dataset: str) -> SummaryEntry | N
 class BaselineScores:
     """One model's stored scores, found by the data of their rows."""
 
-    def __init__(self, config: Config, model: str, dataset: str) -> None:
+    def __init__(self, plan: Plan, model: str, dataset: str) -> None:
+        """There are none if the baseline was scored in another way, since the two would not measure the same thing."""
+        config = plan.config
         self._table: ScoreTable | None = None
         self._indexes: dict[tuple[int, int] | None, int] = {}
-        if entry := baseline_entry(config, model, dataset):
+        entry = baseline_entry(config, model, dataset)
+        ours = msgspec.json.decode(redacted_json(provenance_of(plan, model, dataset)))  # As it will be stored.
+        if entry and not settings_difference(entry.provenance, ours):
             results = ResultPaths(Path(until_of(config, dataset).baseline or ""))
             self._table = ScoreTable(results, entry)
             questions = by_question(read_lines(results.scores(model, dataset), ScoreRow))

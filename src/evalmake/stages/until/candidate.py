@@ -42,69 +42,73 @@ class Candidate:
         self._mailbox = Mailbox(plan, model, dataset)
         self._demand = Demand()
         self._received: dict[int, list[Prediction]] = {}
-        """By rank, the predictions that are not scored yet."""
-        self._scored_ranks = 0
+        """By position, the predictions that are not scored yet."""
+        self._scored_positions = 0
         self._rows = PredictionBuffer(plan.results.work, len(order.indexes) * self._repeats)
 
-    def tell(self, **changes: int | bool) -> None:
-        """Change the demand that its jobs read."""
+    def update_demand(self, **changes: int | bool) -> None:
         demand = replace(self._demand, **changes)
         if demand != self._demand:
             self._demand = demand
             write_json(self._plan.folder.demand(self.model, self.dataset), demand)
 
     async def score_up_to(self, end: int) -> list[ScoreRow]:
-        """The rows of the next samples in the order, up to that rank. Empty if they will never come."""
-        self.tell(needed=end)
-        ranks = range(self._scored_ranks, end)
-        if not await self._receive(ranks):
-            self.error = "its job ended before the decision was known"
+        """The rows of the next samples in the order, up to that position. Empty if they will never come."""
+        self.update_demand(needed=end)
+        positions = range(self._scored_positions, end)
+        self.error = await self._receive(positions)
+        if self.error:
             return []
         answers = [
             (sample, {self.model: without_refusals(prediction)})
-            for rank, sample in zip(ranks, islice(self._samples, len(ranks)), strict=True)
-            for prediction in self._received.pop(rank)
+            for position, sample in zip(positions, islice(self._samples, len(positions)), strict=True)
+            for prediction in self._received.pop(position)
         ]
-        self._scored_ranks = end
+        self._scored_positions = end
         async with self._limit, aclosing(self.scoring.rows(answers)) as rows:
             return [row async for row in rows]
 
-    async def _receive(self, ranks: range) -> bool:
-        while not self._has_all(ranks):
-            has_failed = self._has_failed()  # It is read before the mailbox, which a job fills before it ends.
-            for rank, prediction in self._mailbox.take(ranks.stop):
-                if rank >= ranks.start:
-                    by_repeat = {each.repeat: each for each in [*self._received.get(rank, []), prediction]}
-                    self._received[rank] = [by_repeat[repeat] for repeat in sorted(by_repeat)]
-            if self._has_all(ranks):
+    async def _receive(self, positions: range) -> str:
+        """Wait for these predictions. Returns why they will never come, if they will not."""
+        while not self._has_all(positions):
+            failure = self._failure(positions.stop)  # It is read before the posts, which a job makes before it ends.
+            for position, prediction in self._mailbox.take(positions.stop):
+                if position >= positions.start:
+                    by_repeat = {each.repeat: each for each in [*self._received.get(position, []), prediction]}
+                    self._received[position] = [by_repeat[repeat] for repeat in sorted(by_repeat)]
+            if self._has_all(positions):
                 break
-            if has_failed:
-                return False
+            if failure:
+                return failure
             await asyncio.sleep(POLL_SECONDS)
-        return True
+        return ""
 
-    def _has_all(self, ranks: range) -> bool:
-        return all(len(self._received.get(rank, ())) == self._repeats for rank in reversed(ranks))
+    def _has_all(self, positions: range) -> bool:
+        return all(len(self._received.get(position, ())) == self._repeats for position in reversed(positions))
 
-    def _has_failed(self) -> bool:
+    def _failure(self, needed: int) -> str:
         ended = set(self.jobs).difference(self._state().unfinished)
-        is_done = all(self._plan.folder.done_marker(job, self.dataset).exists() for job in ended)
-        return self._mailbox.is_given_up or not is_done
+        if not all(self._plan.folder.done_marker(job, self.dataset).exists() for job in ended):
+            return "its job ended before the decision was known"
+        return self._mailbox.why_given_up(needed)
+
+    def stop(self) -> None:
+        self.update_demand(stop=True, needed=self._scored_positions)
 
     def fail(self, error: Exception) -> None:
         traceback.print_exception(error)
         self.error = f"scoring failed: {describe(error)}"
 
-    def keep(self, rank: int, row: ScoreRow) -> None:
+    def keep(self, position: int, row: ScoreRow) -> None:
         """Put a row aside for the scores file."""
-        self._rows.put(self._order.indexes[rank] * self._repeats + row.repeat, row)
+        self._rows.put(self._order.indexes[position] * self._repeats + row.repeat, row)
 
     async def finish(self, stopping: Stopping) -> None:
         """When its jobs have ended, cut their files down to the scored rows, and write the scores and the metrics."""
         plan = self._plan
         if not await self._jobs_succeed():
             return
-        scored = set(self._order.indexes[: self._scored_ranks])
+        scored = set(self._order.indexes[: self._scored_positions])
         asked = sum(keep_only(plan, self.model, self.dataset, shard, scored) for shard in plan.shards(self.model))
         result = self.scoring.result
         result.stopping = replace(stopping, requests=asked, of_requests=len(self._order.indexes) * self._repeats)

@@ -19,9 +19,9 @@ from evalmake.records import ScoreRow, Stopping
 from evalmake.scoring.questions import by_question
 from evalmake.scoring.stopped import primary_scores
 from evalmake.stages.score import Scoring
-from evalmake.stages.until.absence import Absence
 from evalmake.stages.until.baseline import BaselineScores
 from evalmake.stages.until.candidate import Candidate
+from evalmake.stages.until.missing_jobs import MissingJobs
 from evalmake.stats import stopping
 from evalmake.stats.intervals import Floats, Labels
 from evalmake.stats.sequential import Scores
@@ -54,13 +54,13 @@ class _Decision:
         self._repeats = plan.config.datasets[pairs[0][1]].repeats
         self._candidates = [Candidate(scoring, *pair, self._order, state) for pair in pairs]
         self._active = list(self._candidates)
-        self._absence = Absence(plan, state)
+        self._missing_jobs = MissingJobs(plan, state)
         self._scale = scale_of_primary(self._candidates[0].scoring.scorer_set, self._until)
         self._rule = self._make_rule()
-        self._baseline = BaselineScores(plan.config, *pairs[0]) if self._until.baseline else None
+        self._baseline = BaselineScores(plan, *pairs[0]) if self._until.baseline else None
         self._questions = 0
         self._end = 0
-        """The rank up to which the active candidates are scored."""
+        """The position up to which the active candidates are scored."""
 
     def _make_rule(self) -> stopping.StoppingRule:
         until = self._until
@@ -78,26 +78,26 @@ class _Decision:
             for candidate in self._candidates:
                 stack.enter_context(closing(candidate))
             async with asyncio.TaskGroup() as tasks:
-                watching = tasks.create_task(self._watch_for_absent_jobs())
+                watching = tasks.create_task(self._watch_for_missing_jobs())
                 for clusters in stopping.looks(len(self._order.cluster_ends)):
                     await self._take_block(self._order.cluster_ends[clusters - 1])
                     for candidate, settled in self._those_that_stop():
                         self._active.remove(candidate)
-                        candidate.tell(stop=True)
+                        candidate.stop()
                         tasks.create_task(candidate.finish(self._stopping_of(candidate, settled)))
                     if not self._active:
                         break
                 watching.cancel()
 
-    async def _watch_for_absent_jobs(self) -> None:
+    async def _watch_for_missing_jobs(self) -> None:
         while True:
-            lasts = self._absence.lasts([job for candidate in self._active for job in candidate.jobs])
+            timed_out = self._missing_jobs.timed_out([job for candidate in self._active for job in candidate.jobs])
             for candidate in self._active:
-                candidate.tell(do_not_wait=lasts)
+                candidate.update_demand(do_not_wait=timed_out)
             await asyncio.sleep(0.2)
 
     async def _take_block(self, end: int) -> None:
-        """Score each active candidate up to that rank, and give the rule the scores."""
+        """Score each active candidate up to that position, and give the rule the scores."""
         blocks = await asyncio.gather(*(self._score(candidate, end) for candidate in self._active))
         scores = {each.label: block[1] for each, block in zip(self._active, blocks, strict=True) if block}
         if block := next(filter(None, blocks), None):
@@ -121,14 +121,14 @@ class _Decision:
             candidate.fail(error)
             return None
         for number, row in enumerate(rows):
-            rank = self._end + number // self._repeats
-            candidate.keep(rank, self._with_cluster(row, rank, rows))
+            position = self._end + number // self._repeats
+            candidate.keep(position, self._with_cluster(row, position, rows))
         return questions, scores
 
-    def _with_cluster(self, row: ScoreRow, rank: int, block: list[ScoreRow]) -> ScoreRow:
+    def _with_cluster(self, row: ScoreRow, position: int, block: list[ScoreRow]) -> ScoreRow:
         """Rows with equal prompts are one cluster here. The intervals and the comparisons must see that too."""
         ends = self._order.cluster_ends
-        cluster = bisect_right(ends, rank)
+        cluster = bisect_right(ends, position)
         start = ends[cluster - 1] if cluster else 0
         first = block[(start - self._end) * self._repeats]
         last = block[(ends[cluster] - self._end) * self._repeats - 1]
@@ -138,8 +138,8 @@ class _Decision:
 
     def _weights_and_clusters(self, questions: list[list[ScoreRow]]) -> tuple[Floats, Labels]:
         weights = np.array([self._order.subset_weights[rows[0].subset] for rows in questions])
-        last_ranks = self._end + np.cumsum([len(rows) // self._repeats for rows in questions]) - 1
-        clusters = np.array([bisect_right(self._order.cluster_ends, rank) for rank in last_ranks.tolist()])
+        last_positions = self._end + np.cumsum([len(rows) // self._repeats for rows in questions]) - 1
+        clusters = np.array([bisect_right(self._order.cluster_ends, position) for position in last_positions.tolist()])
         return weights, clusters - clusters[0]
 
     def _those_that_stop(self) -> list[tuple[Candidate, bool]]:

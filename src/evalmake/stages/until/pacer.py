@@ -1,6 +1,7 @@
 """An inference job's side of `until`: it asks in the seeded order, a little ahead of what the watcher needs."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -10,17 +11,17 @@ from evalmake.files import read_json
 from evalmake.models.base import Model, Seat, Stop
 from evalmake.plan.order import read_order
 from evalmake.plan.plan import Plan
-from evalmake.progress.demand import POLL_SECONDS, Demand, Mailbox
+from evalmake.progress.demand import POLL_SECONDS, Demand, GiveUp, Mailbox
 from evalmake.progress.heartbeat import RunState
 from evalmake.records import Prediction, Reply, Request, Sample
 from evalmake.store.cached import NotStored
 
-_MIN_LEAD = 2
-_MAX_LEAD = 6
-"""A job asks as far ahead as it has come, within these multiples of its request pool. A longer lead wastes more at the
-stop. A shorter one leaves the pool idle behind each slow reply."""
-_LEAD_SHARE = 0.1
-"""The lead is also at least this share of what is needed, so that stored replies need few exchanges."""
+_MIN_POOLS = 2
+_MAX_POOLS = 6
+"""The lookahead equals what is needed so far, kept between these multiples of the request pool. A longer one wastes
+more at the stop. A shorter one leaves the pool idle behind each slow reply."""
+_MIN_SHARE = 0.1
+"""The lookahead is also at least this share of what is needed, so that stored replies take few exchanges."""
 _LOCAL_POOL = 32
 """A local model's `max_workers` is only a ceiling. It computes fewer at once, and the rest would wait in its queue."""
 
@@ -48,8 +49,8 @@ class Pacer:
         self._changed = asyncio.Event()
         self._unposted: list[tuple[int, Prediction]] = []
         self._unanswered: dict[tuple[int, int], None] = {}
-        """The rank and repeat of each row that has begun and has no prediction, in the order of asking."""
-        self._ranks: dict[str | int, int] = {}
+        """The position and repeat of each row that has begun and has no prediction, in the order of asking."""
+        self._positions: dict[str | int, int] = {}
         """By id, while replaying."""
 
     @asynccontextmanager
@@ -81,35 +82,39 @@ class Pacer:
         self._demand = read_json(self._plan.folder.demand(self._seat.name, self._dataset), Demand) or self._demand
         if state and not state.watcher_unfinished:
             self._error = "the watcher, which decides when to stop, has ended"
-        self._error = self._seat.activity.stopped or self._error
+        if self._seat.activity.stopped and self._run_is_over(state):
+            self._error = self._seat.activity.stopped
 
-    @property
-    def has_stopped(self) -> bool:
-        return self._demand.stop or bool(self._error)
+    def _run_is_over(self, state: RunState | None) -> bool:
+        """A model also stops for causes of its own, such as its budget. The watcher may not need more of it."""
+        folder = self._plan.folder
+        return folder.stop.exists() or not folder.plan.exists() or bool(state and state.driver.known_dead())
 
-    async def _wait_until(self, condition: Callable[[], bool]) -> bool:
-        """False if the asking ends first."""
-        while not self.has_stopped:
-            if self._demand.do_not_wait or condition():
+    def is_unwanted(self, position: int) -> bool:
+        """A job that is started again after the stop still writes the rows before it, which the store has."""
+        if self._demand.stop:
+            return position >= self._demand.needed
+        return bool(self._error)
+
+    async def _wait_for_turn(self, position: int, lookahead: Callable[[], float]) -> bool:
+        """Wait until the position is within the lookahead of what is needed. False if it never will be."""
+        while not self.is_unwanted(position):
+            if self._demand.do_not_wait or position < self._demand.needed + lookahead():
                 return True
             self._on_wait()
             await self._changed.wait()
         return False
 
-    async def may_begin(self, rank: int, sample: Sample, repeat: int) -> bool:
+    async def may_begin(self, position: int, sample: Sample, repeat: int) -> bool:
         """Wait for this row's turn. False if it is not to be asked, and neither is any later one."""
-        self._unanswered[rank, repeat] = None
+        self._unanswered[position, repeat] = None
         if self.is_replaying:
-            self._ranks.setdefault(sample.id, rank)
-        return await self._wait_until(lambda: rank < self._demand.needed + self._lead())
+            self._positions.setdefault(sample.id, position)
+        return await self._wait_for_turn(position, self._lookahead)
 
-    def _lead(self) -> float:
+    def _lookahead(self) -> float:
         needed = self._demand.needed
-        return max(min(needed, _MAX_LEAD * self._pool), _MIN_LEAD * self._pool, _LEAD_SHARE * needed)
-
-    def _owes_needed_row(self) -> bool:
-        first_rank, _ = next(iter(self._unanswered))
-        return first_rank < self._demand.needed
+        return max(min(needed, _MAX_POOLS * self._pool), _MIN_POOLS * self._pool, _MIN_SHARE * needed)
 
     def around(self, model: Model) -> Model:
         """The model, with its first new request held back until that is certain to be used."""
@@ -120,25 +125,27 @@ class Pacer:
             try:
                 return await model(replace(request, origin=replace(request.origin, stored_only=True)))
             except NotStored:
-                rank = self._ranks.get(request.origin.id, 0)
-            if not await self._wait_until(lambda: not self.is_replaying or rank < self._demand.needed):
+                position = self._positions.get(request.origin.id, 0)
+            if not await self._wait_for_turn(position, lambda: 0 if self.is_replaying else math.inf):
                 raise Stop(self._error or "no more replies are needed")
             self.is_replaying = False
             return await model(request)
 
         return stored_first
 
-    def post(self, rank: int, repeat: int, prediction: Prediction) -> None:
-        del self._unanswered[rank, repeat]
-        self._unposted.append((rank, prediction))
+    def post(self, position: int, repeat: int, prediction: Prediction) -> None:
+        del self._unanswered[position, repeat]
+        self._unposted.append((position, prediction))
 
-    async def why_unfinished(self) -> str:
-        """After the last reply: empty if the watcher has all that it will use. A fault beyond that does not matter."""
+    async def why_unfinished(self, fault: str) -> str:
+        """After the last reply: empty unless a row that is needed is missing. `fault` is why the asking broke off."""
         self._exchange()
-        if self._unanswered:
-            await self._wait_until(self._owes_needed_row)
-        if self._demand.stop or not self._unanswered:
+        if not self._unanswered:
             return ""
-        if not self._seat.activity.stopped:  # An interrupted job may be started again.
-            self._mailbox.give_up()
-        return self._error or "not all the needed samples were asked"
+        position, _ = next(iter(self._unanswered))
+        await self._wait_for_turn(position, lambda: 0)
+        if self._error and not self._demand.stop:
+            return self._error
+        reason = fault or "not all the needed samples were asked"
+        self._mailbox.give_up(self._seat.shard, GiveUp(position, reason))
+        return reason if position < self._demand.needed else ""
