@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import unicodedata
 from argparse import ArgumentParser
@@ -172,3 +173,21 @@ def test_a_reader_that_leaves_early_causes_no_error(project):
     pipeline = f"set -o pipefail; '{BIN}/evalmake' show | head -1"
     done = subprocess.run(["bash", "-c", pipeline], cwd=project.folder, capture_output=True, text=True)
     assert (done.returncode, done.stdout[:12], done.stderr) == (0, "== m on sums", "")
+
+
+def test_choices_stay_with_their_questions_when_a_dataset_stopped_early(project, provider, show, found):
+    def echo(call):
+        tokens = [*re.findall(r"\s*\S+", call.prompt), " next"]
+        logprobs = [None, *(-2.0 if "no" in token else -0.25 for token in tokens[1:])]
+        return {"choices": [{"logprobs": {"tokens": tokens, "token_logprobs": logprobs}}]}
+
+    provider.script = echo
+    project.api(provider, max_workers=2)
+    rows = [{"question": f"Q{n}?", "options": [f"yes{n}", f"no{n}"], "answer": "B"} for n in range(200)]
+    project.dataset("quiz", rows, choices="options", method="loglikelihood", until={"width": 0.5})
+    assert project.evaluate()
+    wrong = found(project, "--wrong")
+    assert len(wrong) == int(project.row("quiz")["n"]) < 200
+    assert all(row["choices"] == rows[row["id"]]["options"] for row in wrong)
+    last = wrong[-1]["id"]
+    assert f"logprob    -0.250  A. yes{last}\nlogprob    -2.000  B. no{last}\n" in show(project, "--id", str(last)).out

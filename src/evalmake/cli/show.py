@@ -219,8 +219,7 @@ def _fields(found: Found) -> list[tuple[str, str]]:
     if prediction.tool_calls and not prediction.episode:  # An episode's calls are among its messages.
         fields += [("tool call", f"{call.name}({call.arguments})") for call in prediction.tool_calls]
     for index, loglikelihood in enumerate(prediction.loglikelihoods):
-        choice = f"{letter(index)}. {choices[index]}" if index < len(choices) else ""
-        fields.append(("logprob", f"{loglikelihood:.3f}  {choice}".rstrip()))
+        fields.append(("logprob", f"{loglikelihood:.3f}  {_choice_label(choices, index)}".rstrip()))
     fields.append(("answer", "(none)" if scored.answer is None else scored.answer))
     if isinstance(scored.target, list):
         fields += [("target", target) for target in scored.target]
@@ -229,3 +228,10 @@ def _fields(found: Found) -> list[tuple[str, str]]:
     if scored.reason:
         fields.append(("reason", scored.reason))
     return fields
+
+
+def _choice_label(choices: list[str], index: int) -> str:
+    """Where letters are weighed, a choice's text is its letter. A whole document has no choices."""
+    if index >= len(choices):
+        return ""
+    return letter(index) if choices[index] == letter(index) else f"{letter(index)}. {choices[index]}"

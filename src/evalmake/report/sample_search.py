@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,10 +67,11 @@ class SampleSearch:
         with ExitStack() as files:
             scores = files.enter_context(self.results.scores(*entry.pair).open("rb"))
             predictions = self._prediction_lines(entry, files)
-            samples = self._sample_lines(entry, files)
-            for scored, prediction, sample in zip(map(_decode_scored, scores), predictions, samples, strict=False):
+            choices = _Choices(self.results, entry, files)
+            for scored, line in zip(map(_decode_scored, scores), predictions, strict=True):
                 if self._passes(scored, wrong_by):
-                    yield Found(scored, _decode_prediction(prediction), _choices(sample, scored) if sample else [])
+                    prediction = _decode_prediction(line)
+                    yield Found(scored, prediction, choices.of(prediction))
 
     def _passes(self, scored: Scored, wrong_by: str) -> bool:
         self.seen_subsets.add(scored.subset)
@@ -96,18 +96,24 @@ class SampleSearch:
             return shards[0]
         return iter(heapq.merge(*shards, key=lambda line: _decode_position(line).index))
 
-    def _sample_lines(self, entry: SummaryEntry, files: ExitStack) -> Iterator[bytes]:
-        """Likewise. They are needed only for choices that the prompt does not list, and are otherwise empty."""
-        path = self.results.samples(entry.pair[1])
-        if entry.method != "loglikelihood" or not path.exists():
-            return repeat(b"")
-        repeats = range(entry.provenance["task"]["repeats"])
-        return (line for line in files.enter_context(path.open("rb")) for _ in repeats)
 
+class _Choices:
+    """Reads the texts of choices from the samples file. With log-likelihoods, the prompt need not list them."""
 
-def _choices(line: bytes, scored: Scored) -> list[str]:
-    sample = _decode_sample(line)
-    return sample.choices if sample.id == scored.id else []
+    def __init__(self, results: ResultPaths, entry: SummaryEntry, files: ExitStack) -> None:
+        path = results.samples(entry.pair[1])
+        is_wanted = entry.method == "loglikelihood" and path.exists()
+        self._lines = enumerate(files.enter_context(path.open("rb")) if is_wanted else [])
+        self._index = -1
+        self._choices: list[str] = []
+
+    def of(self, prediction: Prediction) -> list[str]:
+        """Call it in the dataset's order."""
+        if prediction.loglikelihoods and prediction.index != self._index:
+            sample = next((_decode_sample(line) for index, line in self._lines if index == prediction.index), None)
+            self._index = prediction.index
+            self._choices = sample.choices if sample and sample.id == prediction.id else []
+        return self._choices if prediction.loglikelihoods else []
 
 
 def has_scores_file(results: ResultPaths, entry: SummaryEntry) -> bool:
