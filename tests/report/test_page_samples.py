@@ -183,6 +183,17 @@ def test_each_model_has_its_own_turns_and_each_verdict_is_shown_once(every_kind_
     expect(page.get_by_text("Verdict by umpire: b as A, a as B")).to_be_visible()
 
 
+def test_a_judge_of_each_turn_has_one_verdict_for_each(project, provider, visit):
+    words = "Fine.\n\nTurn 1: polite.\nVerdict: [[7]]"
+    provider.script = lambda call: words if call.body["model"] == "j" else "Hi"
+    project.api(provider)
+    project.config["judges"] = {"j": {"base_url": provider.url, "model": "j"}}
+    scorer = {"name": "judge", "mode": "rating", "each_turn": True}
+    project.dataset("talk", [{"question": "Hello", "answer": "Hi", "more": ["Go on"]}], turns="more", scorer=scorer)
+    reasons = visit("samples?in=talk&open=0").locator(".reason")
+    expect(reasons).to_have_text([f"Turn {turn}: Verdict by j{words}" for turn in (1, 2)])
+
+
 def test_an_agents_transcript_reads_as_steps_with_its_final_state(every_kind_run, open_page):
     page = open_page(every_kind_run, "samples?dataset=agent&open=0")
     expect(page.locator(".answer")).to_have_count(2)
@@ -259,6 +270,24 @@ def test_the_repeat_that_matches_the_filter_opens(project, visit):
     page.get_by_label("Sample").select_option("2")
     page.reload()
     expect(chosen).to_have_text("Repeat 3: ✓")
+
+
+def test_a_model_that_stopped_early_has_its_own_replies_and_says_what_it_was_not_asked(project, provider, visit):
+    provider.script = lambda call: f"I cannot do {call.prompt}" if call.body["model"] == "low" else None
+    for name in ("low", "top", "twin"):
+        project.api(provider, name, shards=2)
+    project.sums(count=300, until={"goal": "best"})
+    page = visit("samples?model=low")
+    asked = int(project.row(model="low")["n"])
+    assert asked < int(project.row(model="top")["n"])
+    expect(page.get_by_role("status")).to_have_text(f"{asked} questions")
+    last = page.locator(".question").last
+    last.locator(".asked").click()
+    expect(last.locator(".answer")).to_contain_text("I cannot do " + last.locator(".asked > span").text_content())
+    page.get_by_label("Model").select_option("")
+    lacking = page.locator(".question", has=page.get_by_title("low: not asked")).first
+    lacking.locator(".asked").click()
+    expect(lacking.locator(".answer").last).to_have_text("lownot asked")
 
 
 def test_the_notice_tells_datasets_that_are_cut_from_those_that_are_absent(project, provider, visit, monkeypatch):

@@ -11,7 +11,7 @@ from evalmake.report.shown_messages import clipped
 from evalmake.report.summary import SummaryEntry
 from evalmake.scoring.base import Scorer
 
-_TURN = re.compile(r"(?:\A|\n\n)Turn (\d+): ")
+_TURN = re.compile(r"(?:\A|\n\n)Turn (\d{1,4}): ")
 _RIVAL = re.compile(r"(?:\A|\n\n)(?:As A, against (\S+): |(?=Against \S+: not judged))")
 _CRITERION = re.compile(r"^(\w+) (?=\([-+][\d.e+-]+\): (?:met|not met|unreadable)\. )", re.M)
 """A line of the list that a checklist's reason begins with."""
@@ -50,7 +50,7 @@ def shown_reasons(row: ScoreRow, scorers: list[Scorer], entry: SummaryEntry) -> 
 def _verdicts(text: str, scorer: Scorer, entry: SummaryEntry) -> Iterator[ShownReason]:
     """This undoes how `combine_turns`, `pairwise.grade` and `checklist.grade` join a judge's replies."""
     needs = scorer.needs()
-    for turn, of_turn in _sections(_TURN, text) if scorer.each_turn else [("", text)]:
+    for turn, of_turn in _turns(text) if scorer.each_turn else [("", text)]:
         title = f"Verdict by {needs.judges[0]}"
         if turn:
             title = f"Turn {turn}: {title}"
@@ -60,6 +60,18 @@ def _verdicts(text: str, scorer: Scorer, entry: SummaryEntry) -> Iterator[ShownR
             yield from _pairwise_verdicts(of_turn, title, entry)
         else:
             yield from _verdicts_on_criteria(of_turn, title)
+
+
+def _turns(text: str) -> list[tuple[str, str]]:
+    """A judge may itself begin a paragraph with the number of a turn that it has seen. That starts no new part."""
+    turns: list[tuple[str, str]] = []
+    for turn, words in _sections(_TURN, text):
+        if turns and int(turn) <= int(turns[-1][0] or 0):
+            current, before = turns.pop()
+            turns.append((current, f"{before}\n\nTurn {turn}: {words}"))
+        else:
+            turns.append((turn, words))
+    return turns
 
 
 def _pairwise_verdicts(text: str, title: str, entry: SummaryEntry) -> Iterator[ShownReason]:

@@ -150,12 +150,11 @@ def _clipped_together(pieces: list[str]) -> list[str]:
 
 def _continuations(sample: Sample) -> list[str]:
     """The texts whose log-likelihoods were asked for."""
-    if sample.choices:
-        return sample.choices
     if not sample.prompts:
-        return targets(sample)
+        return sample.choices or targets(sample)
+    # For `acc_mutual_info`, lm-eval also scores each choice without any prompt. Those come last, and are not shown.
     prompts = next(iter(sample.prompts.values()))
-    return [text for prompt in prompts if prompt.messages for text in prompt.continuations]
+    return [text for prompt in prompts if prompt.messages for text in prompt.continuations] or sample.choices
 
 
 def _episode_facts(episode: Episode, usage: Usage) -> str:

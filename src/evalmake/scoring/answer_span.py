@@ -26,6 +26,9 @@ def deciding_span(reply: str, places: list[TextSpan], substitute: str, read: Rea
     """
     if not places:
         return []
+    start, end = places[0]
+    if reply[start:end] == reply.strip(" \n."):
+        return places  # The reply is only the answer, so there is no need to read it again.
     answer = read(reply)
 
     def keeps_answer(count: int) -> bool:
