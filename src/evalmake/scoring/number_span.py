@@ -1,7 +1,6 @@
 """Where in a reply its numeric answer stands. See answer_span.py."""
 
 import re
-from collections.abc import Iterable
 
 from evalmake.scoring.answer_span import Read, deciding_span, places_of
 from evalmake.scoring.base import TextSpan
@@ -25,13 +24,14 @@ _JOINED_AFTER = re.compile(r"[.,/^]\d|%")
 
 
 def number_span(reply: str, value: Value, read: Read) -> list[TextSpan]:
-    substitute = str(int(abs(value)) + 7)
+    size = max(value, -value)
+    substitute = str(int(size) + 7)
     # Most answers are whole numbers in plain digits, and those are much quicker to find.
     whole = [place for place in places_of(reply, str(value)) if not _is_part_of_number(reply, *place)]
     if span := deciding_span(reply, whole, substitute, read):
         return span
     for pattern in (NUMBER, _REWRITTEN, IN_WORDS):
-        places = [_without_currency(found) for found in pattern.finditer(reply) if abs(value) in _sizes(found, reply)]
+        places = [_without_currency(found) for found in pattern.finditer(reply) if size in _sizes(found, reply)]
         if span := deciding_span(reply, places, substitute, read):
             return span
     return []
@@ -42,12 +42,12 @@ def _is_part_of_number(reply: str, start: int, end: int) -> bool:
     return bool(_JOINED_BEFORE.search(reply, max(0, start - 2), start) or _JOINED_AFTER.match(reply, end))
 
 
-def _sizes(found: re.Match[str], reply: str) -> Iterable[Value]:
+def _sizes(found: re.Match[str], reply: str) -> list[Value]:
     """The values that it may have, without their sign, since that may be written as a word."""
     number: re.Match[str] | None = found
     if found.re is not NUMBER:
         number = NUMBER.search(plain_numbers(with_digits(fold_signs(found[0]))))
-    return map(abs, readings(number, reply[-WINDOW:])) if number else []
+    return [max(value, -value) for value in readings(number, reply[-WINDOW:])] if number else []
 
 
 def _without_currency(found: re.Match[str]) -> TextSpan:
