@@ -31,7 +31,7 @@ def shown_reasons(row: ScoreRow, scorers: list[Scorer], entry: SummaryEntry) -> 
         return []
     if row.outcome in ("failed", "rejected") or (len(scorers) > 1 and not row.reason_lengths):
         return [ShownReason("Reason", clipped(row.reason))]
-    reasons = []
+    reasons: list[ShownReason] = []
     start = 0
     for scorer, length in zip(scorers, row.reason_lengths or [len(row.reason)], strict=False):
         if not length:
