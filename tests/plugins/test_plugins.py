@@ -150,7 +150,7 @@ def test_the_docs_examples_run_from_an_installed_package(packaged):
     packaged.run()
     assert [packaged.value("brief", model) for model in packaged.models] == [1, 0]
     assert packaged.value("capitals", "polly") == 0.25
-    edit(packaged, "site/my_evals/mine.py", "text=self.parrot", "text='Lima or Tokyo'")
+    edit(packaged, "site/my_evals/mine.py", "text=self.parrot", "text='Lima. Tokyo.'")
     assert packaged.evaluate()
     assert packaged.value("capitals", "polly") == 0.5
 
