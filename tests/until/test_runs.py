@@ -339,6 +339,8 @@ def test_the_gate_passes_a_harmless_change_early_and_fails_a_harmful_one(project
     assert provider.paid < 800 + 200
     assert decision(project).startswith("top has not dropped from the baseline by more than 0.05")
     assert "Gate: passed" in project.evalmake("compare", "baseline", "results", "--fail-on-drop")
+    project.evalmake("compare", "baseline", "results", "--floor", "0.5")
+    assert "within its interval" in project.evalmake("compare", "baseline", "results", "--floor", "0.88", code=2)
     stricter = project.evalmake("compare", "baseline", "results", "--tolerate-drop", "0.01", code=2)
     assert "leave a drop of up to" in stricter
 
@@ -347,16 +349,39 @@ def test_the_gate_passes_a_harmless_change_early_and_fails_a_harmful_one(project
     assert decision(project).startswith("top is worse than the baseline by more than 0.05")
     assert "Gate: failed" in project.evalmake("compare", "baseline", "results", "--tolerate-drop", "0.05", code=1)
 
-    dataset["scorer"] = "contains"
-    project.evaluate()
-    assert decision(project).startswith("top was asked all 800 questions")
-
-    dataset["scorer"] = "number"
-    assert project.evaluate()
     shutil.rmtree(project.folder / "baseline")
     project.results.rename(project.folder / "baseline")
     with pytest.raises(UserError, match="stopped early"):
         project.evaluate()
+
+
+@pytest.mark.parametrize("change", [{"scorer": "contains"}, {"average": "macro"}, {"target": "{{ other }}"}])
+def test_a_baseline_that_measured_something_else_settles_nothing(project, change):
+    rows = [{"question": i, "answer": "yes", "other": "yes" if i % 2 else "no", "part": i % 3} for i in range(200)]
+    dataset = project.dataset("d", rows, subset="{{ part }}")
+    project.replay("d", ["yes"] * 200)
+    assert project.evaluate()
+    project.results.rename(project.folder / "baseline")
+    dataset |= {"until": {"baseline": "baseline", "margin": 0.2}, **change}
+    assert project.evaluate()
+    assert decision(project).startswith("m was asked all 200 questions")
+
+
+def test_one_model_under_two_names_is_refused(project, provider, race):
+    race(["top", "low"], {"goal": "best"}, count=4)
+    project.models["again"] = project.models["top"]
+    with pytest.raises(UserError, match="top and again are one model"):
+        project.evaluate()
+    assert not provider.calls
+
+
+def test_a_number_with_no_stated_scale_gets_no_interval(project, race):
+    source = "def grade(response, target):\n    return {'accuracy': f' {target}.' in response, 'seconds': 0.5}\n"
+    (project.folder / "own.py").write_text(source)
+    race(["top", "low"], {"goal": "best", "scale": [0, 1]}, scorer="own.py:grade")
+    assert project.evaluate()
+    assert project.row(model="top", metric="seconds")["ci_high"] == ""
+    assert [row["metric"] for row in project.table("comparisons.csv")] == ["accuracy"]
 
 
 def test_other_metrics_get_valid_intervals_or_none(project):

@@ -23,6 +23,7 @@ from evalmake.plan.plan import Plan, make_plan
 from evalmake.plan.requests import model_settings, request_maker
 from evalmake.plan.reuse import contested_folders, reuse_offers
 from evalmake.plan.samples import prepare
+from evalmake.plan.until import check_can_run_together
 from evalmake.records import Sample, words_of
 from evalmake.store.folders import find_folder
 from evalmake.store.journals import Journals, check_format
@@ -44,6 +45,7 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     for backend in backends.values():
         backend.check_files()
 
+    check_can_run_together(config)
     if any(task.until and task.until.baseline for task in config.datasets.values()):
         from evalmake.stages.until.baseline import check_baselines  # It needs NumPy.
 

@@ -159,7 +159,7 @@ def make_plan(config: Config) -> Plan:
         },
         environments={name: environment_version(kind) for name, kind in config.environments.items()},
         baselines={
-            name: _baseline_version(Path(task.until.baseline))
+            name: _baseline_version(Path(task.until.baseline), len(config.pairs()))
             for name, task in config.datasets.items()
             if task.until and task.until.baseline
         },
@@ -167,9 +167,10 @@ def make_plan(config: Config) -> Plan:
     )
 
 
-def _baseline_version(folder: Path) -> str | None:
+def _baseline_version(folder: Path, comparisons: int) -> str | None:
+    """The number of the gate's comparisons counts too, since it decides how clear a drop must be."""
     summary = ResultPaths(folder).summary
-    return sha256_of(summary) if summary.is_file() else None
+    return digest(sha256_of(summary), comparisons) if summary.is_file() else None
 
 
 def frozen_plan() -> Plan:

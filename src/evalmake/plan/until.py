@@ -6,8 +6,9 @@ from collections import defaultdict
 from evalmake.config.until import Until
 from evalmake.config.variants import split_dataset
 from evalmake.errors import UserError
+from evalmake.files import digest
 from evalmake.plan.config import Config
-from evalmake.plan.requests import is_greedy
+from evalmake.plan.requests import is_greedy, request_kind
 from evalmake.scoring.base import Needs, Scorer
 from evalmake.scoring.primary import primary_so_far
 from evalmake.scoring.questions import is_derived
@@ -58,6 +59,24 @@ def check_until(config: Config) -> None:
             _check_scorers(scorers, model, dataset, where)
             _check_scale(scorers, until, where)
         _check_workers(config.scorers[pairs[0][1]], len(pairs), where)
+
+
+def check_can_run_together(config: Config) -> None:
+    """Two entries that could send the same request take turns, so that it is paid for once. The first cannot stop."""
+    for name, pairs in candidates(config).items():
+        if not until_of(config, pairs[0][1]).compares_models:
+            continue
+        askers: dict[str, str] = {}
+        for model, dataset in config.pairs():
+            backend = config.models[model]
+            if not backend.remote or all(model != other for other, _ in pairs):
+                continue
+            kind = digest(backend.identity(), request_kind(backend, dataset, config.datasets[dataset]))
+            if askers.setdefault(kind, model) != model:
+                raise UserError(
+                    f"datasets.{name}.until: {askers[kind]} and {model} are one model with the same requests, so they "
+                    "cannot be asked side by side. Remove one. To compare length limits, use `sweep`."
+                )
 
 
 def _check_workers(scorers: list[Scorer], candidates: int, where: str) -> None:

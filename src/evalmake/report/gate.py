@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalmake.errors import UserError, suggest
 from evalmake.plan.paths import ResultPaths
@@ -101,6 +101,8 @@ def _compare_dataset(
     """Returns the comparisons, and why a drop could hide outside them, if it could."""
     if difference := scorer_difference(a, b):
         return [], f"the scorers differ ({difference}). Score both sides with the same ones"
+    if (a.entry.is_sequential or b.entry.is_sequential) and not same_average(a.entry.provenance, b.entry.provenance):
+        return [], "`until` stopped on another `average` than the other side has. Give both the same one"
     pairing = Pairing(a, b)
     comparisons = pairing.comparisons(name_a, name_b)
     primary = b.entry.metrics[0].metric
@@ -139,16 +141,27 @@ def _why_drop_could_hide(
                 f"B lacks {source} scores that A has, on {pairing.questions_with_lost_scores(source)} questions, which "
                 "could hide a drop. They failed, were rejected or unjudged, or the scorer gave None: see B's summary"
             )
+        if name not in paired and (a.is_sequential or b.is_sequential):
+            return f"{name} has no test that is valid under stopping. Run both sides in full"
         n = paired.get(name, 0)
         # A side that stopped early can pair with only that share of the other's questions.
         expected_of_a = scored_in_a[name] * _share_asked(b)
         expected_of_b = scored_in_b[name] * _share_asked(a)
-        if n < _MIN_PAIRED_OF_A * expected_of_a or n < _MIN_PAIRED_OF_B * expected_of_b:
+        if not enough_are_paired(n, expected_of_a, expected_of_b):
             return (
                 f"only {n} questions could be paired for {name}, of {scored_in_a[name]} and {scored_in_b[name]}. "
                 "Run both sides on the same rows, with the same `limit`"
             )
     return ""
+
+
+def same_average(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Whether two results weigh their subsets alike, by each one's provenance."""
+    return bool(one["task"].get("average") == other["task"].get("average"))
+
+
+def enough_are_paired(paired: float, of_a: float, of_b: float) -> bool:
+    return paired >= _MIN_PAIRED_OF_A * of_a and paired >= _MIN_PAIRED_OF_B * of_b
 
 
 def _share_asked(entry: SummaryEntry) -> float:

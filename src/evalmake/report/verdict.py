@@ -167,7 +167,8 @@ def _worst_case(entry: SummaryEntry) -> float | None:
     if worst is not None and metric.bound_low is not None:
         return metric.bound_high if metric.lower_is_better else metric.bound_low
     unscored_samples = sum(metric.outcomes.get(outcome, 0) for outcome in UNSCORED) / sum(metric.outcomes.values())
-    missing = max(unscored_samples, 1 - metric.n / entry.provenance["questions"])
+    asked = entry.stopping.questions if entry.stopping else entry.provenance["questions"]
+    missing = max(unscored_samples, 1 - metric.n / asked)
     if not missing:
         return metric.value
     return None if worst is None else metric.value * (1 - missing) + worst * missing

@@ -7,7 +7,7 @@ from evalmake.errors import UserError
 from evalmake.records import Classes, Metric, ScoreRow, Stopping
 from evalmake.scoring.aggregate import design_of
 from evalmake.scoring.primary import primary_first, primary_so_far
-from evalmake.scoring.questions import QuestionScores, scores_of_repeats
+from evalmake.scoring.questions import QuestionScores, is_derived, scores_of_repeats
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.stats import sequential
 from evalmake.stats.intervals import Floats
@@ -74,11 +74,19 @@ def _without_interval(metric: Metric) -> Metric:
     return replace(metric, stderr=None, ci_low=None, ci_high=None)
 
 
+def _with_stated_scale(metric: Metric, scorers: ScorerSet) -> Metric:
+    """A few values between 0 and 1 do not show that no later one is far larger."""
+    if scorers.bounds(metric.metric) or is_derived(metric.metric) or metric.metric == scorers.accuracy:
+        return metric
+    return replace(metric, scale=(None, None))
+
+
 def with_sequential_intervals(
-    headlines: list[Metric], details: list[Metric], questions: QuestionScores, stopping: Stopping
+    headlines: list[Metric], details: list[Metric], questions: QuestionScores, scorers: ScorerSet, stopping: Stopping
 ) -> tuple[list[Metric], list[Metric]]:
     """Takes and returns what `MetricAggregator.finish` gives."""
-    headlines = [replace(headlines[0], scale=stopping.scale), *headlines[1:]]
+    primary, *others = headlines
+    headlines = [replace(primary, scale=stopping.scale), *(_with_stated_scale(each, scorers) for each in others)]
     headline_of = {metric.metric: metric for metric in headlines}
     clusters = design_of(questions, 0).clusters
     subsets = np.asarray(questions.subsets)

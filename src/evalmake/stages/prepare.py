@@ -12,7 +12,7 @@ from evalmake.plan.order import write_order
 from evalmake.plan.plan import Plan
 from evalmake.plan.reuse import adopt_old_folders, reuse_offers, shared_reply_notices
 from evalmake.plan.samples import RowFunctionError, check_sample, prepare
-from evalmake.plan.until import candidates
+from evalmake.plan.until import candidates, check_can_run_together
 from evalmake.progress.selection import Selection
 from evalmake.records import Sample
 from evalmake.store.journals import open_store
@@ -41,6 +41,7 @@ def prepare_run(selection: Selection) -> list[str]:
             if len(plan.broken_datasets) == len(config.datasets):
                 raise
 
+    check_can_run_together(config)
     if plan.baselines:
         from evalmake.stages.until.baseline import check_baselines  # It needs NumPy.
 

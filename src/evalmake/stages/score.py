@@ -201,7 +201,7 @@ class PairScoring:
         result.classes = aggregator.classes()
         if result.stopping and result.stopping.is_sequential:
             result.metrics, result.subsets = with_sequential_intervals(
-                result.metrics, result.subsets, aggregator.questions, result.stopping
+                result.metrics, result.subsets, aggregator.questions, self.scorer_set, result.stopping
             )
             result.classes = result.classes and without_intervals(result.classes)
 

@@ -92,8 +92,10 @@ class Ranked(_PairwiseTests):
 class Baseline:
     """One model stops once it is known whether it trails its stored results by more than the margin."""
 
-    def __init__(self, model: str, margin: float) -> None:
+    def __init__(self, model: str, margin: float, comparisons: int = 1) -> None:
+        """A drop must be clear enough to stay significant after the gate's correction for all its `comparisons`."""
         self._model = model
+        self._comparisons = comparisons
         self._non_inferiority = BettingTest((1 - margin) / 2)
         self._inferiority = BettingTest((1 + margin) / 2)
 
@@ -107,7 +109,7 @@ class Baseline:
         return [model for model in active if self.worse_than(model) or self.equivalent_to(model)]
 
     def worse_than(self, model: str) -> list[str]:
-        return [BASELINE] if self._inferiority.p_value < ALPHA / 2 else []
+        return [BASELINE] if self._inferiority.p_value < ALPHA / 2 / self._comparisons else []
 
     def equivalent_to(self, model: str) -> list[str]:
         """Only a drop matters here, so a model that is better counts as equivalent."""

@@ -12,7 +12,8 @@ from evalmake.plan.config import Config
 from evalmake.plan.paths import ResultPaths
 from evalmake.plan.plan import Plan
 from evalmake.plan.until import candidates, until_of
-from evalmake.records import ScoreRow
+from evalmake.records import Sample, ScoreRow
+from evalmake.report.gate import enough_are_paired, same_average
 from evalmake.report.matching import settings_difference
 from evalmake.report.pairing import scored_shares
 from evalmake.report.score_table import ScoreTable
@@ -55,20 +56,24 @@ def baseline_entry(config: Config, model: str, dataset: str) -> SummaryEntry | N
 
 
 class BaselineScores:
-    """One model's stored scores, found by the data of their rows."""
+    """One model's stored scores, found by the data of their rows.
+
+    There are none if the gate would not accept the comparison: after a change of the scorers, the average or many rows.
+    """
 
     def __init__(self, plan: Plan, model: str, dataset: str) -> None:
-        """There are none if the baseline was scored in another way, since the two would not measure the same thing."""
-        config = plan.config
         self._table: ScoreTable | None = None
         self._indexes: dict[tuple[int, int] | None, int] = {}
-        entry = baseline_entry(config, model, dataset)
+        entry = baseline_entry(plan.config, model, dataset)
         ours = msgspec.json.decode(redacted_json(provenance_of(plan, model, dataset)))  # As it will be stored.
-        if entry and not settings_difference(entry.provenance, ours):
-            results = ResultPaths(Path(until_of(config, dataset).baseline or ""))
+        if not entry or settings_difference(entry.provenance, ours) or not same_average(entry.provenance, ours):
+            return
+        results = ResultPaths(Path(until_of(plan.config, dataset).baseline or ""))
+        questions = by_question(read_lines(results.scores(model, dataset), ScoreRow))
+        self._indexes = {_key(rows[0]): index for index, rows in enumerate(questions) if rows[0].hashes}
+        paired = sum(_key(sample) in self._indexes for sample in read_lines(plan.results.samples(dataset), Sample))
+        if enough_are_paired(paired, entry.metrics[0].n, ours["questions"]):
             self._table = ScoreTable(results, entry)
-            questions = by_question(read_lines(results.scores(model, dataset), ScoreRow))
-            self._indexes = {_key(rows[0]): index for index, rows in enumerate(questions) if rows[0].hashes}
 
     def scores(self, questions: list[list[ScoreRow]], scorers: ScorerSet, scale: tuple[float, float]) -> Scores:
         """The stored scores of our questions, as `primary_scores` gives ours. Unknown where there are none."""
@@ -83,5 +88,5 @@ class BaselineScores:
         return oriented_scores(values, shares, scale, scorers.is_lower_better(primary))
 
 
-def _key(row: ScoreRow) -> tuple[int, int] | None:
+def _key(row: Sample | ScoreRow) -> tuple[int, int] | None:
     return (row.hashes.row, row.hashes.target) if row.hashes else None

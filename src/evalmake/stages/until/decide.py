@@ -56,20 +56,20 @@ class _Decision:
         self._active = list(self._candidates)
         self._missing_jobs = MissingJobs(plan, state)
         self._scale = scale_of_primary(self._candidates[0].scoring.scorer_set, self._until)
-        self._rule = self._make_rule()
+        self._rule = self._make_rule(comparisons=len(plan.config.pairs()))
         self._baseline = BaselineScores(plan, *pairs[0]) if self._until.baseline else None
         self._questions = 0
         self._end = 0
         """The position up to which the active candidates are scored."""
 
-    def _make_rule(self) -> stopping.StoppingRule:
+    def _make_rule(self, comparisons: int) -> stopping.StoppingRule:
         until = self._until
         labels = [candidate.label for candidate in self._candidates]
         span = self._scale[1] - self._scale[0]
         if until.width:
             return stopping.Width(labels[0], until.width / span)
         if until.baseline:
-            return stopping.Baseline(labels[0], until.margin / span)
+            return stopping.Baseline(labels[0], until.margin / span, comparisons)
         rule = stopping.Best if until.goal == "best" else stopping.Ranked
         return rule(labels, until.margin / span)
 
