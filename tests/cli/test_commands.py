@@ -16,7 +16,7 @@ from provider import completion, error
 import evalmake
 from evalmake.cli.main import COMMANDS, main
 from evalmake.cli.schema import schema
-from evalmake.config.task import parse_task
+from evalmake.config.parse_task import parse_task
 from evalmake.config.yaml_file import parse_yaml
 from evalmake.data.downloads import download_folder
 from evalmake.plan.parse import parse_config

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from evalmake.config.task import parse_task
+from evalmake.config.parse_task import parse_task
 from evalmake.data.samples import render_samples
 
 

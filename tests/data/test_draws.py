@@ -119,7 +119,7 @@ def test_a_seed_gives_the_same_samples_after_other_seeds_and_in_another_process(
     assert prompts(zero) != prompts(one) != prompts(two)
     keys |= {"path": "rows.jsonl", "prompt": "{{ question }}", "target": "{{ answer }}", "seed": 2}
     code = (
-        "import json, pathlib; from evalmake.config.task import parse_task; from evalmake.data.samples import *\n"
+        "import json, pathlib; from evalmake.config.parse_task import parse_task; from evalmake.data.samples import *\n"
         f"samples = render_samples(parse_task({keys}, pathlib.Path.cwd(), ''))\n"
         "print(json.dumps([[sample.messages, sample.target] for sample in samples]))"
     )

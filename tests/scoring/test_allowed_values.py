@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from evalmake.config.task import parse_task
+from evalmake.config.parse_task import parse_task
 from evalmake.data.samples import render_samples
 from evalmake.errors import UserError
 from evalmake.scoring.allowed_values import arguments_fit, can_pair

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from evalmake import methods, plugins
 from evalmake.config.credentials import register_credentials
 from evalmake.config.lm_eval import LmEval
+from evalmake.config.parse_task import parse_task
 from evalmake.config.settings import (
     PositiveInt,
     Settings,
@@ -17,7 +18,7 @@ from evalmake.config.settings import (
     parse,
 )
 from evalmake.config.suites import expand_suites
-from evalmake.config.task import Task, parse_task
+from evalmake.config.task import Task
 from evalmake.config.variants import split_dataset
 from evalmake.config.yaml_file import read_yaml
 from evalmake.environments.lookup import ENVIRONMENTS, parse_environment

@@ -1,1 +1,1 @@
-"""Stopping early. `decide.py` runs in the watcher, and `pacer.py` in each inference job."""
+"""Stopping early. `decide.py` runs in the watcher, and `paced_shard.py` in each inference job."""
