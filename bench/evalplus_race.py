@@ -30,7 +30,7 @@ def measure(label: str, command: list[str], folder: Path, environment: dict[str,
     done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
-    scores = [line for line in done.stdout.splitlines() if "pass@1" in line or "accuracy" in line]
+    scores = [line for line in done.stdout.splitlines() if line.startswith(("pass@1", "m "))]
     print(f"{label}: {cpu_seconds() - before:.1f} s", *scores, sep="\n    ", flush=True)
 
 
