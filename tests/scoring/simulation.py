@@ -1,6 +1,6 @@
 """Made-up datasets and models whose true score is known, put through the real sampling, request and scoring code.
 
-`python tests/scoring/simulation.py 4000` prints the table in docs/validation.md.
+`python tests/scoring/simulation.py 4000` prints the figures in docs/validation.md.
 """
 
 import asyncio
