@@ -9,6 +9,7 @@ from scoring.replayed import replayed
 from scoring.test_extraction_properties import PIECES
 
 from evalmake.records import Prediction, Sample
+from evalmake.scoring.extract.expression import find_expression
 from evalmake.scoring.scorers.choice import Choice
 from evalmake.scoring.scorers.classify import Classify
 from evalmake.scoring.scorers.contains import Contains
@@ -72,6 +73,46 @@ def test_the_span_is_found_among_any_number_of_equal_texts():
         before, after = (f"Think of {answer} again.\n" * rng.randrange(40) for _ in range(2))
         reply = f"{before}Final Answer: {answer}\n\n{after}"
         assert marked(scorer, answer, reply) == f"{before}Final Answer: ⟦{answer}⟧\n\n{after}"
+
+
+def test_a_reply_that_ends_with_its_answer_gets_the_span_that_reading_it_again_would_find(monkeypatch):
+    rng = random.Random(0)
+    openings = [
+        *("", "So # it is.\n", "The answer is #.\n", "<answer>#</answer>\n", '{"answer": "#"}\n', "$\\boxed{#}$ or\n"),
+        *("It is #.\n\nQuestion: And now?\n", "It is #.\n问题：", "#<|im_end|>\n", "~~#~~\n", "B: no\n", "If so, "),
+    ]
+    endings = [
+        *("Answer: #", "**Final answer:** #.", "A: #", "#### #", "So the answer is $#$.", "It is $\\boxed{#}$ cm."),
+        *(
+            "\\[\n\\boxed{ # }\n\\]",
+            "\\boxed{#} is wrong",
+            "\\boxed{#} so the final answer is five",
+            "If the answer is #",
+        ),
+    ]
+    cases = []
+    for _ in range(1500):
+        scorer, answer = rng.choice([(Number(), "5"), (Number(), "1,200"), (Math(), "5"), (Choice(), "B")])
+        reply = "".join([*rng.choices(openings, k=2), rng.choice(endings)])
+        cases.append((scorer, answer, re.sub("(?<!#)#(?!#)", answer, reply)))
+
+    async def all_spans():
+        spans = {}
+        for scorer, target, reply in cases:
+            sample = Sample(id=0, messages=[{"role": "user", "content": "?"}], target=target, choices=PLANETS)
+            prediction = Prediction(id=0, repeat=0, prompt="?", response=reply, outcome="ok")
+            answer = (
+                find_expression(reply).value if scorer == Math() else (await scorer.score(sample, prediction)).answer
+            )
+            if answer:
+                spans[scorer.name(), reply] = scorer.answer_spans(sample, prediction, answer)
+        return spans
+
+    quick = asyncio.run(all_spans())
+    monkeypatch.setattr("evalmake.scoring.answer_span._is_read_to_its_end", lambda reply: False)
+    searched = {case: spans for case, spans in asyncio.run(all_spans()).items() if spans}
+    assert len(searched) > 500
+    assert [(case, quick[case], spans) for case, spans in searched.items() if quick[case] != spans] == []
 
 
 def test_any_reply_has_spans_that_lie_within_it():

@@ -4,11 +4,10 @@ import heapq
 import random
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import accumulate
-from pathlib import Path
-from typing import Generic, TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -18,10 +17,10 @@ from evalmake.plan.plan import Plan
 from evalmake.plan.samples import prepare, with_options
 from evalmake.records import Prediction, Sample, ScoreRow
 from evalmake.report import previews
+from evalmake.report.line_index import LineIndex
 from evalmake.report.score_table import ScoreTable
 from evalmake.report.shown_messages import MessagePool
 from evalmake.report.shown_sample import ShownSample, question_of, shown_sample
-from evalmake.scoring.base import Scorer
 
 T = TypeVar("T")
 
@@ -74,11 +73,12 @@ class Excerpts:
         samples = size = samples_per_question = 0
         with ExitStack() as files:
             readers = self._readers(tables, fullest, pool, files)
+            fullest_reader = readers[tables.index(fullest)]
             for index in _most_informative_first(readers):
+                prompts[index] = previews.comparable(fullest_reader.question(index))
                 answers = [(reader.values(index), reader.samples(index)) for reader in readers]
                 question = msgspec.json.encode((str(fullest.ids[index]), fullest.subset(index), answers))
                 questions[index] = msgspec.Raw(question)
-                prompts[index] = previews.comparable(readers[tables.index(fullest)].question(index))
                 samples_per_question = max(samples_per_question, fullest.starts[index + 1] - fullest.starts[index])
                 samples += sum(len(shown) for _, shown in answers)
                 size += len(question) + previews.LENGTH
@@ -116,23 +116,18 @@ class Excerpts:
     def _readers(
         self, tables: list[ScoreTable], fullest: ScoreTable, pool: MessagePool, files: ExitStack
     ) -> list["_SampleReader"]:
-        """Each variant of the dataset has its own samples and scorers, which its models share."""
-        plan = self._plan
-        variants = {}
-        for name in {table.entry.pair[1] for table in tables}:
-            prepared = prepare(plan, name)  # The samples file may have been deleted.
-            scorers = with_options(plan.config.scorers[name], prepared.scorer_options)
-            variants[name] = _Variant(_LineIndex([plan.results.samples(name)], Sample, files), scorers)
+        names = {table.entry.pair[1] for table in tables}
+        variants = {name: _Variant(self._plan, name, files) for name in names}
         return [_SampleReader(table, fullest.ids, variants[table.entry.pair[1]], pool, files) for table in tables]
 
 
 def _most_informative_first(readers: list["_SampleReader"]) -> Iterator[int]:
     """The questions' indices, by weighted round-robin over their kinds, so that a rare kind is shown whole."""
     by_kind: dict[str, array[int]] = defaultdict(lambda: array("q"))
-    headlines = zip(*(reader.headlines() for reader in readers), strict=True)
+    headlines: Iterable[Sequence[Any]] = zip(*(reader.headlines() for reader in readers), strict=True)
     not_ok = zip(*(reader.not_ok() for reader in readers), strict=True)
     for index, (of_models, flags) in enumerate(zip(headlines, not_ok, strict=True)):
-        values = [value for value in of_models if value is not None]
+        values = [value for value in of_models if value is not None] if None in of_models else of_models
         if any(flags):
             kind = "not_ok"
         elif min(values) != max(values):
@@ -153,45 +148,15 @@ def _most_informative_first(readers: list["_SampleReader"]) -> Iterator[int]:
     return (index for _, index in heapq.merge(*queues))
 
 
-class _RowKey(Struct):
-    index: int
-    repeat: int
+class _Variant:
+    """What the models of one variant of a dataset share."""
 
-
-class _LineIndex(Generic[T]):
-    """Reads any row of a file by its number. Several files are taken as the shards of one dataset's predictions.
-
-    A row's address is its byte offset times the number of files, plus the number of its file.
-    """
-
-    def __init__(self, paths: list[Path], kind: type[T], files: ExitStack) -> None:
-        self._files = [files.enter_context(path.open("rb")) for path in paths]
-        self._decode = msgspec.json.Decoder(kind).decode
-        if len(paths) == 1:
-            self._addresses = array("q", accumulate(map(len, self._files[0]), initial=0))
-        else:
-            rows = heapq.merge(*map(self._rows_of_shard, range(len(paths))))
-            self._addresses = array("q", (address for _, _, address in rows))
-
-    def _rows_of_shard(self, shard: int) -> Iterator[tuple[int, int, int]]:
-        """Each row's index, repeat and address."""
-        decode_key = msgspec.json.Decoder(_RowKey).decode
-        offset = 0
-        for line in self._files[shard]:
-            key = decode_key(line)
-            yield key.index, key.repeat, offset * len(self._files) + shard
-            offset += len(line)
-
-    def __getitem__(self, row: int) -> T:
-        offset, shard = divmod(self._addresses[row], len(self._files))
-        file = self._files[shard]
-        file.seek(offset)
-        return self._decode(file.readline())
-
-
-class _Variant(Struct):
-    samples: _LineIndex[Sample]
-    scorers: list[Scorer]
+    def __init__(self, plan: Plan, name: str, files: ExitStack) -> None:
+        prepared = prepare(plan, name)  # The samples file may have been deleted.
+        self.scorers = with_options(plan.config.scorers[name], prepared.scorer_options)
+        samples = LineIndex([plan.results.samples(name)], Sample, files)
+        self.sample = lru_cache(MAX_SAMPLES_PER_QUESTION)(samples.__getitem__)
+        """The sample with this index. The models ask for the same ones in turn."""
 
 
 class _SampleReader:
@@ -205,28 +170,34 @@ class _SampleReader:
         self._variant = variant
         self._pool = pool
         shards = [results.predictions(*entry.pair, shard) for shard in range(entry.shards)]
-        self._predictions = _LineIndex(shards, Prediction, files)
-        self._scores = _LineIndex([results.scores(*entry.pair)], ScoreRow, files)
+        self._prediction = lru_cache(1)(LineIndex(shards, Prediction, files).__getitem__)
+        """The prediction in this row. A question's first is needed twice."""
+        self._scores = LineIndex([results.scores(*entry.pair)], ScoreRow, files)
         self._places: Sequence[int | None] = range(len(ids))
         """For each index, the question's place in the model's own table."""
         if table.ids != ids:
             own = {each: place for place, each in enumerate(table.ids)}
             self._places = list(map(own.get, ids))
 
-    def headlines(self) -> Iterator[float | None]:
-        column = next(iter(self._table.values.values()))
-        return (None if place is None else column[place] for place in self._places)
+    def headlines(self) -> Iterable[float | None]:
+        """For each question, its value on the primary metric. None if the model was not asked."""
+        return self._by_index(next(iter(self._table.values.values())))
 
-    def not_ok(self) -> Iterator[int]:
-        return (place is not None and self._table.not_ok[place] for place in self._places)
+    def not_ok(self) -> Iterable[int | None]:
+        return self._by_index(self._table.not_ok)
+
+    def _by_index(self, column: Sequence[T]) -> Iterable[T | None]:
+        if isinstance(self._places, range):
+            return column
+        return (None if place is None else column[place] for place in self._places)
 
     def values(self, index: int) -> list[float]:
         place = self._places[index]
         return [] if place is None else [column[place] for column in self._table.values.values()]
 
     def question(self, index: int) -> str:
-        prediction = self._predictions[self._rows(index)[0]]
-        return question_of(self._variant.samples[prediction.index], prediction)
+        prediction = self._prediction(self._rows(index)[0])
+        return question_of(self._variant.sample(prediction.index), prediction)
 
     def samples(self, index: int) -> list[ShownSample]:
         return list(map(self._read, self._shown_rows(self._rows(index))))
@@ -248,6 +219,6 @@ class _SampleReader:
         return sorted(list(dict.fromkeys([*first_of_kind.values(), *rows]))[:MAX_SAMPLES_PER_QUESTION])
 
     def _read(self, row: int) -> ShownSample:
-        prediction = self._predictions[row]
-        sample = self._variant.samples[prediction.index]
+        prediction = self._prediction(row)
+        sample = self._variant.sample(prediction.index)
         return shown_sample(sample, prediction, self._scores[row], self._variant.scorers, self._table.entry, self._pool)

@@ -21,14 +21,17 @@ def comparable(prompt: str) -> str:
 def previews(prompts: list[str]) -> list[str]:
     """Each prompt without the instructions, examples or passage that another one also begins with."""
     shared = dict.fromkeys(prompts, 0)
-    for one, other in pairwise(sorted(shared)):  # A text shares most with its neighbours in sorted order.
-        shared[other] = _common_length(one, other)
+    ordered = sorted(shared)
+    shared_by_all = _common_length(ordered[0], ordered[-1], 0) if ordered else 0
+    for one, other in pairwise(ordered):  # A text shares most with its neighbours in sorted order.
+        shared[other] = _common_length(one, other, shared_by_all)
         shared[one] = max(shared[one], shared[other])
     return [_preview(prompt, shared[prompt]) for prompt in prompts]
 
 
-def _common_length(one: str, other: str) -> int:
-    return bisect_left(range(len(one)), True, key=lambda end: not other.startswith(one[: end + 1]))
+def _common_length(one: str, other: str, at_least: int) -> int:
+    """The length of the text that both begin with, by binary search."""
+    return bisect_left(range(len(one)), True, lo=at_least, key=lambda end: not other.startswith(one[: end + 1]))
 
 
 def _preview(prompt: str, shared: int) -> str:

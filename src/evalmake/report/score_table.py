@@ -31,12 +31,15 @@ class ScoreTable(QuestionScores):
 
         self.pad(names)  # This puts the metrics in the summary's order.
         for rows in by_question(read_lines(results.scores(*entry.pair), ScoreRow)):
+            first = rows[0]
+            not_ok = first.outcome != "ok"
             if len(rows) > 1:
                 self._note_missing_repeats(rows)
+                not_ok = any(row.outcome != "ok" for row in rows)
             self.add(rows)
-            self.ids.append(rows[0].id)
+            self.ids.append(first.id)
             self.starts.append(self.starts[-1] + len(rows))
-            self.not_ok.append({row.outcome for row in rows} != {"ok"})
+            self.not_ok.append(not_ok)
         self.pad(list(self.values))  # Rows may hold metrics of their subset alone.
         self._subset_names = list(self.subset_numbers)
 

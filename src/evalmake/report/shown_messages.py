@@ -52,8 +52,10 @@ class MessagePool:
             if message["role"] == "tool" and unanswered and not images:
                 unanswered.pop(0).result = self.index(text)
                 continue
-            functions = [call["function"] for call in message.get("tool_calls") or ()]
-            calls = [ShownCall(self.index(call_text(each["name"], each["arguments"]))) for each in functions]
+            calls = []
+            for call in message.get("tool_calls") or ():
+                function = call["function"]
+                calls.append(ShownCall(self.index(call_text(function["name"], function["arguments"]))))
             shown.append(ShownMessage(message["role"], self.index(text), calls, images))
             unanswered = calls.copy()
         return shown

@@ -27,8 +27,6 @@ class ShownReason(Struct, array_like=True, omit_defaults=True):
 
 
 def shown_reasons(row: ScoreRow, scorers: list[Scorer], entry: SummaryEntry) -> list[ShownReason]:
-    if not row.reason:
-        return []
     if row.outcome in ("failed", "rejected") or (len(scorers) > 1 and not row.reason_lengths):
         return [ShownReason("Reason", clipped(row.reason))]
     reasons: list[ShownReason] = []

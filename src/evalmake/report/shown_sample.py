@@ -1,7 +1,5 @@
 """One sample as the page holds it: what was asked, what the model did, and why it got its score."""
 
-from itertools import pairwise
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,7 +9,7 @@ from evalmake.report.shown_messages import MAX_CHARACTERS, MessagePool, ShownMes
 from evalmake.report.shown_reasons import ShownReason, shown_reasons
 from evalmake.report.summary import SummaryEntry
 from evalmake.scoring.answer_span import only_place
-from evalmake.scoring.base import Scorer, TextSpan, targets
+from evalmake.scoring.base import Scorer, targets
 from evalmake.scoring.scorers.tool_calls import ToolCalls, expected_calls
 from evalmake.scoring.turns import turn_samples
 from evalmake.secrets import redacted
@@ -49,26 +47,32 @@ class ShownSample(Struct, omit_defaults=True, kw_only=True):
 def shown_sample(
     sample: Sample, prediction: Prediction, row: ScoreRow, scorers: list[Scorer], entry: SummaryEntry, pool: MessagePool
 ) -> ShownSample:
+    """This runs for tens of thousands of samples at the end of a run, so what most of them lack is skipped."""
     prompt, transcript = _prompt_and_transcript(sample, prediction)
     shown = ShownSample(
         prompt=pool.shown(prompt),
-        transcript=pool.shown(transcript),
-        target=[clipped(target) for target in targets(sample)],
+        target=list(map(clipped, targets(sample))),
         inferred=row.inferred,
         scores=row.scores,
         outcome=row.outcome,
-        reasoning=clipped(prediction.reasoning),
-        reasons=shown_reasons(row, scorers, entry),
         repeat=row.repeat,
         rotation=row.rotation,
-        calls=_calls_after(transcript, prediction),
-        metadata=[(name, clipped(_readable(value))) for name, value in prediction.metadata.items()],
     )
+    if transcript:
+        shown.transcript = pool.shown(transcript)
+    if prediction.reasoning:
+        shown.reasoning = clipped(prediction.reasoning)
+    if row.reason:
+        shown.reasons = shown_reasons(row, scorers, entry)
+    if prediction.tool_calls:
+        shown.calls = _calls_after(transcript, prediction)
+    if prediction.metadata:
+        shown.metadata = [(name, clipped(_readable(value))) for name, value in prediction.metadata.items()]
     if prediction.response is not None:
         shown.reply = _marked_reply(sample, prediction, row.answer, scorers[0])
     if row.answer and not _repeats_reply(row.answer, prediction, scorers[0]):
         shown.answer = clipped(row.answer)
-    if any(isinstance(scorer, ToolCalls) for scorer in scorers):
+    if ToolCalls in map(type, scorers):
         shown.expected_calls = clipped("\n".join(call_text(*call) for call in expected_calls(sample))) or "no call"
     if prediction.loglikelihoods and entry.method != "perplexity":
         shown.choices = list(zip(map(clipped, _continuations(sample)), prediction.loglikelihoods, strict=False))
@@ -93,6 +97,8 @@ def _prompt_and_transcript(sample: Sample, prediction: Prediction) -> tuple[list
     messages = prediction.prompt
     if isinstance(messages, str):
         return [{"role": "user", "content": messages}], []
+    if len(messages) == 1:
+        return messages, []
     own = _replies_in(messages)[len(_replies_in(sample.messages)) :]
     if sample.prompts or not own:
         return messages, []
@@ -116,30 +122,38 @@ def _calls_after(transcript: list[Message], prediction: Prediction) -> str:
 def _repeats_reply(answer: str, prediction: Prediction, scorer: Scorer) -> bool:
     """Whether the answer is all of the reply or of its calls, as a judge's is."""
     response = prediction.response or ""
+    if isinstance(scorer, ToolCalls) or answer == response.strip():
+        return True
+    if not prediction.tool_calls:
+        return False
     calls = [call_text(call.name, call.arguments) for call in prediction.tool_calls]
-    return isinstance(scorer, ToolCalls) or answer in (response.strip(), "\n".join([response, *calls]).strip())
+    return answer == "\n".join([response, *calls]).strip()
 
 
 def _marked_reply(sample: Sample, prediction: Prediction, answer: str | None, scorer: Scorer) -> list[str]:
+    """The reply in pieces, of which every second one is a span."""
     reply = redacted(prediction.response or "")  # Once it is in pieces, a credential could not be recognised.
-    spans: list[TextSpan] | None = []
-    if answer and reply:
-        spans = scorer.answer_spans(turn_samples(sample)[-1], replace(prediction, response=reply), answer)
-        if spans is None:
-            spans = only_place(reply, answer)
-    cuts = [0]
-    for start, end in sorted(spans or []):
+    if not answer or not reply:
+        return [clipped(reply)]
+    if reply != prediction.response:
+        prediction = replace(prediction, response=reply)
+    spans = scorer.answer_spans(turn_samples(sample)[-1], prediction, answer)
+    if spans is None:
+        spans = only_place(reply, answer)
+    pieces = []
+    position = 0
+    for start, end in sorted(spans):
         is_whole = end - start > _MAX_WHOLLY_MARKED and end - start >= len(reply.strip().rstrip("."))
-        if start >= cuts[-1] and not is_whole:
-            cuts += [start, end]
-    return _clipped_together([reply[start:end] for start, end in pairwise([*cuts, len(reply)])])
+        if start >= position and not is_whole:
+            pieces += [reply[position:start], reply[start:end]]
+            position = end
+    pieces.append(reply[position:])
+    return pieces if len(reply) <= MAX_CHARACTERS else _clipped_together(pieces)
 
 
 def _clipped_together(pieces: list[str]) -> list[str]:
     """The pieces share one text's room. Each keeps both its ends, so a span keeps what stands around it."""
     room = MAX_CHARACTERS
-    if sum(map(len, pieces)) <= room:
-        return pieces
     kept = pieces.copy()
     for done, place in enumerate(sorted(range(len(pieces)), key=lambda place: len(pieces[place]))):
         share = room // (len(pieces) - done)

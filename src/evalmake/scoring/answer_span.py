@@ -3,6 +3,8 @@
 Extraction rewrites a reply in many steps, which do not keep track of positions. So the span is found by a test, when
 the report is made: places where the answer is written are overwritten, and the reply is read again. Only overwriting
 the place that the scorer took changes what it reads.
+
+That test is slow, and every run waits for it. Most replies end by stating their answer, and those need no test.
 """
 
 import re
@@ -10,26 +12,74 @@ from bisect import bisect_left
 from collections.abc import Callable
 
 from evalmake.scoring.base import TextSpan
-from evalmake.scoring.extract.structure import fold_signs
+from evalmake.scoring.extract.statements import boxes, own_part, statements
+from evalmake.scoring.extract.structure import first_turn, fold_signs, marked_answer
+from evalmake.scoring.extract.unasserted import withdrawal
 
 Read = Callable[[str], object]
 """Extracts the answer from a reply, as the scorer does."""
 
 _INSIDE_WORD = re.compile(r"(?<=[A-Za-z\d])[A-Za-z\d]")
+_CLOSING_SIGNS = " \n.*$)]\\"
+"""What may follow a reply's last statement: a full stop, and the end of bold type, of brackets or of a formula."""
+_CLOSING_STATEMENT = re.compile(
+    r"""(?: \**(?:(?:final\ )?answer|(?<=\n)A)\**:                                           # Answer: 18
+          | \#\#\#\#                                                                         # #### 18
+          | (?:.*\.\ )?(?:(?:so|thus|therefore),?\ )?the\ (?:final\ |correct\ )?answer\ is   # So the answer is (B)
+        ) [\ *$(]* (?P<answer>[^\ *$(]+)
+    """,
+    re.X | re.I,
+)
+_WORDS_AFTER_BOX = re.compile(r"[ \n.*$\\)\]]*(?P<words>[a-z][a-z' ]{0,60})?[ \n.*]*")
+"""The end of the formula, and at most a few words, such as a unit."""
 
 
-def deciding_span(reply: str, places: list[TextSpan], substitute: str, read: Read) -> list[TextSpan]:
+def closing_statement(reply: str, answer_form: re.Pattern[str]) -> list[TextSpan]:
+    """The span of an answer of this form that the reply's last words state. The list is empty if there is none."""
+    end = len(reply.rstrip(_CLOSING_SIGNS))
+    line_start = reply.rfind("\n", 0, end) + 1
+    statement = _CLOSING_STATEMENT.fullmatch(reply, line_start, end)
+    if not statement or not answer_form.fullmatch(statement["answer"]):
+        return []
+    if "\nB:" in reply:
+        return []  # "A:" may then be the label of an option.
+    return [statement.span("answer")] if _is_read_to_its_end(reply) else []
+
+
+def closing_box(reply: str) -> list[TextSpan]:
+    """The span of what the reply's only box holds, if the reply ends with that box. Otherwise the list is empty."""
+    box = next(boxes(reply, len(reply)), None) if reply.count("box") == 1 else None
+    rest = box and _WORDS_AFTER_BOX.fullmatch(reply, box.end)
+    if not box or not rest or not _is_read_to_its_end(reply):
+        return []
+    if rest["words"] and (any(statements(rest[0])) or withdrawal(reply, box.end)):
+        return []
+    start = reply.index(box.text, box.start + len("\\boxed"))
+    return [(start, start + len(box.text))]
+
+
+def _is_read_to_its_end(reply: str) -> bool:
+    """False if scorers read only a part, such as what tags hold, or what comes before a question of the model's own."""
+    plain = fold_signs(reply)
+    return own_part(first_turn(plain)) == plain and not marked_answer(plain)
+
+
+def deciding_span(
+    reply: str, places: list[TextSpan], substitute: str, read: Read, answer: object = None
+) -> list[TextSpan]:
     """The one of the places that `read` takes its answer from. The list is empty if it is none of them.
 
     The places are in order and do not overlap. `substitute` must be another answer of the same kind. If it were no
     answer at all, `read` would fall back on an earlier place, and give the same answer as before.
+    `answer` is what `read` gives for the reply. A caller that knows it saves one reading.
     """
     if not places:
         return []
     start, end = places[0]
     if reply[start:end] == reply.strip(" \n."):
         return places  # The reply is only the answer, so there is no need to read it again.
-    answer = read(reply)
+    if answer is None:
+        answer = read(reply)
 
     def keeps_answer(count: int) -> bool:
         """Whether the answer stays the same if only the first `count` places are left."""

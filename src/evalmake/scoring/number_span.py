@@ -19,22 +19,33 @@ _REWRITTEN = re.compile(
     re.X,
 )
 """The common ways to write a number that `NUMBER` reads only after `plain_numbers`."""
+PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(?:,[0-9]{3}){0,4}(?:\.[0-9]{1,15})?")
+"""18, -1,200 or 0.5. Such a number can always be read."""
 _JOINED_BEFORE = re.compile(r"\d[.,/^]\Z")
 _JOINED_AFTER = re.compile(r"[.,/^]\d|%")
 
 
-def number_span(reply: str, value: Value, read: Read) -> list[TextSpan]:
-    size = max(value, -value)
-    substitute = str(int(size) + 7)
+def number_span(reply: str, value: Value, read: Read, answer: object) -> list[TextSpan]:
+    """Where `read` takes this value from, however it is written. `answer` is what `read` gives for the reply."""
     # Most answers are whole numbers in plain digits, and those are much quicker to find.
-    whole = [place for place in places_of(reply, str(value)) if not _is_part_of_number(reply, *place)]
-    if span := deciding_span(reply, whole, substitute, read):
+    if span := digits_span(reply, value, read, answer):
         return span
+    size = max(value, -value)
     for pattern in (NUMBER, _REWRITTEN, IN_WORDS):
         places = [_without_currency(found) for found in pattern.finditer(reply) if size in _sizes(found, reply)]
-        if span := deciding_span(reply, places, substitute, read):
+        if span := deciding_span(reply, places, _other_number(value), read, answer):
             return span
     return []
+
+
+def digits_span(reply: str, value: Value, read: Read, answer: object) -> list[TextSpan]:
+    """The same, but only where the value is written in plain digits."""
+    places = [place for place in places_of(reply, str(value)) if not _is_part_of_number(reply, *place)]
+    return deciding_span(reply, places, _other_number(value), read, answer)
+
+
+def _other_number(value: Value) -> str:
+    return str(abs(int(value)) + 7)
 
 
 def _is_part_of_number(reply: str, start: int, end: int) -> bool:

@@ -7,7 +7,7 @@ from typing import Self
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score, letter
-from evalmake.scoring.answer_span import deciding_span, places_of
+from evalmake.scoring.answer_span import closing_statement, deciding_span, places_of
 from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, TextSpan, targets, verdict
 from evalmake.scoring.extract.choice import find_choice
 
@@ -53,7 +53,10 @@ class Choice(Scorer, frozen=True, kw_only=True):
         return f"{count} of the choices A to {letter(len(sample.choices) - 1)}, by letter or text, as in `Answer: A`"
 
     def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
-        return [span for label in answer.split(", ") for span in self._span(sample, prediction.response or "", label)]
+        reply = prediction.response or ""
+        if not self.multiple and (span := closing_statement(reply, re.compile(re.escape(answer)))):
+            return span
+        return [span for label in answer.split(", ") for span in self._span(sample, reply, label)]
 
     def _span(self, sample: Sample, reply: str, label: str) -> list[TextSpan]:
         def gives_label(text: str) -> bool:
@@ -64,9 +67,9 @@ class Choice(Scorer, frozen=True, kw_only=True):
         in_word = "[a-z]" if self.multiple else "[A-Za-z]"  # "AC" may be two labels.
         capitals = [found.span() for found in re.finditer(f"(?<!{in_word}){label}(?!{in_word})", reply)]
         return (
-            deciding_span(reply, capitals, other, gives_label)
-            or deciding_span(reply, places_of(reply, texts[label].strip(". ")), f"({other})", gives_label)
-            or deciding_span(reply, places_of(reply, label), other.lower(), gives_label)
+            deciding_span(reply, capitals, other, gives_label, answer=True)
+            or deciding_span(reply, places_of(reply, texts[label].strip(". ")), f"({other})", gives_label, answer=True)
+            or deciding_span(reply, places_of(reply, label), other.lower(), gives_label, answer=True)
         )
 
 

@@ -97,7 +97,7 @@ class Classify(Scorer, frozen=True, kw_only=True):
         other = next((label for label in self.label_texts() if label != answer), "")
         # A reply may join a label's words in another way. This keeps each character's position.
         places = places_of(reply.translate(_GAPS_TO_SPACES), answer.translate(_GAPS_TO_SPACES))
-        return deciding_span(reply, places, other, lambda text: reader.read(text).value)
+        return deciding_span(reply, places, other, lambda text: reader.read(text).value, answer)
 
     def corpus(self, metric: str, sums: list[float]) -> float:
         """Macro F1 leaves out a class that is neither a target nor an answer, as scikit-learn does."""

@@ -7,12 +7,12 @@ from math import gcd
 from evalmake.config.settings import PositiveFloat
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.answer_span import deciding_span, places_of
+from evalmake.scoring.answer_span import closing_box, closing_statement, deciding_span, places_of
 from evalmake.scoring.base import Needs, Scorer, TextSpan, targets, verdict
 from evalmake.scoring.extract import algebra, units
 from evalmake.scoring.extract.expression import Quantity, find_expression, is_literal, quantity, rational
 from evalmake.scoring.extract.statements import question_text
-from evalmake.scoring.number_span import number_span
+from evalmake.scoring.number_span import PLAIN_NUMBER, number_span
 
 _LONGEST = 2000
 _MAX_PARTS = 10
@@ -76,12 +76,16 @@ class Math(Scorer, frozen=True, kw_only=True):
             return find_expression(reply, question_text(sample)).value or ""
 
         def span_of(formula: str) -> list[TextSpan]:
-            span = deciding_span(reply, places_of(reply, formula), "9" * (len(formula) + 1), read)
+            span = deciding_span(reply, places_of(reply, formula), "9" * (len(formula) + 1), read, written)
             if not span and (value := rational(formula)) is not None:
-                return number_span(reply, value, read)
+                return number_span(reply, value, read, written)
             return span
 
         reply = prediction.response or ""
+        # A box counts for more than a later statement in words.
+        closing = closing_box(reply) if "box" in reply else closing_statement(reply, PLAIN_NUMBER)
+        if closing:
+            return closing
         written = read(reply)
         parts = _ADDED_UNIT.sub("", written).split(", ")[:_MAX_PARTS]
         return span_of(written) or [span for part in parts for span in span_of(part)]

@@ -11,13 +11,14 @@ from msgspec import Meta
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
+from evalmake.scoring.answer_span import closing_box, closing_statement
 from evalmake.scoring.base import Scorer, TextSpan, targets, verdict
 from evalmake.scoring.extract import units
 from evalmake.scoring.extract.number import find_amount
 from evalmake.scoring.extract.numerals import NUMBER, Value, is_whole, plain_numbers, readings, spell
 from evalmake.scoring.extract.statements import question_text
 from evalmake.scoring.extract.structure import fold_signs
-from evalmake.scoring.number_span import number_span
+from evalmake.scoring.number_span import PLAIN_NUMBER, digits_span, number_span
 
 _MARK = re.compile(r"\D*(?:(?P<ambiguous>[1-9]\d{0,2}[.,]\d{3})|(?P<comma>\d[\d. ]*,\d+))\D*")
 """A target whose mark may be decimal or group thousands (1,250), or whose comma is surely decimal (3,5)."""
@@ -74,9 +75,18 @@ class Number(Scorer, frozen=True, kw_only=True, dict=True):
         def read(reply: str) -> list[Value]:
             return find_amount(reply, question_text(sample)).value.values
 
+        def gives_answer(reply: str) -> bool:
+            return int(answer) in read(reply)
+
         reply = prediction.response or ""
+        if span := closing_statement(reply, PLAIN_NUMBER):
+            return span
+        if (span := closing_box(reply)) and PLAIN_NUMBER.fullmatch(reply, *span[0]):
+            return span
+        if is_whole(answer) and (span := digits_span(reply, int(answer), gives_answer, answer=True)):
+            return span
         values = read(reply)
-        return number_span(reply, values[0], read) if values else []
+        return number_span(reply, values[0], read, values) if values else []
 
     def _near(self, value: Value, gold: Value) -> bool:
         if not self.tolerance or value == gold:
