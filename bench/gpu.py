@@ -40,6 +40,7 @@ with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
 LM_EVAL = """
 import json, lm_eval, torch
 from lm_eval.tasks import TaskManager
+torch.backends.cuda.enable_cudnn_sdp(False)  # This makes lm-eval faster: cuDNN builds a kernel for each new shape.
 run = lm_eval.simple_evaluate("hf", "pretrained={model},dtype=bfloat16", tasks=["items"], batch_size={batch},
                               device="cuda" if torch.cuda.is_available() else "cpu", bootstrap_iters=0,
                               task_manager=TaskManager(include_path="tasks", include_defaults=False))
@@ -93,7 +94,7 @@ def gsm8k(data: Path) -> list[Item]:
 class Workload:
     items: Callable[[Path], list[Item]]
     lm_eval_batch: int
-    """The fastest that was found for the 8B shape on an H100."""
+    """The fastest that was found for the 8B shape on an H200."""
     sampling: dict[str, float] | None = None
     """None for log-likelihoods, and empty for greedy generation."""
 
@@ -101,9 +102,9 @@ class Workload:
 WORKLOADS = {
     "idle": Workload(lambda data: hellaswag(data)[:1], 4),
     "mmlu": Workload(mmlu, 16),
-    "hellaswag": Workload(hellaswag, 128),
-    "greedy": Workload(gsm8k, 512, {}),
-    "sampled": Workload(gsm8k, 512, {"temperature": 0.7, "top_p": 0.95}),
+    "hellaswag": Workload(hellaswag, 64),
+    "greedy": Workload(gsm8k, 256, {}),
+    "sampled": Workload(gsm8k, 256, {"temperature": 0.7, "top_p": 0.95}),
 }
 
 
