@@ -12,6 +12,7 @@ from evalmake.cli import check
 from evalmake.errors import UserError
 from evalmake.models.money import Price
 from evalmake.records import Usage
+from evalmake.report.summary import read_summary
 from evalmake.workflow.terminal import print_table
 
 PRICE = {"input": 1e5, "output": 2e5}  # Each of the provider's replies costs 2.
@@ -39,6 +40,14 @@ def test_entries_and_shards_of_one_model_share_its_budget(project, provider):
     for _ in range(2):
         assert not project.evaluate()
         assert provider.paid == 10
+
+
+def test_a_cheaper_entry_of_a_model_does_not_hide_what_a_dearer_one_spends(project, provider):
+    project.sums(count=30)
+    project.api(provider, "cheap", model="m", price={"input": 1, "output": 1}, params={"seed": 1})
+    project.api(provider, "dear", model="m", price=PRICE, params={"seed": 2})
+    assert project.evaluate()
+    assert read_summary(project.results).spent == pytest.approx(120)
 
 
 def test_jobs_in_processes_of_their_own_share_a_budget(project, provider):

@@ -162,14 +162,16 @@ def _read_only_model(stack: AsyncExitStack, backend: Backend, seat: Seat, reason
 def _budget(backend: Backend, seat: Seat, settings: StoreSettings, lease_id: str) -> Budget | None:
     if not backend.price or not (backend.price.input or backend.price.output):
         return None
-    ledger = Ledger(seat.folder, backend.price)
+    if not (backend.budget or settings.budget):
+        return None
+    all_ledgers = ledgers(seat.store, settings.backends)
+    ledger = all_ledgers.setdefault(seat.folder, Ledger(seat.folder, backend.price))
     limits = []
     if backend.budget:
         limits.append(SpendingLimit(backend.budget, [ledger]))
     if settings.budget:
-        all_ledgers = ledgers(seat.store, settings.backends) | {seat.folder: ledger}
         limits.append(SpendingLimit(settings.budget, list(all_ledgers.values()), top_level=True))
-    return Budget(limits, ledger, backend, seat, lease_id) if limits else None
+    return Budget(limits, ledger, backend, seat, lease_id)
 
 
 def _bill_unused(seat: Seat, unused: Journals, budget: Budget | None, request: Request, usage: Usage) -> None:

@@ -44,10 +44,15 @@ class Ledger:
 
 
 def ledgers(store: Path, backends: Iterable[Backend]) -> dict[Path, Ledger]:
-    """One for each model that has a price, by its folder. Of several entries of a model, the first gives the price."""
-    found: dict[Path, Ledger] = {}
+    """One for each model that has a price, by its folder.
+
+    A journal does not say which of a model's entries paid. So the dearest gives the price, and no budget is overrun.
+    """
+    prices = defaultdict(list)
     for backend in backends:
         if backend.stored and backend.price:
-            folder = find_folder(store, backend.identity())
-            found.setdefault(folder, Ledger(folder, backend.price))
-    return found
+            prices[find_folder(store, backend.identity())].append(backend.price)
+    return {
+        folder: Ledger(folder, max(its_prices, key=lambda price: price.input + price.output))
+        for folder, its_prices in prices.items()
+    }
