@@ -32,19 +32,19 @@ def play(rule, scores, weights=None, clusters=None):
     return stops | dict.fromkeys(active, size)
 
 
-def equal_models(rng, models):
-    """Clusters of 1 to 8 questions in three unequal subsets, under a macro average.
+def two_models(rng, gap):
+    """Clusters of 1 to 4 questions in three unequal subsets, under a macro average.
 
-    Each model is better on some subsets and on some whole clusters, and all have the same average.
+    Each model is better on some subsets and on some whole clusters, and their averages differ by `gap`.
     """
-    sizes = rng.integers(1, 9, 150)
+    sizes = rng.integers(1, 5, 320)
     clusters = np.repeat(np.arange(len(sizes)), sizes)
-    shares = np.array([0.6, 0.3, 0.1])
+    shares = np.array([0.5, 0.3, 0.2])
     subsets = rng.choice(3, len(sizes), p=shares)[clusters]
-    weights = shares.min() / shares[subsets] / 8
+    weights = shares.min() / shares[subsets] / 4
     scores = {}
-    for model in range(models):
-        by_subset = np.roll([0.3, 0.5, 0.7], model)[subsets]
+    for model in range(2):
+        by_subset = np.roll([0.3, 0.5, 0.7], model)[subsets] + gap * model
         by_cluster = rng.choice([-0.3, 0.3], len(sizes))[clusters]
         scores[f"m{model}"] = (rng.random(len(clusters)) < by_subset + by_cluster).astype(float)
     return scores, weights, clusters
@@ -54,7 +54,7 @@ def test_among_equal_models_a_winner_is_declared_in_at_most_5_percent_of_2000_tr
     rng = np.random.default_rng(0)
     wrong = wrong_if_unweighted = 0
     for trial in range(2000):
-        scores, weights, clusters = equal_models(rng, models=2)
+        scores, weights, clusters = two_models(rng, gap=0)
         rule = stopping.Best(list(scores), margin=0)
         play(rule, scores, weights, clusters)
         wrong += any(map(rule.worse_than, scores))
@@ -64,6 +64,17 @@ def test_among_equal_models_a_winner_is_declared_in_at_most_5_percent_of_2000_tr
             wrong_if_unweighted += any(map(careless.worse_than, scores))
     assert wrong <= 0.05 * 2000
     assert wrong_if_unweighted > 20  # So these data do punish a rule that ignores weights and clusters.
+
+
+def test_on_the_same_data_a_real_gap_is_found():
+    rng = np.random.default_rng(0)
+    found = 0
+    for _ in range(50):
+        scores, weights, clusters = two_models(rng, gap=0.25)
+        rule = stopping.Best(list(scores), margin=0)
+        play(rule, scores, weights, clusters)
+        found += bool(rule.worse_than("m0"))
+    assert found >= 45
 
 
 @pytest.mark.parametrize("models", [2, 4])
