@@ -128,6 +128,19 @@ def test_a_private_dataset_leaves_no_item_in_the_file_until_asked(project, provi
     assert "cannot read hush-question" in whole_text(project)
 
 
+def test_a_server_that_quotes_a_private_item_to_reject_it_puts_nothing_in_the_file(project, provider):
+    provider.script = lambda call: error(400, f"cannot read {call.prompt}") if "hush" in call.prompt else "1"
+    project.api(provider)
+    rows = [{"question": f"Question {number}", "answer": 1} for number in range(200)]
+    task = project.dataset("d", [*rows, {"question": "hush", "answer": 1}], scorer="number", private=True)
+    project.config["groups"] = {"all": ["d"]}
+    assert project.evaluate()
+    assert "1 rejected" in whole_text(project) and "hush" not in whole_text(project)
+    task["private"] = False
+    project.evaluate()
+    assert "cannot read hush" in project.row("d")["notes"]
+
+
 def test_rows_left_out_are_shown_beside_the_score(project, visit):
     (project.folder / "mine.py").write_text("def grade(response):\n    return True if response == 'a' else None\n")
     project.sums(count=4, scorer="mine.py:grade")

@@ -1,5 +1,6 @@
 """What the Overview and Compare show, and that an address brings it back."""
 
+import json
 import random
 import re
 from itertools import combinations
@@ -211,6 +212,54 @@ def test_win_rates_are_one_matrix_and_a_judge_is_shown_against_the_labels(projec
     expect(provenance.locator("dt", has_text=re.compile("^(judged by|path hash)$")).first).to_be_visible()
     expect(provenance.locator("dt", has_text=re.compile("^(judge judge|path)$"))).to_have_count(0)
     assert "hush" not in whole_text(project)
+
+
+def test_metrics_of_one_name_are_each_ranked_in_their_own_direction(project, provider, visit):
+    (project.folder / "mine.py").write_text("def size(response):\n    return {'size': len(response)}\n")
+    provider.script = lambda call: "x" * {"short": 2, "long": 9}[call.body["model"]]
+    for name in ("short", "long"):
+        project.api(provider, name)
+    project.sums("more", scorer="mine.py:size")
+    project.sums("less", scorer={"name": "mine.py:size", "lower_is_better": ["size"]})
+    board = visit().locator(".leaderboard")
+    assert project.row("more", "long")["metric"] == project.row("less", "long")["metric"]
+    assert [row[0] for row in cells(board)] == ["long", "short"]
+    expect(board.locator(".best b")).to_have_text(["9.000", "2.000"])
+
+
+def test_a_dropped_model_does_not_lead_a_group_by_its_few_lucky_questions(project, provider, visit):
+    def script(call):
+        total = sum(map(int, SUM.findall(call.prompt)[-1]))
+        return f"The answer is {total + (call.body['model'] == 'low' and total < 2000)}."
+
+    provider.script = script
+    for name in ("low", "top"):
+        project.api(provider, name, max_workers=4)
+    project.sums(count=300, until={"goal": "best"})
+    project.sums("level")
+    project.config["groups"] = {"both": ["sums", "level"]}
+    project.evaluate()
+
+    # By chance, a dropped model's few questions can give the highest score.
+    for model, value in {"low": 0.95, "top": 0.9}.items():
+        file = project.folder / project.plan.results.metrics(model, "sums")
+        result = json.loads(file.read_text())
+        result["metrics"][0]["value"] = value
+        file.write_text(json.dumps(result))
+    rows = cells(visit().locator(".leaderboard"))
+    assert [row[:2] for row in rows] == [["top", "0.950"], ["low", "0.975"]]
+
+
+def test_of_equivalent_models_the_ranking_names_the_higher_score_first(project, provider, visit):
+    def script(call):
+        total = sum(map(int, SUM.findall(call.prompt)[-1]))
+        return f"The answer is {total + (call.body['model'] == 'second' and total % 10 == 0)}."
+
+    provider.script = script
+    for name in ("second", "first"):
+        project.api(provider, name)
+    project.sums(count=30, until={"goal": "ranked"})
+    expect(visit().locator(".decision")).to_contain_text("questions: first, second.")
 
 
 def test_the_page_says_where_each_model_stopped_and_a_dropped_one_does_not_lead(project, provider, visit):

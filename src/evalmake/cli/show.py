@@ -22,6 +22,7 @@ from evalmake.models.tools import spelt_out
 from evalmake.plan.paths import ResultPaths
 from evalmake.records import OUTCOMES, letter
 from evalmake.report.sample_search import Found, SampleSearch, has_scores_file, right_or_wrong_metric
+from evalmake.report.shown_messages import call_text
 from evalmake.report.summary import SummaryEntry, read_summary
 from evalmake.secrets import redacted_json
 from evalmake.terminal_text import escaped, escaped_json, printable
@@ -217,7 +218,7 @@ def _fields(found: Found) -> list[tuple[str, str]]:
     if prediction.response is not None:
         fields.append(("reply", prediction.response))
     if prediction.tool_calls and not prediction.episode:  # An episode's calls are among its messages.
-        fields += [("tool call", f"{call.name}({call.arguments})") for call in prediction.tool_calls]
+        fields += [("tool call", call_text(call.name, call.arguments)) for call in prediction.tool_calls]
     for index, loglikelihood in enumerate(prediction.loglikelihoods):
         fields.append(("logprob", f"{loglikelihood:.3f}  {_choice_label(choices, index)}".rstrip()))
     fields.append(("answer", "(none)" if scored.answer is None else scored.answer))

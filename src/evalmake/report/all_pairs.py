@@ -3,7 +3,8 @@
 from itertools import combinations
 
 from evalmake.report.comparisons import RunComparisons, adjust_p_values, holm
-from evalmake.report.groups import GroupTests
+from evalmake.report.group_tests import GroupTests
+from evalmake.report.paired_scores import PairedScores
 from evalmake.report.pairing import Pairing, Resamples
 from evalmake.report.score_table import ScoreTable
 from evalmake.report.summary import Summary
@@ -29,7 +30,7 @@ class AllPairs:
             by_subset = False
         resamples = Resamples()
         for a, b in pairs:
-            pairing = Pairing(a, b, resamples)
+            pairing = Pairing(PairedScores(a, b), resamples)
             of_pair = pairing.comparisons(a.entry.label, b.entry.label)
             found.metrics += of_pair
             found.classes += pairing.class_comparisons(of_pair)

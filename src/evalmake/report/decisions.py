@@ -4,59 +4,47 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 
-from msgspec import Struct
-
 from evalmake.records import Stopping
+from evalmake.report.summary import Decision, SummaryEntry
 
 
-class Decision(Struct, frozen=True, kw_only=True):
-    dataset: str
-    text: str
-    savings: str
-    requests: int
-    of_requests: int
-    """Over all models: the replies that were asked for, and those that a full run would ask for."""
-    saved: float | None
-    """The money, if any of the models or judges has a price."""
-
-
-class Participant(Struct, frozen=True):
-    """One model or variant on a dataset with `until`."""
-
-    dataset: str
-    label: str
-    stopping: Stopping | None
-    """None if it is incomplete."""
-    cost_of_a_reply: float | None
-    """On average, with its judging."""
-
-
-def decisions(participants: Iterable[Participant]) -> list[Decision]:
+def decisions(entries: Iterable[SummaryEntry]) -> list[Decision]:
+    """One for each dataset, given the entries of the datasets that have `until`."""
     by_dataset = defaultdict(list)
-    for participant in participants:
-        by_dataset[participant.dataset].append(participant)
+    for entry in entries:
+        by_dataset[entry.dataset].append(entry)
     return [_decision(dataset, members) for dataset, members in by_dataset.items()]
 
 
-def _decision(dataset: str, members: list[Participant]) -> Decision:
-    stops = {each.label: each.stopping for each in members if each.stopping}
+def _decision(dataset: str, members: list[SummaryEntry]) -> Decision:
+    stops = {entry.label: entry.stopping for entry in members if entry.stopping}
     requests = sum(stop.requests for stop in stops.values())
     of_requests = sum(stop.of_requests for stop in stops.values())
-    savings = [
-        each.cost_of_a_reply * (each.stopping.of_requests - each.stopping.requests)
-        for each in members
-        if each.stopping and each.cost_of_a_reply is not None
-    ]
+    savings = [money for money in map(_money_saved, members) if money is not None]
     saved = sum(savings) if savings else None
-    incomplete = [each.label for each in members if not each.stopping]
+    incomplete = [entry.label for entry in members if not entry.stopping]
+    text = f"No decision, since the results of {_listed(incomplete)} are incomplete." if incomplete else _text(members)
     return Decision(
         dataset=dataset,
-        text=f"No decision, since the results of {_listed(incomplete)} are incomplete." if incomplete else _text(stops),
+        text=text,
         savings=_savings(requests, of_requests, saved, all_priced=len(savings) == len(stops)),
         requests=requests,
         of_requests=of_requests,
         saved=saved,
     )
+
+
+def _money_saved(entry: SummaryEntry) -> float | None:
+    """What the replies that were not asked for would have cost, with their judging. None if nothing has a price."""
+    stop = entry.stopping
+    if not stop:
+        return None
+    # The model also answered what was in flight at the stop. Judges saw only the scored replies.
+    scored = sum(entry.metrics[0].outcomes.values())
+    costs_of_a_reply = [
+        spent.cost / (scored if spent.judge else stop.requests) for spent in entry.spending if spent.cost is not None
+    ]
+    return sum(costs_of_a_reply) * (stop.of_requests - stop.requests) if costs_of_a_reply else None
 
 
 def _savings(requests: int, of_requests: int, saved: float | None, all_priced: bool) -> str:
@@ -70,9 +58,19 @@ def _savings(requests: int, of_requests: int, saved: float | None, all_priced: b
     return f"{text}, and saved about {saved:.4g}{'' if all_priced else ' on the models that have a price'}."
 
 
-def _text(stops: Mapping[str, Stopping]) -> str:
+def _text(members: list[SummaryEntry]) -> str:
+    stops = {entry.label: entry.stopping for entry in members if entry.stopping}
     goal = next(iter(stops.values())).goal
-    return {"best": _best, "ranked": _ranked, "width": _width, "baseline": _baseline}[goal](stops)
+    if goal == "ranked":
+        return _ranked({entry.label: stops[entry.label] for entry in sorted(members, key=_shortfall)})
+    return {"best": _best, "width": _width, "baseline": _baseline}[goal](stops)
+
+
+def _shortfall(entry: SummaryEntry) -> float:
+    """A key that sorts the best primary score first."""
+    primary = entry.metrics[0]
+    value = primary.value or 0
+    return value if primary.lower_is_better else -value
 
 
 def _best(stops: Mapping[str, Stopping]) -> str:
@@ -87,6 +85,8 @@ def _best(stops: Mapping[str, Stopping]) -> str:
 
 
 def _ranked(stops: Mapping[str, Stopping]) -> str:
+    """Models with as many wins and losses as each other stay in the order of `stops`."""
+
     def losses_less_wins(label: str) -> int:
         return len(stops[label].worse_than) - sum(label in stop.worse_than for stop in stops.values())
 

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from evalmake.errors import UserError, suggest
 from evalmake.plan.paths import ResultPaths
 from evalmake.report.comparisons import Comparison, adjust_p_values
+from evalmake.report.lost_scores import lost_scores_could_hide_drop
 from evalmake.report.matching import scorer_difference
+from evalmake.report.paired_scores import PairedScores
 from evalmake.report.pairing import Pairing
 from evalmake.report.score_table import ScoreTable
 from evalmake.report.summary import SummaryEntry, read_summary
@@ -103,8 +105,8 @@ def _compare_dataset(
         return [], f"the scorers differ ({difference}). Score both sides with the same ones"
     if (a.entry.is_sequential or b.entry.is_sequential) and not same_average(a.entry.provenance, b.entry.provenance):
         return [], "`until` stopped on another `average` than the other side has. Give both the same one"
-    pairing = Pairing(a, b)
-    comparisons = pairing.comparisons(name_a, name_b)
+    scores = PairedScores(a, b)
+    comparisons = Pairing(scores).comparisons(name_a, name_b)
     primary = b.entry.metrics[0].metric
     has_values = not all(map(math.isnan, b.values[primary]))  # An lm-eval task's own aggregation leaves none.
     if (primary in b.inputs or not has_values) and not any(comparison.metric == primary for comparison in comparisons):
@@ -114,13 +116,12 @@ def _compare_dataset(
         return [], "they share no question" if shared_metrics else "they share no metric"
 
     paired = {comparison.metric: comparison.n for comparison in comparisons}
-    return comparisons, _why_drop_could_hide(a.entry, b.entry, pairing, paired, rules)
+    return comparisons, _why_drop_could_hide(scores, paired, rules)
 
 
-def _why_drop_could_hide(
-    a: SummaryEntry, b: SummaryEntry, pairing: Pairing, paired: dict[str, int], rules: Rules
-) -> str:
+def _why_drop_could_hide(scores: PairedScores, paired: dict[str, int], rules: Rules) -> str:
     """Looks at the metrics that decide the gate. `paired` has the number of questions compared for each metric."""
+    a, b = scores.a.entry, scores.b.entry
     scored_in_a = {metric.metric: metric.n for metric in a.metrics if metric.n and not metric.from_labels}
     scored_in_b = {metric.metric: metric.n for metric in b.metrics}
     primary = b.metrics[0].metric
@@ -136,9 +137,9 @@ def _why_drop_could_hide(
         source = b.accuracy_metric if is_derived(name) else name
         tolerated = rules.tolerated_drop(b.dataset, primary=source == primary)
         # A sequential test counts each lost score against B already.
-        if not (a.is_sequential or b.is_sequential) and pairing.lost_scores_could_hide_drop(source, tolerated):
+        if not (a.is_sequential or b.is_sequential) and lost_scores_could_hide_drop(scores, source, tolerated):
             return (
-                f"B lacks {source} scores that A has, on {pairing.questions_with_lost_scores(source)} questions, which "
+                f"B lacks {source} scores that A has, on {scores.questions_with_lost_scores(source)} questions, which "
                 "could hide a drop. They failed, were rejected or unjudged, or the scorer gave None: see B's summary"
             )
         if name not in paired and (a.is_sequential or b.is_sequential):

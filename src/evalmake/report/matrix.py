@@ -213,7 +213,7 @@ def _dataset_column(entries: list[SummaryEntry], ties: Ties) -> Column:
             scores[entry.label] = Metric(metric=name)
         elif score := next((each for each in entry.metrics if each.metric == name), None):
             scores[entry.label] = score
-    beaten = {entry.label for entry in entries if entry.is_beaten}
+    beaten = {entry.label for entry in entries if entry.beaten_by}
     return Column(first.dataset, name, scores, _marks(scores, ties.get((first.dataset, name)), beaten))
 
 

@@ -46,7 +46,6 @@ def write_page(path: Path, summary: Summary, comparisons: RunComparisons, excerp
         "group_comparisons": list(map(as_row, comparisons.groups)),
         "untested_subsets": comparisons.untested_subsets,
         "decisions": summary.decisions,
-        "lower_is_better": sorted({m.metric for entry in summary.entries for m in entry.metrics if m.lower_is_better}),
         "max_samples_per_question": MAX_SAMPLES_PER_QUESTION,
     }
     code = {
@@ -69,6 +68,7 @@ def _entry(entry: SummaryEntry, hide_errors: bool) -> dict[str, Any]:
     shown: dict[str, Any] = msgspec.to_builtins(entry)
     shown["model"] = entry.label  # The page shows each variant as a model.
     shown["base_model"] = entry.model
+    shown["times_beaten"] = len(entry.beaten_by)
     for metric, fields in zip(entry.metrics, shown["metrics"], strict=True):
         fields["note"] = entry.notes(metric)
         if _is_win_rate_against_itself(entry, metric):

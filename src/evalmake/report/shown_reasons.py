@@ -9,13 +9,20 @@ from evalmake.config.variants import model_label
 from evalmake.records import ScoreRow
 from evalmake.report.shown_messages import clipped
 from evalmake.report.summary import SummaryEntry
+from evalmake.scoring import reason_wording as wording
 from evalmake.scoring.base import Scorer
+from evalmake.scoring.reason_wording import pattern_of
 
-_TURN = re.compile(r"(?:\A|\n\n)Turn (\d{1,4}): ")
-_RIVAL = re.compile(r"(?:\A|\n\n)(?:As A, against (\S+): |(?=Against \S+: not judged))")
+_PART_START = r"(?:\A|\n\n)"
+_TURN = re.compile(_PART_START + pattern_of(wording.TURN, r"(\d{1,4})"))
+_AS_A = pattern_of(wording.AS_A, r"(\S+)")
+_NOT_COMPARED = pattern_of(wording.NOT_COMPARED, r"\S+")
+_RIVAL = re.compile(f"{_PART_START}(?:{_AS_A}|(?={_NOT_COMPARED}))")
 _CRITERION = re.compile(r"^(\w+) (?=\([-+][\d.e+-]+\): (?:met|not met|unreadable)\. )", re.M)
 """A line of the list that a checklist's reason begins with."""
-_NOT_JUDGED = ("Right by the rule `", "`judge` looked for ", "The episode was cut off ")
+_NOT_JUDGED = re.compile(
+    "|".join(pattern_of(each, r"\S+") for each in (wording.RIGHT_BY_RULE, wording.LOOKED_FOR, wording.EPISODE_CUT_OFF))
+)
 """How a judge scorer's reason begins if it is not the judge's words."""
 
 
@@ -52,7 +59,7 @@ def _verdicts(text: str, scorer: Scorer, entry: SummaryEntry) -> Iterator[ShownR
         title = f"Verdict by {needs.judges[0]}"
         if turn:
             title = f"Turn {turn}: {title}"
-        if of_turn.startswith(_NOT_JUDGED):
+        if _NOT_JUDGED.match(of_turn):
             yield ShownReason(f"Turn {turn}: Reason" if turn else "Reason", of_turn)
         elif needs.rivals:
             yield from _pairwise_verdicts(of_turn, title, entry)
@@ -66,7 +73,7 @@ def _turns(text: str) -> list[tuple[str, str]]:
     for turn, words in _sections(_TURN, text):
         if turns and int(turn) <= int(turns[-1][0] or 0):
             current, before = turns.pop()
-            turns.append((current, f"{before}\n\nTurn {turn}: {words}"))
+            turns.append((current, f"{before}\n\n{wording.TURN.format(turn=turn)}{words}"))
         else:
             turns.append((turn, words))
     return turns
@@ -78,7 +85,7 @@ def _pairwise_verdicts(text: str, title: str, entry: SummaryEntry) -> Iterator[S
             yield ShownReason("Reason", both_orders)
             continue
         rival = model_label(name, entry.variant)
-        as_a, _, as_b = both_orders.rpartition("\n\nAs B: ")
+        as_a, _, as_b = both_orders.rpartition(f"\n\n{wording.AS_B}")
         yield ShownReason(f"{title}: {entry.label} as A, {rival} as B", as_a)
         yield ShownReason(f"{title}: {rival} as A, {entry.label} as B", as_b, shared_with=rival)
 
@@ -86,12 +93,13 @@ def _pairwise_verdicts(text: str, title: str, entry: SummaryEntry) -> Iterator[S
 def _verdicts_on_criteria(text: str, title: str) -> Iterator[ShownReason]:
     """A checklist's reason lists the criteria, and then has the judge's words on each. Any other is one verdict."""
     first = _CRITERION.match(text)
-    listing, found, words = text.partition(f"\n\nOn {first[1]}: ") if first else (text, "", "")
-    if not found:
+    listing_end = text.find("\n\n" + wording.ON_CRITERION.format(criterion=first[1])) if first else -1
+    if listing_end < 0:
         yield ShownReason(title, text)
         return
-    criteria = dict(_sections(_CRITERION, listing))
-    for name, verdict in _sections(re.compile(rf"\n\nOn ({'|'.join(criteria)}): "), found + words):
+    criteria = dict(_sections(_CRITERION, text[:listing_end]))
+    heading = re.compile("\n\n" + pattern_of(wording.ON_CRITERION, f"({'|'.join(criteria)})"))
+    for name, verdict in _sections(heading, text[listing_end:]):
         yield ShownReason(f"{title} on {name} {clipped(criteria[name].strip())}", verdict)
 
 

@@ -1,34 +1,21 @@
 """What a run found, as one record that the tables, the page and the terminal are all made from."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from evalmake.config.variants import Variant, join_dataset, model_label, split_dataset
-from evalmake.data.downloads import is_private
+from evalmake.config.variants import join_dataset, model_label
 from evalmake.errors import UserError
 from evalmake.files import read_json
 from evalmake.plan.paths import ResultPaths
-from evalmake.plan.plan import Plan
-from evalmake.plan.samples import SamplesInfo
-from evalmake.progress.metrics import DatasetResult
-from evalmake.progress.status import Status, statuses_of
 from evalmake.progress.usage import UsageMeter
-from evalmake.records import UNSCORED, Classes, Metric, Stopping
-from evalmake.report.decisions import Decision, Participant, decisions
+from evalmake.records import Classes, Metric, Stopping
 from evalmake.report.origin import server_notes
-from evalmake.scoring.base import Scorer
-from evalmake.store.spending import ledgers
 
 _ADVISE_ABOVE = 0.05
 """If a larger share of the samples is truncated or too long, the notes say what to do about it."""
 _OFTEN_INFERRED = 0.2
-_MIN_RATED_MODELS = 3
 
 
 class Spending(Struct, frozen=True):
@@ -65,7 +52,7 @@ class SummaryEntry(Struct, kw_only=True):
     scoring: tuple[float, float] | None
     """When scoring began and ended."""
     rejection: str = ""
-    """The server's message for the last rejected sample."""
+    """The server's message for the last rejected sample. Empty for a private dataset, as it may quote the prompt."""
     unlisted: int = 0
     """The samples for which a choice's letter was not among the server's top log-probabilities."""
     inferred: int = 0
@@ -93,9 +80,9 @@ class SummaryEntry(Struct, kw_only=True):
         return bool(self.stopping and self.stopping.is_sequential)
 
     @property
-    def is_beaten(self) -> bool:
-        """Whether `until` showed another model to be better. Its few questions may still give it the higher score."""
-        return bool(self.stopping and self.stopping.goal != "baseline" and self.stopping.worse_than)
+    def beaten_by(self) -> list[str]:
+        """The models that `until` showed to be better. Its few questions may still give it the higher score."""
+        return self.stopping.worse_than if self.stopping and self.stopping.goal != "baseline" else []
 
     @property
     def accuracy_metric(self) -> str:
@@ -163,10 +150,25 @@ class Group(Struct, frozen=True):
     variant: str = ""
     datasets: dict[str, str] = {}
     """The group's datasets, each with the variant of it that this row averages."""
+    ranking_value: float | None = None
+    """What to rank it by in place of its value, if `until` dropped the model from one of the datasets."""
 
     @property
     def label(self) -> str:
         return model_label(self.model, self.variant)
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    """What `until` decided on one dataset, and what that saved, in words."""
+
+    dataset: str
+    text: str
+    savings: str
+    requests: int
+    of_requests: int
+    """Over all models: the replies that were asked for, and those that a full run would ask for."""
+    saved: float | None
+    """The money, if any of the models or judges has a price."""
 
 
 class Summary(Struct, frozen=True):
@@ -198,205 +200,3 @@ def read_summary(folder: Path) -> Summary:
     if summary := read_json(ResultPaths(folder).summary, Summary):
         return summary
     raise UserError(f"{folder} holds no summary. Name a results folder whose run has been scored.")
-
-
-def make_summary(plan: Plan, results: dict[tuple[str, str], DatasetResult | None]) -> Summary:
-    entries = {pair: _entry(plan, *pair, result) for pair, result in results.items()}
-    for dataset in plan.config.scorers:
-        _add_ratings(plan, dataset, [entry for entry in entries.values() if entry.dataset == dataset])
-    groups = [
-        Group(model, name, replace(metric, subset=name, kind="group"), variant, _variants_of(members))
-        for model in plan.config.models
-        for name, datasets in plan.config.groups.items()
-        for variant, members in _group_members(entries.values(), model, datasets).items()
-        for metric in _group_metrics(members)
-    ]
-    paid = ledgers(plan.config.store, (plan.config.models | plan.config.judges).values())
-    spent = sum(ledger.spent() for ledger in paid.values())
-    participants = [_participant(entry) for pair, entry in entries.items() if plan.config.datasets[pair[1]].until]
-    return Summary(plan.id, list(entries.values()), groups, spent, decisions(participants))
-
-
-def _participant(entry: SummaryEntry) -> Participant:
-    if not entry.stopping:
-        return Participant(entry.dataset, entry.label, None, None)
-    # The model also answered what was in flight at the stop. Judges saw only the scored replies.
-    scored = sum(entry.metrics[0].outcomes.values())
-    costs = [
-        spent.cost / (scored if spent.judge else entry.stopping.requests)
-        for spent in entry.spending
-        if spent.cost is not None
-    ]
-    return Participant(entry.dataset, entry.label, entry.stopping, sum(costs) if costs else None)
-
-
-def _add_ratings(plan: Plan, dataset: str, entries: list[SummaryEntry]) -> None:
-    """If a judge compared enough models in pairs on this dataset, give each of them a Bradley-Terry rating."""
-    rivals = next(filter(None, (scorer.needs().rivals for scorer in plan.config.scorers[dataset])), [])
-    if not rivals or len(entries) < _MIN_RATED_MODELS or any(entry.error for entry in entries):
-        return
-    from evalmake.report.ratings import ratings
-
-    models = [entry.model for entry in entries]
-    scorer_set = plan.scorer_set(models[0], dataset)
-    judge = next(scorer for scorer in scorer_set.scorers if scorer.needs().rivals)
-    metrics = {rival: f"win_rate_vs_{rival}" if len(rivals) > 1 else "win_rate" for rival in rivals}
-    labels = {rival: scorer_set.label_of(judge, metric) for rival, metric in metrics.items()}
-    rated = ratings(plan.results, dataset, models, labels, entries[0].provenance["of"])
-    for entry, rating in zip(entries, rated, strict=True):
-        entry.metrics = [*entry.metrics, replace(rating, outcomes=entry.metrics[0].outcomes)]
-
-
-def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -> SummaryEntry:
-    config = plan.config
-    task = config.datasets[dataset]
-    statuses = statuses_of(plan, model, dataset)
-    error = result.error if result else _why_unscored(plan, model, dataset, statuses)
-    if result and not error:
-        metrics = result.metrics
-        if plan.scorer_set(model, dataset).human_label_sources(model, dataset):
-            from evalmake.report.judge_labels import with_label_metrics  # It needs NumPy.
-
-            metrics = with_label_metrics(plan, model, dataset, metrics, result.provenance["of"])
-    else:
-        outcomes = result.outcomes if result and result.outcomes else _outcomes_so_far(statuses)
-        metrics = _metrics_without_values(plan, model, dataset, outcomes)
-
-    def spending(judge: str, meter: UsageMeter) -> Spending:
-        price = (config.judges[judge] if judge else config.models[model]).price
-        unmetered = meter.replies and not (meter.usage.input_tokens or meter.usage.output_tokens)
-        return Spending(judge, meter, price.of(meter.usage) if price and not unmetered else None)
-
-    meters = {"": UsageMeter.total(status.meter for status in statuses)} | (result.judges if result else {})
-    if task.user:
-        as_user = [status.user_meter for status in statuses if status.user_meter]
-        meters[task.user.model] = UsageMeter.total([meters.get(task.user.model, UsageMeter()), *as_user])
-    name, variant = split_dataset(dataset)
-    step = config.steps.get(model)
-    return SummaryEntry(
-        model=model,
-        dataset=name,
-        variant=variant,
-        series=step.series if step else "",
-        step=step.number if step else None,
-        deleted=bool(step and step.deleted),
-        method=task.method,
-        shards=len(plan.shards(model)),
-        private=is_private(task),
-        error=error,
-        metrics=metrics,
-        subsets=result.subsets if result else [],
-        classes=result.classes if result else None,
-        stopping=result.stopping if result and not error else None,
-        spending=[spending(judge, meter) for judge, meter in meters.items()],
-        provenance=result.provenance if result else {},
-        asking=[(status.started, status.ended) for status in statuses if status.started and status.ended],
-        rejection=result.rejection if result else "",
-        diverged=sum(status.diverged for status in statuses),
-        episode_limits=task.takes_steps(),
-        unlisted=result.unlisted if result else 0,
-        scoring=(result.started, result.ended) if result else None,
-        inferred=result.inferred if result and _expects_stated_answer(config.scorers[dataset][0]) else 0,
-    )
-
-
-def _expects_stated_answer(scorer: Scorer) -> bool:
-    """False for `contains`, whose purpose is to find a mention. A judge may run it as its `first` scorer."""
-    extractor = getattr(scorer, "first", None) or scorer
-    return extractor.name() != "contains"
-
-
-def _why_unscored(plan: Plan, model: str, dataset: str, statuses: list[Status]) -> str:
-    for status in statuses:
-        if status.status == "fail" and status.error:
-            return status.error
-    if len(statuses) != len(plan.shards(model)) or any(status.status != "done" for status in statuses):
-        return "not finished"
-    if len(plan.config.compared(model, dataset)) > 1:
-        return "a rival's replies are lacking"
-    return "not scored"
-
-
-def _outcomes_so_far(statuses: list[Status]) -> dict[str, int]:
-    outcomes = Counter[str]()
-    for status in statuses:
-        outcomes += Counter(status.outcomes | {"failed": status.failed})
-    return dict(outcomes)
-
-
-def _metrics_without_values(plan: Plan, model: str, dataset: str, outcomes: dict[str, int]) -> list[Metric]:
-    """The rows of an incomplete dataset. They show how far it came, and no score."""
-    replies = sum(count for outcome, count in outcomes.items() if outcome not in UNSCORED)
-    questions = _as_questions(plan, dataset, replies)
-    scorer_set = plan.scorer_set(model, dataset)
-    names = scorer_set.names or [scorer_set.scorers[0].name()]
-    if primary := scorer_set.task.primary:
-        names = list(dict.fromkeys([primary, *names]))
-    return [Metric(metric=name, n=questions, outcomes=outcomes) for name in names]
-
-
-def _as_questions(plan: Plan, dataset: str, replies: int) -> int:
-    """Convert a number of replies to whole questions. A question has a reply for each repeat and rotation."""
-    prepared = read_json(plan.results.prepared(dataset), SamplesInfo)
-    if not prepared:
-        return 0
-    return replies * prepared.questions // (len(prepared.shard_keys) * plan.config.datasets[dataset].repeats)
-
-
-def _group_members(
-    entries: Iterable[SummaryEntry], model: str, datasets: list[str]
-) -> dict[str, dict[str, SummaryEntry | None]]:
-    """For each of the model's variants, its entry on each dataset. One without `prompts` serves every prompt."""
-    own = [
-        (entry, Variant.parse(entry.variant)) for entry in entries if entry.model == model and entry.dataset in datasets
-    ]
-    prompts = dict.fromkeys(variant.prompt for _, variant in own if variant.prompt)
-    params = dict.fromkeys(variant.params for _, variant in own if variant.params)
-    members = {}
-    for wanted in map(Variant._make, product(prompts or [""], params or [""])):
-        found = {entry.dataset: entry for entry, variant in own if variant.agrees_with(wanted)}
-        members[wanted.name] = {dataset: found.get(dataset) for dataset in datasets}
-    return members
-
-
-def _variants_of(members: dict[str, SummaryEntry | None]) -> dict[str, str]:
-    return {dataset: entry.variant if entry else "" for dataset, entry in members.items()}
-
-
-def _group_metrics(members: dict[str, SummaryEntry | None]) -> list[Metric]:
-    """The mean of each metric that all of a group's datasets have. There is none if a dataset is incomplete."""
-    entries = [entry for entry in members.values() if entry and not entry.error]
-    if lacking := [name for name, entry in members.items() if not entry or entry.error]:
-        name = next((entry.metrics[0].metric for entry in members.values() if entry), "mean")
-        return [Metric(metric=name, note=f"lacks {', '.join(lacking)}")]
-    by_name = [{metric.metric: metric for metric in entry.metrics} for entry in entries]
-    shared = {name: [each[name] for each in by_name] for name in by_name[0] if all(name in each for each in by_name)}
-    if shared:
-        return [_group_mean(name, entries, parts) for name, parts in shared.items()]
-    headlines = [entry.metrics[0] for entry in entries]
-    if not all(0 <= (metric.value or 0) <= 1 for metric in headlines):
-        return [Metric(metric="mean", note="its datasets share no metric, and are not all on a scale of 0 to 1")]
-    return [_group_mean("mean", entries, headlines)]
-
-
-def _group_mean(name: str, entries: list[SummaryEntry], parts: list[Metric]) -> Metric:
-    """The group's row for one metric of each of its datasets, with their notes."""
-    from evalmake.scoring.aggregate import as_metric
-    from evalmake.stats.intervals import Estimate, average
-    from evalmake.stats.sequential import average_of_ends
-
-    if lacking := [entry.dataset for entry, part in zip(entries, parts, strict=True) if part.value is None]:
-        return Metric(metric=name, note=f"lacks {', '.join(lacking)}")
-    if len({part.lower_is_better for part in parts}) > 1:
-        return Metric(metric=name, note="lower is better in some of its datasets, and higher in others")
-    mean = average([Estimate(part.value or 0, part.stderr, part.ci_low, part.ci_high) for part in parts])
-    if any(entry.is_sequential for entry in entries):
-        mean = average_of_ends([Estimate(part.value or 0, None, part.ci_low, part.ci_high) for part in parts])
-    outcomes = dict(sum((Counter(part.outcomes) for part in parts), Counter[str]()))
-    datasets_by_note: dict[str, list[str]] = defaultdict(list)
-    for entry, part in zip(entries, parts, strict=True):
-        datasets_by_note[entry.notes(part)].append(entry.dataset)
-    notes = "; ".join(f"{', '.join(datasets)}: {note}" for note, datasets in datasets_by_note.items() if note)
-    metric = as_metric(name, mean, sum(part.n for part in parts), outcomes)
-    scale = parts[0].scale if len({part.scale for part in parts}) == 1 else (None, None)
-    return replace(metric, note=notes, lower_is_better=parts[0].lower_is_better, scale=scale)

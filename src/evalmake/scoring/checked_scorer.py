@@ -18,6 +18,7 @@ from evalmake.scoring.base import (
     run_scorer,
     without_turn,
 )
+from evalmake.scoring.reason_wording import EPISODE_CUT_OFF
 from evalmake.scoring.turns import at_turn, combine_turns, turn_samples
 
 _ROUNDING = 1e-6
@@ -103,7 +104,7 @@ class CheckedScorer:
     def _unfinished(self, score: Score) -> Score:
         """An episode that was cut off gets no credit for its state. What counts against it, such as steps, stays."""
         kept = {metric: value for metric, value in score.scores.items() if self.spec(metric).lower_is_better}
-        score = self._without_credit(score, "The episode was cut off before its end.")
+        score = self._without_credit(score, EPISODE_CUT_OFF)
         return replace(score, scores={**score.scores, **kept})
 
     def _without_credit(self, score: Score, reason: str) -> Score:

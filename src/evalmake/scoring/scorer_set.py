@@ -11,6 +11,7 @@ from evalmake.models.base import Failed, Rejected
 from evalmake.records import UNSCORED, Outcome, Prediction, Sample, Score, ScoreRow
 from evalmake.scoring.base import PROPORTION, ContextScorer, Scorer, ScoringContext, without_turn
 from evalmake.scoring.checked_scorer import CheckedScorer
+from evalmake.scoring.reason_wording import LOOKED_FOR
 
 
 class ScorerSet:
@@ -178,7 +179,7 @@ class ScorerSet:
             finding = "The reply is empty."
         else:
             finding = "It found none."
-        return f"`{first.name}` looked for {first.scorer.wanted_answer(sample)}. {finding}"
+        return LOOKED_FOR.format(scorer=first.name) + f"{first.scorer.wanted_answer(sample)}. {finding}"
 
     async def _score_with_each(
         self, sample: Sample, prediction: Prediction, context: ScoringContext

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
+from evalmake.scoring.reason_wording import TURN
 
 
 def turn_samples(sample: Sample) -> list[Sample]:
@@ -50,6 +51,6 @@ def combine_turns(turns: list[Score]) -> Score:
     for number, turn in enumerate(turns, 1):
         scores |= {f"{name}_turn{number}": value for name, value in turn.scores.items()}
         counts |= {f"{name}_turn{number}": sums for name, sums in turn.counts.items()}
-    reasons = [f"Turn {number}: {turn.reason}" for number, turn in enumerate(turns, 1) if turn.reason]
+    reasons = [TURN.format(turn=number) + turn.reason for number, turn in enumerate(turns, 1) if turn.reason]
     swaps = [swap for turn in turns for swap in turn.swaps]
     return replace(turns[-1], scores=scores, counts=counts, reason="\n\n".join(reasons), unjudged=unjudged, swaps=swaps)

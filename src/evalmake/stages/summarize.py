@@ -9,9 +9,10 @@ from evalmake.progress.selection import summary_digest
 from evalmake.report.comparisons import RunComparisons, write_comparisons, write_subset_comparisons
 from evalmake.report.disagreements import write_disagreements
 from evalmake.report.excerpt import Excerpt, Excerpts
+from evalmake.report.make_summary import make_summary
 from evalmake.report.page import write_page
 from evalmake.report.score_table import ScoreTable
-from evalmake.report.summary import Summary, SummaryEntry, make_summary
+from evalmake.report.summary import Summary, SummaryEntry
 from evalmake.report.tables import write_tables
 from evalmake.stages.score import score_all
 

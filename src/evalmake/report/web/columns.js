@@ -48,11 +48,11 @@ function estimateColumn(title, find, best = 1) {
 }
 
 /** The same for a table whose rows are entries. */
-function metricColumn(name) {
-  return { ...estimateColumn(name, (entry) => metricOf(entry, name), direction(name)), tier: timesBeaten };
+function metricColumn(entries, name) {
+  return { ...estimateColumn(name, (entry) => metricOf(entry, name), direction(entries, name)), tier: timesBeaten };
 }
 
-const bestFirst = (entries, name) => sortedRows(entries, metricColumn(name), 1);
+const bestFirst = (entries, name) => sortedRows(entries, metricColumn(entries, name), 1);
 
 /** A count for each outcome other than ok. It is highlighted if it is over 5% of the samples. */
 function outcomeTags({ outcomes = {} }) {
@@ -73,7 +73,7 @@ function leftOutTag({ note = "" }) {
 function leadingModels(name, find, comparisons, candidates) {
   const tests = comparisons.filter((each) => each.metric === name);
   if (!tests.length) return [];
-  const standing = (model) => direction(name) * (find(model)?.value ?? NaN);
+  const standing = (model) => directionOf(tests) * (find(model)?.value ?? NaN);
   const best = Math.max(...candidates.map(standing).filter((value) => !isNaN(value)));
   const leaders = candidates.filter((model) => standing(model) === best);
   const ties = tests.filter((each) => !each.better).map((each) => [each.model_a, each.model_b]);

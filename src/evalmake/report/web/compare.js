@@ -39,7 +39,7 @@ function differenceColumns(comparisons, choose) {
   return [
     {
       title: "B − A",
-      key: (c) => c.difference * direction(c.metric),
+      key: (c) => c.difference * directionOf([c]),
       cell: difference,
       fields: (c) => ({ "": c.difference, ci_low: c.ci_low, ci_high: c.ci_high }),
     },

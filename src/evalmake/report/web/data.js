@@ -19,8 +19,9 @@ const comparisonsByDataset = Map.groupBy(report.comparisons, (comparison) => com
 const entryOf = (model, dataset) => byDataset.get(dataset).find((entry) => entry.model === model);
 const metricOf = (entry, name) => entry?.metrics.find((metric) => metric.metric === name);
 const metricNames = (entries) => distinct(entries.flatMap((entry) => entry.metrics.map((metric) => metric.metric)));
-/** 1 if more is better, else -1. */
-const direction = (metric) => (report.lower_is_better.includes(metric) ? -1 : 1);
+/** 1 if more is better, else -1, by some scores or comparisons of one metric. Its name alone does not tell. */
+const directionOf = (scores) => (scores.some((score) => score?.lower_is_better) ? -1 : 1);
+const direction = (entries, name) => directionOf(entries.map((entry) => metricOf(entry, name)));
 
 /** For a metric such as `win_rate_vs_old`, the rival and the name of the overall win rate. Otherwise null. */
 function winRateAgainst(name) {

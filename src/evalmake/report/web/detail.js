@@ -63,7 +63,7 @@ function outcomesTable(entries, name, subject) {
   }
   const columns = [
     modelColumn((entry) => entry.model),
-    metricColumn(name),
+    metricColumn(entries, name),
     countColumn("Questions", (entry) => metric(entry).n ?? 0),
     ...Object.keys(OUTCOMES).map(outcomeColumn),
     ...spendingColumns(entries, (entry) => [entry]),
@@ -85,7 +85,7 @@ function subsetsTable(points, name, subject) {
     textColumn("Subset", (row) => row),
     countColumn("Questions", (row) => Math.max(...found.map((subsets) => subsets.get(row)?.n ?? 0))),
     ...points.map(({ model }, i) => ({
-      ...estimateColumn(model, (row) => found[i].get(row), direction(name)),
+      ...estimateColumn(model, (row) => found[i].get(row), direction([points[i].entry], name)),
       head: () => modelName(model),
     })),
   ];

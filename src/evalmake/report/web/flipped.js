@@ -1,10 +1,11 @@
 // The questions on which one of two models did better than the other, in the Compare view.
 
 /** The questions on which A did better and those on which B did, each with the largest difference first. */
-function betterFor(questions, { metric, model_a, model_b }) {
+function betterFor(questions, comparison) {
+  const { metric, model_a, model_b } = comparison;
   function gain(question) {
     const [a, b] = answersOf(question, [model_a, model_b]).map((answer) => valueOf(answer, metric));
-    return a == null || b == null ? 0 : (b - a) * direction(metric);
+    return a == null || b == null ? 0 : (b - a) * directionOf([comparison]);
   }
   const side = (sign) => questions.filter((each) => sign * gain(each) > 0).sort((p, q) => sign * (gain(q) - gain(p)));
   return { a: side(-1), b: side(1) };

@@ -11,8 +11,9 @@ function variantsMatrix(dataset, name) {
   const drawScore = datasetScoreCell(dataset, name);
   function variantColumn(variant) {
     const entryFor = (model) => byModel.get(model).find((entry) => entry.variant === variant);
-    const column = estimateColumn(variant, (model) => metricOf(entryFor(model), name), direction(name));
-    return { ...column, cell: (model) => (entryFor(model) ? drawScore(entryFor(model).model) : "–") };
+    const column = estimateColumn(variant, (model) => metricOf(entryFor(model), name), direction(entries, name));
+    const tier = (model) => timesBeaten(entryFor(model));
+    return { ...column, tier, cell: (model) => (entryFor(model) ? drawScore(entryFor(model).model) : "–") };
   }
   function spread(model) {
     const values = byModel.get(model).map((entry) => metricOf(entry, name)?.value);
@@ -46,7 +47,7 @@ function winRateMatrix(dataset, chosen) {
     }
     return { ...column, head: () => modelName(rival), cell };
   }
-  const all = { ...metricColumn(overall), title: "All rivals" };
+  const all = { ...metricColumn(entries, overall), title: "All rivals" };
   const ranking = bestFirst(entries, overall).map((entry) => entry.model);
   const rivals = byOverall.get(overall).sort((a, b) => ranking.indexOf(a.rival) - ranking.indexOf(b.rival));
   const columns = [modelColumn((entry) => entry.model), all, ...rivals.map(rivalColumn)];

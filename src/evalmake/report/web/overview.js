@@ -5,18 +5,21 @@ const byGroup = Map.groupBy(report.groups, (group) => group.name);
 /** A metric's name as a column's note, with how it is averaged and an arrow if lower is better. */
 function metricNote(name, metrics) {
   const average = metrics.some((metric) => metric?.kind === "macro") ? ", macro" : "";
-  return name + average + (direction(name) < 0 ? " ↓" : "");
+  return name + average + (directionOf(metrics) < 0 ? " ↓" : "");
 }
 
 function groupColumn(group) {
   const rows = byGroup.get(group);
   const name = (rows.find((row) => row.metric.value != null) ?? rows[0]).metric.metric;
-  const find = (model) =>
-    rows.find((row) => row.model === model && (row.metric.metric === name || row.metric.value == null))?.metric;
+  const rowOf = (model) =>
+    rows.find((row) => row.model === model && (row.metric.metric === name || row.metric.value == null));
+  const find = (model) => rowOf(model)?.metric;
+  const metrics = models.map(find);
   const comparisons = report.group_comparisons.filter((each) => each.dataset === group);
   return {
-    ...estimateColumn(group, find, direction(name)),
-    note: `group, ${metricNote(name, [])}`,
+    ...estimateColumn(group, find, directionOf(metrics)),
+    key: (model) => rowOf(model)?.ranking_value ?? find(model)?.value,
+    note: `group, ${metricNote(name, metrics)}`,
     cell: scoreCell(name, find, (model) => find(model)?.note, comparisons),
   };
 }
@@ -27,7 +30,7 @@ function datasetColumn(dataset) {
   const { questions, of } = byDataset.get(dataset).find((entry) => !entry.error && !entry.stopping)?.provenance ?? {};
   const part = questions < of ? `, ${formatCount(questions)} of ${formatCount(of)}` : "";
   return {
-    ...estimateColumn(dataset, find, direction(name)),
+    ...estimateColumn(dataset, find, directionOf(models.map(find))),
     note: metricNote(name, models.map(find)) + part,
     cell: datasetScoreCell(dataset, name),
     tier: (model) => timesBeaten(entryOf(model, dataset)),
@@ -52,6 +55,8 @@ function leaderboard() {
       "Each score has its 95% interval. ",
       models.length > 1 && BOLD_MEANS,
       groups.map((group) => ` The group ${group} is the mean of ${members(group)}.`),
+      report.groups.some((group) => group.ranking_value != null) &&
+        " In a group's ranking, a dropped model's score counts as no better than those of the models that beat it.",
     ),
   );
 }

@@ -6,6 +6,7 @@ const excerpts = () =>
   (unpacked ??= unpack("excerpts-data").then((all) => new Map(all.map((e) => [e.dataset, indexExcerpt(e)]))));
 
 function indexExcerpt(excerpt) {
+  const accuracies = excerpt.models.map((model) => entryOf(model, excerpt.dataset).provenance.accuracy_metric);
   const questions = excerpt.questions.map(([id, subset, answers], place) => ({
     excerpt,
     id,
@@ -14,22 +15,26 @@ function indexExcerpt(excerpt) {
     answers: answers.map(([values, samples], i) => ({
       model: excerpt.models[i],
       metrics: excerpt.metrics[i],
+      accuracy: accuracies[i],
       values,
       samples,
     })),
   }));
   // Only on a scale of 0 to 1 does a score say that an answer is right or wrong.
   const bounded = (value) => value == null || (value >= 0 && value <= 1);
+  const entries = byDataset.get(excerpt.dataset);
   const graded =
-    direction(excerpt.metrics[0][0]) > 0 && questions.every((q) => q.answers.every((a) => bounded(a.values[0])));
+    direction(entries, excerpt.metrics[0][0]) > 0 && questions.every((q) => q.answers.every((a) => bounded(a.values[0])));
   return Object.assign(excerpt, { questions, graded });
 }
 
 const valueOf = (answer, metric) => answer.values[answer.metrics.indexOf(metric)];
 
-/** One sample's score on the primary metric. A metric such as pass@4 is of all repeats, so then its first score. */
-const scoreOfSample = (answer, { scores }) =>
-  answer.metrics[0] in scores ? scores[answer.metrics[0]] : Object.values(scores)[0];
+/** One sample's score on the primary metric. A metric such as pass@4 is of all repeats, and comes from accuracy. */
+function scoreOfSample(answer, { scores }) {
+  const name = [answer.metrics[0], answer.accuracy].find((each) => each in scores);
+  return name ? scores[name] : Object.values(scores)[0];
+}
 
 /** What the page lacks of a dataset, in words. */
 function leftOut(dataset, excerpt) {

@@ -7,7 +7,7 @@ const stoppedEarly = (entry) => entry?.stopping != null && entry.stopping.questi
  * How many models this one was shown to be worse than. This ranks before its score does, since a model that was
  * dropped after a few questions may show a higher score than the winner.
  */
-const timesBeaten = (entry) => (entry?.stopping?.worse_than ?? []).filter((other) => models.includes(other)).length;
+const timesBeaten = (entry) => entry?.times_beaten ?? 0;
 
 function whyStopped({ goal, settled, worse_than, equivalent_to, margin, width }) {
   if (goal === "baseline" && settled)

@@ -15,7 +15,7 @@ from evalmake.plan.until import candidates, until_of
 from evalmake.records import Sample, ScoreRow
 from evalmake.report.gate import enough_are_paired, same_average
 from evalmake.report.matching import settings_difference
-from evalmake.report.pairing import scored_shares
+from evalmake.report.paired_scores import scored_shares
 from evalmake.report.score_table import ScoreTable
 from evalmake.report.summary import Summary, SummaryEntry
 from evalmake.scoring.primary import primary_so_far
