@@ -36,7 +36,7 @@ json.dump([[float(reply[0]) for reply in row["filtered_resps"]] for row in rows]
 """
 
 
-def mmlu(data: Path, skip: int) -> list[Item]:
+def mmlu(data: Path, skip: int, count: int | None) -> list[Item]:
     """Five-shot: a long shared prefix and one-token choices."""
 
     def rows(split: str, subject: str) -> list[list[str]]:
@@ -51,15 +51,15 @@ def mmlu(data: Path, skip: int) -> list[Item]:
     items: list[Item] = []
     for subject in ("anatomy", "marketing", "philosophy"):
         shots = "".join(f"{ask(row)} {row[5]}\n\n" for row in rows("dev", subject))
-        for row in rows("test", subject)[skip : skip + 50]:
+        for row in rows("test", subject)[skip : skip + (count or 150) // 3]:
             items.append({"context": shots + ask(row), "choices": list("ABCD"), "label": "ABCD".index(row[5])})
     return items
 
 
-def hellaswag(data: Path, skip: int) -> list[Item]:
+def hellaswag(data: Path, skip: int, count: int | None) -> list[Item]:
     """Zero-shot: four long endings share one context."""
     with data.open() as file:
-        rows = [json.loads(line) for line in file][skip : skip + 250]
+        rows = [json.loads(line) for line in file][skip : skip + (count or 250)]
     return [{"context": row["ctx"].strip(), "choices": row["endings"], "label": row["label"]} for row in rows]
 
 
@@ -90,12 +90,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="openai-community/gpt2")
     parser.add_argument("--skip", type=int, default=0, help="start further on, for other items")
+    parser.add_argument("--count", type=int, help="items; by default 150 of MMLU or 250 of HellaSwag")
     parser.add_argument("--batch", type=int, help="lm-eval's batch size; by default the fastest that was found")
     parser.add_argument("--peer-only", action="store_true")
     options = parser.parse_args()
     programs = install(None if options.peer_only else Path.cwd(), options.model)
     folder = Path(tempfile.mkdtemp(prefix="race-local-"))
-    items = {"mmlu": mmlu, "hellaswag": hellaswag}[options.workload](options.data, options.skip)
+    items = {"mmlu": mmlu, "hellaswag": hellaswag}[options.workload](options.data, options.skip, options.count)
     (folder / "items.jsonl").write_text("".join(json.dumps(item) + "\n" for item in items))
 
     (folder / "tasks").mkdir()

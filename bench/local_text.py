@@ -49,7 +49,7 @@ def perplexity(data: Path, count: int | None) -> Work:
 
 def generation(data: Path, count: int | None) -> Work:
     """Zero-shot and greedy, through the chat template."""
-    rows = lines(data)[: count or 24]
+    rows = lines(data)[: count or 96]
     items = [{"text": f"Question: {row['question']}\nAnswer:", "gold": row["answer"].split("#### ")[1]} for row in rows]
     peer = {
         "output_type": "generate_until",
