@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from argparse import ArgumentParser
 from contextlib import chdir
 
@@ -245,7 +246,7 @@ def test_the_gate_passes_if_lost_scores_are_few_or_were_lost_before(project, gat
     evaluate(project, "new", questions(100), lambda row: row["answer"] >= lost_in_new, scorer="mine.py:grade")
     status, said = gate()
     assert status == 0
-    assert ("B lacks scores that A has, on 2 of 100 questions" in said) == (lost_in_new == 2)
+    assert bool(re.search(r"new\S* lacks scores that \S*old\S* has, on 2 of 100", said)) == (lost_in_new == 2)
 
 
 def test_tolerated_failures_cannot_hide_a_drop(project, gate):

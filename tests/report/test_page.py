@@ -8,6 +8,9 @@ from playwright.sync_api import expect
 from provider import completion, error
 from report_page import MARKUP, drawn_at, go, whole_text
 
+from evalmake.cli import export
+from evalmake.report.summary import read_summary
+
 
 def test_each_variant_is_a_row_with_its_own_prompt(project, provider, visit):
     provider.script = lambda call: "It is 0." if "Hurry" in call.prompt else None
@@ -139,6 +142,21 @@ def test_a_server_that_quotes_a_private_item_to_reject_it_puts_nothing_in_the_fi
     task["private"] = False
     project.evaluate()
     assert "cannot read hush" in project.row("d")["notes"]
+
+
+def test_no_setting_of_a_private_dataset_puts_its_texts_in_the_file_or_in_an_export(project, provider):
+    provider.script = lambda call: "hush-reply"
+    project.api(provider, "base", api="completions")
+    project.api(provider, "chat")
+    rows = [{"question": f"hush-{number}", "answer": "hush-target"} for number in range(40)]
+    params = {"guided_choice": ["hush-choice"], "stop": ["hush-stop"], "temperature": 0.25}
+    project.dataset("d", rows, private=True, prompt="hush-opening words: {{ question }}", params=params)
+    project.dataset("e", rows, private=True, prompt="hush-opening words: {{ question }}")
+    project.evaluate()
+    assert "hush" not in whole_text(project) and '"temperature":0.25' in whole_text(project)
+    assert "hush" not in (project.results / "summary.md").read_text()
+    entries = read_summary(project.results).entries
+    assert "hush" in str(entries) and "hush" not in str(export._provenance(entries))
 
 
 def test_rows_left_out_are_shown_beside_the_score(project, visit):

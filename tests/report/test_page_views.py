@@ -281,6 +281,7 @@ def test_the_page_says_where_each_model_stopped_and_a_dropped_one_does_not_lead(
     expect(page.locator(".decision")).to_contain_text(f"top is the best, after {asked['top']} of 600 questions")
     expect(page.locator(".decision")).to_contain_text(f"{provider.paid} of 1,800 replies")
     expect(page.locator(".leaderboard tr", has_text="low")).to_contain_text(f"stopped at {asked['low']} questions")
+    expect(go(page, "Provenance")).to_contain_text(f"{min(map(int, asked.values()))} to {asked['top']} of 600")
     expect(go(page, "Compare").locator(".by-subset")).to_contain_text("not tested")
     flipped = page.locator(".flipped [aria-pressed=true] b").text_content()
     expect(page.locator(".flipped .question")).to_have_count(min(20, int(flipped)))

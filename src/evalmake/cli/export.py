@@ -16,7 +16,7 @@ import msgspec
 from evalmake.config.variants import model_label
 from evalmake.errors import UserError
 from evalmake.report.summary import Summary, SummaryEntry, read_summary
-from evalmake.report.withheld import shareable_provenance
+from evalmake.report.withheld import shareable
 
 ValuesByStep = dict[int | None, dict[str, float]]
 """A model that is not in a series has the one step None."""
@@ -67,11 +67,11 @@ def _provenance(entries: list[SummaryEntry]) -> dict[str, Any]:
     """Each dataset's settings and status. An error's text is left out, because it may quote a sample."""
     return {
         f"{entry.model}/{entry.dataset}" if entry.series else entry.dataset: {
-            **shareable_provenance(entry),
+            **entry.provenance,
             "status": "incomplete" if entry.error else "done",
             "spending": msgspec.to_builtins(entry.spending),
         }
-        for entry in entries
+        for entry in shareable(entries)
     }
 
 

@@ -18,6 +18,7 @@ from evalmake.plan.samples import prepare, with_options
 from evalmake.records import Prediction, Sample, ScoreRow
 from evalmake.report import previews
 from evalmake.report.line_index import LineIndex
+from evalmake.report.sample_search import right_or_wrong_metric
 from evalmake.report.score_table import ScoreTable
 from evalmake.report.shown_messages import MessagePool
 from evalmake.report.shown_sample import ShownSample, question_of, shown_sample
@@ -39,6 +40,8 @@ class Excerpt(Struct):
     models: list[str]
     metrics: list[list[str]]
     """For each model, the names of its metrics, in the order of its values."""
+    wrong_by: list[str]
+    """For each model, the metric on which a sample is wrong if it scores below 1. It may be empty."""
     total: int
     """How many questions the dataset has, shown or not."""
     samples_per_question: int
@@ -97,6 +100,7 @@ class Excerpts:
                 dataset=fullest.entry.dataset,
                 models=[table.entry.label for table in tables],
                 metrics=[list(table.values) for table in tables],
+                wrong_by=[reader.wrong_by for reader in readers],
                 total=len(fullest.ids),
                 samples_per_question=samples_per_question,
                 questions=[questions[index] for index in sorted(questions)],
@@ -169,6 +173,7 @@ class _SampleReader:
         self._table = table
         self._variant = variant
         self._pool = pool
+        self.wrong_by = right_or_wrong_metric(results, entry)
         shards = [results.predictions(*entry.pair, shard) for shard in range(entry.shards)]
         self._prediction = lru_cache(1)(LineIndex(shards, Prediction, files).__getitem__)
         """The prediction in this row. A question's first is needed twice."""
@@ -210,12 +215,10 @@ class _SampleReader:
         """If not all fit, they include one of each outcome, right and wrong, so that the page's filters find it."""
         if len(rows) <= MAX_SAMPLES_PER_QUESTION:
             return rows
-        primary = self._table.entry.metrics[0].metric
         first_of_kind: dict[tuple[str, bool], int] = {}
         for row in rows:
             score = self._scores[row]
-            value = score.scores.get(primary, score.scores.get(self._table.accuracy))
-            first_of_kind.setdefault((score.outcome, value == 1), row)
+            first_of_kind.setdefault((score.outcome, score.scores.get(self.wrong_by) == 1), row)
         return sorted(list(dict.fromkeys([*first_of_kind.values(), *rows]))[:MAX_SAMPLES_PER_QUESTION])
 
     def _read(self, row: int) -> ShownSample:

@@ -138,8 +138,9 @@ def _why_drop_could_hide(scores: PairedScores, paired: dict[str, int], rules: Ru
         tolerated = rules.tolerated_drop(b.dataset, primary=source == primary)
         # A sequential test counts each lost score against B already.
         if not (a.is_sequential or b.is_sequential) and lost_scores_could_hide_drop(scores, source, tolerated):
+            _, lost = scores.questions_with_lost_scores(source)
             return (
-                f"B lacks {source} scores that A has, on {scores.questions_with_lost_scores(source)} questions, which "
+                f"B lacks {source} scores that A has, on {lost} questions, which "
                 "could hide a drop. They failed, were rejected or unjudged, or the scorer gave None: see B's summary"
             )
         if name not in paired and (a.is_sequential or b.is_sequential):

@@ -17,7 +17,7 @@ from evalmake.records import Metric
 from evalmake.report.comparisons import RunComparisons, as_row
 from evalmake.report.excerpt import MAX_SAMPLES_PER_QUESTION, Excerpt
 from evalmake.report.summary import Summary, SummaryEntry
-from evalmake.report.withheld import shareable_provenance
+from evalmake.report.withheld import shareable
 from evalmake.secrets import redacted_json
 from evalmake.version import __version__
 
@@ -34,13 +34,11 @@ _DEFAULTS = msgspec.structs.asdict(Task())
 
 
 def write_page(path: Path, summary: Summary, comparisons: RunComparisons, excerpts: list[Excerpt]) -> None:
-    # An error may quote a private item. If it stops a model or a judge, other datasets show the same error.
-    hide_errors = any(entry.private and entry.error for entry in summary.entries)
     overview = {
         "run": summary.run,
         "version": __version__,
         "written": time.time(),
-        "entries": [_entry(entry, hide_errors) for entry in summary.entries],
+        "entries": list(map(_entry, shareable(summary.entries))),
         "groups": [replace(group, model=group.label) for group in summary.groups],
         "comparisons": list(map(as_row, comparisons.metrics)),
         "group_comparisons": list(map(as_row, comparisons.groups)),
@@ -64,7 +62,7 @@ def _joined(patterns: tuple[str, ...]) -> str:
     return "\n".join(path.read_text("utf-8") for pattern in patterns for path in sorted(_WEB.glob(pattern)))
 
 
-def _entry(entry: SummaryEntry, hide_errors: bool) -> dict[str, Any]:
+def _entry(entry: SummaryEntry) -> dict[str, Any]:
     shown: dict[str, Any] = msgspec.to_builtins(entry)
     shown["model"] = entry.label  # The page shows each variant as a model.
     shown["base_model"] = entry.model
@@ -73,11 +71,7 @@ def _entry(entry: SummaryEntry, hide_errors: bool) -> dict[str, Any]:
         fields["note"] = entry.notes(metric)
         if _is_win_rate_against_itself(entry, metric):
             fields["baseline"] = True
-    if entry.private:
-        shown["classes"] = None  # Labels are the dataset's targets.
-    if entry.error and hide_errors:
-        shown["error"] = "The cause is in summary.csv. It is left out here, as it may quote a private item."
-    if provenance := shareable_provenance(entry):
+    if provenance := entry.provenance:
         task = {key: value for key, value in provenance["task"].items() if value != _DEFAULTS[key] and key != "scorer"}
         if not task["shots"]["count"]:
             del task["shots"]

@@ -56,8 +56,10 @@ class PairedScores:
         metrics = self.a.entry.metrics + self.b.entry.metrics
         return any(each.lower_is_better for each in metrics if each.metric == metric)
 
-    def questions_with_lost_scores(self, metric: str) -> int:
-        return int(np.count_nonzero(self.lost_shares(metric)))
+    def questions_with_lost_scores(self, metric: str) -> tuple[int, int]:
+        """On how many questions A lacks scores that B has, and on how many B lacks scores that A has."""
+        scored_a, scored_b = self.scored_shares(metric)
+        return int(np.count_nonzero(scored_a < scored_b)), int(np.count_nonzero(scored_b < scored_a))
 
     def counts(self, metric: str) -> tuple[Floats, Floats]:
         """Each side's counts for a corpus metric."""

@@ -156,7 +156,7 @@ class Pairing:
             primary=metric == self._primary,
             model_a=name_a,
             model_b=name_b,
-            note=self._note(metric),
+            note=self._note(metric, name_a, name_b),
             **self._findings(test, in_a, gains),
         )
 
@@ -186,7 +186,7 @@ class Pairing:
             return recorded_formula(entry.provenance, metric)
         return corpus_formula(metric, entry.dataset, entry.provenance, self._b.entry.provenance)
 
-    def _note(self, metric: str) -> str:
+    def _note(self, metric: str, name_a: str, name_b: str) -> str:
         a, b = self._a, self._b
         notes = []
         if self._scores.is_macro(metric):
@@ -195,8 +195,11 @@ class Pairing:
             notes.append("valid under stopping")
         elif len(self._scores.in_a) < max(len(a.ids), len(b.ids)):
             notes.append(f"{len(self._scores.in_a)} shared, of {len(a.ids)} and {len(b.ids)} questions")
-        if lost := self._scores.questions_with_lost_scores(metric):
-            notes.append(f"B lacks scores that A has, on {lost} of {len(self._scores.in_a)} questions")
+        # The models are named, because the page can swap A and B.
+        lost_by_a, lost_by_b = self._scores.questions_with_lost_scores(metric)
+        for lost, name, other in ((lost_by_a, name_a, name_b), (lost_by_b, name_b, name_a)):
+            if lost:
+                notes.append(f"{name} lacks scores that {other} has, on {lost} of {len(self._scores.in_a)} questions")
         if a.entry.provenance["evalmake"] != b.entry.provenance["evalmake"]:
             notes.append("scored by different versions of evalmake")
         return "; ".join(notes)

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from pathlib import Path
 
 from evalmake.files import atomic_write
@@ -11,6 +12,7 @@ from evalmake.plan.paths import ResultPaths
 from evalmake.records import OUTCOMES, Metric
 from evalmake.report.summary import Group, Summary, SummaryEntry
 from evalmake.secrets import redacted
+from evalmake.terminal_text import escaped
 
 _NUMBER_FIELDS = ("value", "stderr", "ci_low", "ci_high", "n")
 COLUMNS = (
@@ -30,6 +32,9 @@ _TOKEN_FIELDS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_
 HEADINGS = ("model", "dataset", "metric", "value", "95% interval", "n", "notes")
 """The columns of the table for people, summary.md. COLUMNS are those of summary.csv."""
 
+_ROUNDING_ERROR = 1e-12
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+"""Control characters other than tabs and line ends. They could drive the terminal of someone who prints the file."""
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _MARKDOWN_SYNTAX = re.compile(
     r"""
@@ -46,13 +51,19 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object
     writer = csv.writer(text)
     for row in (columns, *rows):
         writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell for cell in row)
+    _write_text(path, text.getvalue())
+
+
+def _write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
-        file.write(redacted(text.getvalue()).encode())
+        file.write(_CONTROL.sub(lambda control: escaped(control[0]), redacted(text)).encode())
 
 
 def format_number(value: float | None) -> str:
     if value is None:
         return ""
+    if _ROUNDING_ERROR < abs(value) < 0.001:
+        return format(Decimal(f"{value:.1e}"), "g")  # 0.000047, or 4.7e-9
     if abs(value) < 10:
         return f"{value:.3f}"
     if abs(value) < 1e6:
@@ -163,5 +174,4 @@ def write_tables(results: ResultPaths, summary: Summary) -> None:
     write_csv(results.root / "usage.csv", usage_columns, _usage_rows(summary))
 
     lines = [HEADINGS, ["---"] * len(HEADINGS), *(map(_escape_markdown, row) for row in in_words(summary))]
-    with atomic_write(results.root / "summary.md") as file:
-        file.write(redacted("".join(f"| {' | '.join(line)} |\n" for line in lines)).encode())
+    _write_text(results.root / "summary.md", "".join(f"| {' | '.join(line)} |\n" for line in lines))

@@ -1,24 +1,73 @@
-"""What the page and `export` may show of a dataset's settings. Both leave the user's machine."""
+"""What the page and `export` may show of a private dataset. Both leave the user's machine.
+
+It is built from a list of what is safe, so a new field stays out until it is named here. Numbers are safe. Any text,
+such as a template, a stop string, a rubric or a server's message, may quote an item.
+"""
 
 from typing import Any
 
-from evalmake.report.summary import SummaryEntry
+from msgspec.structs import replace
 
-_SAFE_KEYS = ("name", "task", "version", "title", "paper", "license", "shots", "choice_order", "average", "params")
-"""Settings that a private dataset may show. Any other text, such as a template or a rubric, may quote an item."""
+from evalmake.progress.usage import UsageMeter
+from evalmake.report.summary import Spending, SummaryEntry
+
+_ERROR = "The cause is in summary.csv. It is left out here, as it may quote a private item."
+
+_ENTRY_FIELDS = (
+    *("model", "dataset", "variant", "series", "step", "deleted", "method", "shards", "private", "metrics", "subsets"),
+    *("asking", "scoring", "unlisted", "inferred", "stopping", "diverged", "episode_limits"),
+)
+_PROVENANCE_KEYS = (
+    *("evalmake", "code_hash", "data_hash", "source", "questions", "of", "scorer_hashes", "plugins"),
+    *("model", "system", "judges", "accuracy_metric"),
+)
+_TEXT_SETTINGS = ("name", "task", "version", "title", "paper", "license", "choice_order", "average", "pick")
+_NESTED_SETTINGS = ("shots", "params")
+_TEXT_REPLY_SETTINGS = ("model", "reasoning_effort")
 
 
-def shareable_provenance(entry: SummaryEntry) -> dict[str, Any]:
-    provenance = entry.provenance
-    if not entry.private or not provenance:
-        return provenance
-    scorers = [_without_texts(scorer) for scorer in provenance["scorers"]]
-    return provenance | {"task": _without_texts(provenance["task"]), "scorers": scorers}
+def shareable(entries: list[SummaryEntry]) -> list[SummaryEntry]:
+    """The entries of one run, with nothing that could quote a private item."""
+    shown = [_without_items(entry) if entry.private else entry for entry in entries]
+    # If an error on a private dataset stops a model or a judge, other datasets show the same error.
+    if any(entry.private and entry.error for entry in entries):
+        return [replace(entry, error=_ERROR) if entry.error else entry for entry in shown]
+    return shown
 
 
-def _without_texts(settings: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _without_texts(value) if key == "shots" else value
-        for key, value in settings.items()
-        if key in _SAFE_KEYS or isinstance(value, int | float)
-    }
+def _without_items(entry: SummaryEntry) -> SummaryEntry:
+    return SummaryEntry(
+        **{name: getattr(entry, name) for name in _ENTRY_FIELDS},
+        error=_ERROR if entry.error else "",
+        spending=[Spending(spent.judge, _meter(spent.meter), spent.cost) for spent in entry.spending],
+        provenance=_provenance(entry.provenance) if entry.provenance else {},
+    )
+
+
+def _meter(meter: UsageMeter) -> UsageMeter:
+    return UsageMeter(
+        replies=meter.replies,
+        usage=meter.usage,
+        settings=[_safe_settings(settings, _TEXT_REPLY_SETTINGS) for settings in meter.settings],
+        period=meter.period,
+        fingerprints=meter.fingerprints,
+        symptom=meter.symptom.partition(" ")[0],  # Its kind, without what it says of the replies.
+    )
+
+
+def _provenance(provenance: dict[str, Any]) -> dict[str, Any]:
+    safe = {key: provenance[key] for key in _PROVENANCE_KEYS if key in provenance}
+    safe["task"] = _safe_settings(provenance["task"], _TEXT_SETTINGS)
+    safe["scorers"] = [_safe_settings(scorer, ("name",)) for scorer in provenance["scorers"]]
+    return safe
+
+
+def _safe_settings(settings: dict[str, Any], texts: tuple[str, ...]) -> dict[str, Any]:
+    """The settings that are numbers, and those that `texts` names."""
+    safe: dict[str, Any] = {}
+    for key, value in settings.items():
+        if key in _NESTED_SETTINGS and isinstance(value, dict):
+            safe[key] = _safe_settings(value, ("reasoning_effort",))
+        elif isinstance(value, int | float) or (key in texts and isinstance(value, str)):
+            safe[key] = value
+    return safe

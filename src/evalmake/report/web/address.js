@@ -27,5 +27,12 @@ function writeAddress(changes, { replace = false } = {}) {
   dispatchEvent(new Event("addresswritten"));
 }
 
+/** The values in the address that the view being made does not have. main.js tells the reader of them. */
+const unknownInAddress = new Set();
+
 /** The value from the address if it is one of the options, and otherwise the fallback. */
-const oneOf = (options, value, fallback = options[0]) => (options.includes(value) ? value : fallback);
+function oneOf(options, value, fallback = options[0]) {
+  if (options.includes(value)) return value;
+  if (value) unknownInAddress.add(value);
+  return fallback;
+}

@@ -129,6 +129,17 @@ function pairMenus(a, b, choose) {
   ];
 }
 
+/** Says why the pair has no comparison on these datasets. */
+function notCompared(lacking, pair) {
+  const isComplete = (entry) => entry != null && !entry.error;
+  const byReason = Map.groupBy(lacking, (dataset) =>
+    pair.every((model) => isComplete(entryOf(model, dataset)))
+      ? "as no sound paired test applies to these scores"
+      : "for lack of a complete score from both",
+  );
+  return [...byReason].map(([reason, some]) => quiet(`Not compared, ${reason}: ${some.join(", ")}.`));
+}
+
 let subsetComparisons;
 
 async function compare() {
@@ -150,7 +161,8 @@ async function compare() {
     const firstFlipped = (comparisons) => comparisons.find((c) => c.only_a + c.only_b) ?? comparisons[0];
     const dataset = oneOf(compared, state.dataset, firstFlipped(found).dataset);
     const ofDataset = found.filter((c) => c.dataset === dataset);
-    const chosen = ofDataset.find((c) => c.metric === state.metric) ?? firstFlipped(ofDataset);
+    const metrics = ofDataset.map((c) => c.metric);
+    const chosen = ofDataset[metrics.indexOf(oneOf(metrics, state.metric, firstFlipped(ofDataset).metric))];
     const ofPair = comparisonsOf(subsetComparisons, chosen.model_a, chosen.model_b);
     const bySubset = ofPair.filter((c) => c.dataset === dataset);
     const untested = new Map(Object.entries(report.untested_subsets)).get(dataset);
@@ -181,7 +193,7 @@ async function compare() {
         "section.card.differences",
         h("div.controls", h("h2", "Paired differences"), pairMenus(a, b, choosePair)),
         found.length > 0 && differencesTable([...groups, ...found], chooseFlipped),
-        lacking.length > 0 && quiet(`Not compared, for lack of a complete score from both: ${lacking.join(", ")}.`),
+        notCompared(lacking, [a, b]),
       ),
       found.length > 0 && datasetCards(found, state),
     );

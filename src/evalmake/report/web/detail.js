@@ -81,13 +81,21 @@ function subsetsTable(points, name, subject) {
   });
   const rows = distinct(found.flatMap((subsets) => [...subsets.keys()]));
   if (!rows.length) return null;
+  const counts = (row) => found.map((subsets) => subsets.get(row)?.n ?? 0);
+  // After `until` or failures, the models have scores on different numbers of questions.
+  const countsAgree = rows.every((row) => distinct(counts(row)).length === 1);
+  function scoreColumn({ model, entry }, i) {
+    const column = estimateColumn(model, (row) => found[i].get(row), direction([entry], name));
+    const ownCount = {
+      cell: (row) => [column.cell(row), h("small", plural(counts(row)[i], "question"))],
+      fields: (row) => ({ ...column.fields(row), n: counts(row)[i] }),
+    };
+    return { ...column, head: () => modelName(model), ...(!countsAgree && ownCount) };
+  }
   const columns = [
     textColumn("Subset", (row) => row),
-    countColumn("Questions", (row) => Math.max(...found.map((subsets) => subsets.get(row)?.n ?? 0))),
-    ...points.map(({ model }, i) => ({
-      ...estimateColumn(model, (row) => found[i].get(row), direction([points[i].entry], name)),
-      head: () => modelName(model),
-    })),
+    ...(countsAgree ? [countColumn("Questions", (row) => counts(row)[0])] : []),
+    ...points.map(scoreColumn),
   ];
   return table(columns, rows, { heading: "Subsets", title: `${subject}, by subset`, id: "subsets" });
 }

@@ -13,8 +13,26 @@ function betterFor(questions, comparison) {
 
 const answersOf = (question, names) => names.map((model) => question.answers.find((answer) => answer.model === model));
 
+/**
+ * The place of the sample that each of two answers opens on: the worse model's worst, and the better model's best with
+ * the same order of choices.
+ */
+function tellingSamples(answers, comparison) {
+  const { metric } = comparison;
+  const sign = directionOf([comparison]);
+  const [worse, better] = answers.toSorted((p, q) => sign * (valueOf(p, metric) - valueOf(q, metric)));
+  const merit = (answer, sample) => sign * (sample.scores[metric] ?? scoreOfSample(answer, sample) ?? NaN);
+  const worstFirst = (answer, samples) =>
+    samples.filter((each) => !isNaN(merit(answer, each))).sort((p, q) => merit(answer, p) - merit(answer, q));
+  const [worst] = worstFirst(worse, worse.samples);
+  const alike = better.samples.filter((each) => each.rotation === worst?.rotation);
+  const best = worstFirst(better, alike.reverse()).at(-1);
+  return (answer) => Math.max(0, answer.samples.indexOf(answer === worse ? worst : best));
+}
+
 /** The first question is open, unless the address names another or says that it was closed. */
-function flippedList(questions, { metric, model_a, model_b }, state) {
+function flippedList(questions, comparison, state) {
+  const { metric, model_a, model_b } = comparison;
   const addressed = questions.findIndex((question) => question.id === state.open);
   const opened = state.closed ? null : questions[Math.max(addressed, 0)];
   function draw(question) {
@@ -23,7 +41,8 @@ function flippedList(questions, { metric, model_a, model_b }, state) {
       else if ((readAddress().open ?? opened?.id) === question.id) writeAddress({ open: "", closed: "yes" });
     }
     const open = question === opened;
-    const element = questionView(question, answersOf(question, [model_a, model_b]), { metric, open });
+    const answers = answersOf(question, [model_a, model_b]);
+    const element = questionView(question, answers, { metric, open, startWith: tellingSamples(answers, comparison) });
     element.querySelector("summary").addEventListener("click", () => recordToggle(!element.open));
     if (open && addressed >= 0) requestAnimationFrame(() => element.scrollIntoView());
     return element;

@@ -1,10 +1,21 @@
 // Numbers and dates as text.
 
-function number(value) {
-  if (value == null) return "–";
-  const size = Math.abs(value);
-  return (size < 10 ? value.toFixed(3) : size < 1e6 ? value.toFixed(2) : value.toPrecision(3)).replace("-", "−");
+/** Like `toFixed`, but a tie goes to the even digit, as in Python. */
+function fixed(value, decimals) {
+  const isTie = Math.abs(value * 2 ** (decimals + 1)) % 2 === 1;
+  const rounded = isTie ? (2 * Math.round((value * 10 ** decimals) / 2)) / 10 ** decimals : value;
+  return rounded.toFixed(decimals);
 }
+
+/** The digits are those of `format_number` in tables.py. */
+function digitsOf(value) {
+  const size = Math.abs(value);
+  if (size > 1e-12 && size < 0.001) return value.toPrecision(2);
+  if (size < 10) return fixed(value, 3);
+  return size < 1e6 ? fixed(value, 2) : value.toPrecision(3);
+}
+
+const number = (value) => (value == null ? "–" : digitsOf(value).replace(/^-/, "−"));
 const signed = (value) => (value > 0 ? "+" : "") + number(value);
 const interval = ({ ci_low, ci_high }, format = number) =>
   ci_low == null ? "" : `${format(ci_low)} to ${format(ci_high)}`;

@@ -18,6 +18,11 @@ function rememberAddress() {
   view.link.href = view.address;
 }
 
+function unknownNotice() {
+  const values = [...unknownInAddress].map((value) => `“${value}”`).join(", ");
+  return values && h("p.notice.unknown", `The address names ${values}, which this view lacks. It is ignored.`);
+}
+
 async function navigate() {
   const current = currentView();
   for (const view of views) {
@@ -30,8 +35,10 @@ async function navigate() {
   if (current.address === address) return;
   rememberAddress();
   if (!current.element.firstChild) fill(current.element, quiet("Unpacking…"));
-  const made = current.make();
-  redraw(current.element, made instanceof Promise ? await made : made);
+  unknownInAddress.clear();
+  const making = current.make();
+  const made = making instanceof Promise ? await making : making;
+  redraw(current.element, unknownNotice(), made);
   // A view that had to wait for its data may have read the address of another view.
   if (currentView() !== current) current.address = null;
 }
@@ -56,5 +63,6 @@ fill(
   views.map((view) => view.element),
 );
 addEventListener("addresswritten", rememberAddress);
+addEventListener("addresswritten", () => currentView().element.querySelector(".unknown")?.remove());
 addEventListener("hashchange", navigate);
 navigate();

@@ -37,7 +37,7 @@ function winRateMatrix(dataset, chosen) {
     (match) => match.overall,
   );
   if (!byOverall.size) return null;
-  const overall = oneOf([...byOverall.keys()], chosen);
+  const overall = byOverall.has(chosen) ? chosen : [...byOverall.keys()][0];
   function rivalColumn({ name, rival }) {
     const find = (entry) => (entry.model === rival ? null : metricOf(entry, name));
     const column = estimateColumn(rival, find);

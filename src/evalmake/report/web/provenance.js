@@ -47,6 +47,7 @@ function modelProvenance(entry) {
     h("div.line", modelName(entry.model)),
     settings({
       incomplete: entry.error,
+      "stopped after": stoppedEarly(entry) && plural(entry.stopping.questions, "question"),
       ...identity(model),
       "system prompt": system,
       prompt: entry.variant && entry.provenance.task?.prompt,
@@ -60,6 +61,12 @@ function modelProvenance(entry) {
 /** Each variant shows its own prompt, beside its model. */
 const sharedTask = ({ task }, entries) =>
   entries.every((entry) => entry.variant) ? { ...task, prompt: null, models: null } : task;
+
+function questionsAsked({ questions, of }, entries) {
+  const counts = entries.filter((entry) => !entry.error).map((entry) => entry.stopping?.questions ?? questions);
+  const ends = counts.length ? distinct([Math.min(...counts), Math.max(...counts)]) : [questions];
+  return `${ends.map((count) => formatCount(count)).join(" to ")} of ${formatCount(of)}`;
+}
 
 function provenance() {
   const view = h("div");
@@ -90,7 +97,7 @@ function provenance() {
                 settings({
                   source: made.source,
                   method: entries[0].method,
-                  questions: `${formatCount(made.questions)} of ${formatCount(made.of)}`,
+                  questions: questionsAsked(made, entries),
                   "data hash": made.data_hash,
                   evalmake: made.evalmake,
                   "code hash": made.code_hash,

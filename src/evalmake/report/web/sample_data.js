@@ -6,7 +6,6 @@ const excerpts = () =>
   (unpacked ??= unpack("excerpts-data").then((all) => new Map(all.map((e) => [e.dataset, indexExcerpt(e)]))));
 
 function indexExcerpt(excerpt) {
-  const accuracies = excerpt.models.map((model) => entryOf(model, excerpt.dataset).provenance.accuracy_metric);
   const questions = excerpt.questions.map(([id, subset, answers], place) => ({
     excerpt,
     id,
@@ -15,7 +14,7 @@ function indexExcerpt(excerpt) {
     answers: answers.map(([values, samples], i) => ({
       model: excerpt.models[i],
       metrics: excerpt.metrics[i],
-      accuracy: accuracies[i],
+      wrongBy: excerpt.wrong_by[i],
       values,
       samples,
     })),
@@ -32,7 +31,7 @@ const valueOf = (answer, metric) => answer.values[answer.metrics.indexOf(metric)
 
 /** One sample's score on the primary metric. A metric such as pass@4 is of all repeats, and comes from accuracy. */
 function scoreOfSample(answer, { scores }) {
-  const name = [answer.metrics[0], answer.accuracy].find((each) => each in scores);
+  const name = [answer.metrics[0], answer.wrongBy].find((each) => each in scores);
   return name ? scores[name] : Object.values(scores)[0];
 }
 

@@ -1,6 +1,7 @@
 // Which questions and samples the filters of the Samples view let through.
 
-const isWrong = (excerpt, value) => excerpt.graded && (value ?? 1) < 1;
+/** As for `evalmake show --wrong`. A sample without a score is not wrong. */
+const isWrong = (sample, answer) => (sample.scores[answer.wrongBy] ?? 1) < 1;
 
 /** The choices under "Show". Each may have a test of a `question`, of one model's `answer`, and of one `sample`. */
 const SAMPLE_FILTERS = new Map([
@@ -9,8 +10,8 @@ const SAMPLE_FILTERS = new Map([
     "wrong",
     {
       label: "Wrong",
-      answer: (answer, excerpt) => isWrong(excerpt, answer.values[0]),
-      sample: (sample, answer, excerpt) => isWrong(excerpt, scoreOfSample(answer, sample)),
+      answer: (answer) => answer.samples.some((sample) => isWrong(sample, answer)),
+      sample: isWrong,
     },
   ],
   [
@@ -58,11 +59,11 @@ function searchFor(words, excerpt) {
 function filteredQuestions(excerpt, { search, subset, model, show }) {
   const filter = SAMPLE_FILTERS.get(show);
   const { inText, inSample } = search ? searchFor(search, excerpt) : {};
-  const passes = (answer) => answer.samples.length > 0 && (filter.answer?.(answer, excerpt) ?? true);
+  const passes = (answer) => answer.samples.length > 0 && (filter.answer?.(answer) ?? true);
   const isFound = (answer) => !search || answer.samples.some(inSample);
   function startWith(answer) {
     const fits = answer.samples.map((sample) => {
-      const fitsFilter = filter.sample?.(sample, answer, excerpt);
+      const fitsFilter = filter.sample?.(sample, answer);
       return (fitsFilter ? 2 : 0) + (inSample?.(sample) ? 1 : 0);
     });
     return fits.indexOf(Math.max(...fits));

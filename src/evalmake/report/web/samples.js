@@ -62,7 +62,7 @@ async function samples() {
   function drawSubsetMenu() {
     const inPage = chosenExcerpts().flatMap((excerpt) => distinct(excerpt.questions.map((each) => each.subset)));
     const scored = chosenDatasets().flatMap((dataset) => byDataset.get(dataset).flatMap((entry) => entry.subsets));
-    const names = [...inPage, ...scored.map((metric) => metric.subset)];
+    const names = [...inPage, ...scored.filter((metric) => metric.kind === "subset").map((metric) => metric.subset)];
     const subsets = names.some(Boolean) ? distinct(names.map(subsetName)).sort() : [];
     state.subset = oneOf(subsets, state.subset, "");
     fill(subsetMenu, subsets.length > 0 && menu("Subset", [["", "All"], ...subsets], state.subset, change("subset")));
@@ -70,6 +70,7 @@ async function samples() {
   function drawList(opened) {
     const found = chosenExcerpts().flatMap((excerpt) => filteredQuestions(excerpt, state));
     const reach = found.findIndex(({ question }) => isAddressed(question, opened));
+    if (opened.open && reach < 0) unknownInAddress.add(opened.open);
     fill(notice, leftOutNotice(chosenDatasets(), all));
     fill(count, plural(found.length, "question"));
     legend.hidden = Boolean(state.model);

@@ -17,7 +17,8 @@ const withoutFormula = (text) => (/^(\s*[=+\-@]|[\t\r])/.test(text) ? `'${text}`
 
 function csvValue(value) {
   if (typeof value !== "string") return String(value ?? "");
-  const text = withoutFormula(value);
+  const asEscape = (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  const text = withoutFormula(value).replace(/(?![\t\r\n])\p{Cc}/gu, asEscape);
   return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
