@@ -18,7 +18,8 @@ SUBSETS = "accuracy on quiz, by subset"
 def test_a_table_is_saved_whole_with_the_runs_numbers_and_text_stays_text(many_model_run, open_page):
     page = open_page(many_model_run)
     rows = list(csv.DictReader(io.StringIO(saved(page, f"CSV: {SUBSETS}").decode(), newline="")))
-    assert [row["Subset"] for row in rows[:5]] == ["'=1+1", *HOSTILE_NAMES[1:]]
+    names = [name.replace("\x01", r"\u0001") for name in HOSTILE_NAMES]  # As in the run's own files.
+    assert [row["Subset"] for row in rows[:5]] == ["'=1+1", *names[1:]]
     by_subset = {row["Subset"]: row for row in rows}
     expected = [
         row for row in many_model_run.table("subsets.csv") if (row["dataset"], row["kind"]) == ("quiz", "subset")

@@ -23,6 +23,7 @@ _PROVENANCE_KEYS = (
 )
 _TEXT_SETTINGS = ("name", "task", "version", "title", "paper", "license", "choice_order", "average", "pick")
 _NESTED_SETTINGS = ("shots", "params")
+_TEXT_SCORER_SETTINGS = ("name", "baseline")
 _TEXT_REPLY_SETTINGS = ("model", "reasoning_effort")
 
 
@@ -58,7 +59,7 @@ def _meter(meter: UsageMeter) -> UsageMeter:
 def _provenance(provenance: dict[str, Any]) -> dict[str, Any]:
     safe = {key: provenance[key] for key in _PROVENANCE_KEYS if key in provenance}
     safe["task"] = _safe_settings(provenance["task"], _TEXT_SETTINGS)
-    safe["scorers"] = [_safe_settings(scorer, ("name",)) for scorer in provenance["scorers"]]
+    safe["scorers"] = [_safe_settings(scorer, _TEXT_SCORER_SETTINGS) for scorer in provenance["scorers"]]
     return safe
 
 
@@ -68,6 +69,6 @@ def _safe_settings(settings: dict[str, Any], texts: tuple[str, ...]) -> dict[str
     for key, value in settings.items():
         if key in _NESTED_SETTINGS and isinstance(value, dict):
             safe[key] = _safe_settings(value, ("reasoning_effort",))
-        elif isinstance(value, int | float) or (key in texts and isinstance(value, str)):
+        elif isinstance(value, int | float) or key in texts:
             safe[key] = value
     return safe

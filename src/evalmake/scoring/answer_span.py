@@ -32,6 +32,8 @@ _CLOSING_STATEMENT = re.compile(
 )
 _WORDS_AFTER_BOX = re.compile(r"[ \n.*$\\)\]]*(?P<words>[a-z][a-z' ]{0,60})?[ \n.*]*")
 """The end of the formula, and at most a few words, such as a unit."""
+_NEAR = 200
+"""Another box within this many characters may be part of the same answer."""
 
 
 def closing_statement(reply: str, answer_form: re.Pattern[str]) -> list[TextSpan]:
@@ -47,10 +49,12 @@ def closing_statement(reply: str, answer_form: re.Pattern[str]) -> list[TextSpan
 
 
 def closing_box(reply: str) -> list[TextSpan]:
-    """The span of what the reply's only box holds, if the reply ends with that box. Otherwise the list is empty."""
-    box = next(boxes(reply, len(reply)), None) if reply.count("box") == 1 else None
+    """The span of what a box holds, if the reply ends with that box. Otherwise the list is empty."""
+    box = next(boxes(reply, len(reply)), None)
     rest = box and _WORDS_AFTER_BOX.fullmatch(reply, box.end)
-    if not box or not rest or not _is_read_to_its_end(reply):
+    if not box or not rest:
+        return []
+    if "box" in reply[max(0, box.start - _NEAR) : box.start] or not _is_read_to_its_end(reply):
         return []
     if rest["words"] and (any(statements(rest[0])) or withdrawal(reply, box.end)):
         return []
