@@ -137,7 +137,7 @@ def test_functions_are_run_in_a_bounded_loop_and_their_results_are_stored(projec
     assert len(provider.calls) == 6
 
 
-def test_an_image_is_known_by_its_bytes_which_no_result_holds(project, provider):
+def test_an_image_is_known_by_its_bytes_which_only_the_page_holds(project, provider):
     project.api(provider)
     provider.script = lambda call: "cat"
     for name, pixels, paid in (("a.png", b"one" * 50, 1), ("moved.png", b"one" * 50, 1), ("moved.png", b"two" * 50, 2)):
@@ -148,7 +148,7 @@ def test_an_image_is_known_by_its_bytes_which_no_result_holds(project, provider)
     encoded = base64.b64encode(PNG + b"two" * 50).decode()
     assert f"data:image/png;base64,{encoded}" in provider.calls[1].prompt
     files = [path for top in ("results", "store") for path in (project.folder / top).rglob("*") if path.is_file()]
-    assert not [path for path in files if encoded.encode() in path.read_bytes()]
+    assert [path.name for path in files if encoded.encode() in path.read_bytes()] == ["report.html"]
 
 
 def test_a_calls_reasoning_and_signature_go_back_with_its_result_after_a_restart_too(project, provider):
