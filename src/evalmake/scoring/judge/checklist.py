@@ -15,6 +15,7 @@ from evalmake.models.base import gather_all
 from evalmake.records import Score
 from evalmake.scoring.base import PROPORTION, MetricSpec
 from evalmake.scoring.judge.ask import JudgeCall
+from evalmake.scoring.reason_wording import ON_CRITERION
 
 METRIC = "checklist"
 _WEIGHT_KEYS = ("weight", "points")
@@ -110,7 +111,7 @@ async def grade(
         f"{name} ({each.weight:+g}): {words[judgements[name].value]}. {each.criterion}"
         for name, each in criteria.items()
     ]
-    details = [f"On {name}: {judgement.reason}" for name, judgement in judgements.items()]
+    details = [ON_CRITERION.format(criterion=name) + judgement.reason for name, judgement in judgements.items()]
     reason = "\n\n".join(["\n".join(overview), *details])
     met = {name: judgement.value for name, judgement in judgements.items() if judgement.value is not None}
     if len(met) < len(criteria):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from evalmake.models.base import gather_all
 from evalmake.records import Prediction, Sample, Score, Swap
 from evalmake.scoring.judge.ask import JudgeCall, response_text, transcript
+from evalmake.scoring.reason_wording import AS_A, AS_B, NOT_COMPARED
 from evalmake.scoring.turns import at_turn
 
 
@@ -49,11 +50,11 @@ async def _match(call: JudgeCall, ours: Prediction, rival: str, background: dict
     they_replied = bool(response_text(sample, theirs))
     if not (we_replied and they_replied):
         win_rate = 0.5 if we_replied == they_replied else float(we_replied)
-        return _Match(win_rate, f"Against {rival}: not judged, since a missing reply loses.")
+        return _Match(win_rate, f"{NOT_COMPARED.format(rival=rival)}, since a missing reply loses.")
     as_a = _sections(sample, ours, theirs) | background
     as_b = _sections(sample, theirs, ours) | background
     first, second = await gather_all([call.ask(as_a, turn=0), call.ask(as_b, turn=1, charged=not mutual)])
-    reason = f"As A, against {rival}: {first.reason}\n\nAs B: {second.reason}"
+    reason = f"{AS_A.format(rival=rival)}{first.reason}\n\n{AS_B}{second.reason}"
     if first.value is None or second.value is None:
         return _Match(None, reason)
     # Equal responses can only be told apart by position, so they say nothing about the judge's position bias.

@@ -20,6 +20,7 @@ from evalmake.scoring.judge.ask import JudgeCall, response_text, transcript
 from evalmake.scoring.judge.checklist import Criterion
 from evalmake.scoring.judge.verdicts import Verdicts
 from evalmake.scoring.lookup import parse_scorer
+from evalmake.scoring.reason_wording import RIGHT_BY_RULE
 
 # Judges' replies are stored under their prompts, so a change of any wording here makes users pay again.
 _DEFAULT_RUBRICS = {
@@ -214,7 +215,7 @@ class Judge(ContextScorer, frozen=True, kw_only=True):
             ruled = await run_scorer(self.first, sample, prediction, context)
             cut_off_before_answer = ruled.inferred and prediction.outcome == "truncated"
             if ruled.scores["accuracy"] == 1 and not cut_off_before_answer:
-                reason = f"Right by the rule `{self.first.name()}`."
+                reason = RIGHT_BY_RULE.format(scorer=self.first.name())
                 return Score(answer=ruled.answer, scores={"accuracy": 1}, reason=reason, inferred=ruled.inferred)
         call, background = self._prepare(sample, prediction, context)
         sections = {"conversation": transcript(prediction.prompt), "response": response, **background}
