@@ -44,4 +44,5 @@ def _preview(prompt: str, shared: int) -> str:
     else:
         word = _TO_LAST_WORD.match(prompt, earliest, shared)
         start = word.end() if word else shared
-    return prompt[start : start + LENGTH].strip()
+    preview = prompt[start : start + LENGTH].strip()
+    return f"{preview}…" if len(prompt.rstrip()) > start + LENGTH else preview
