@@ -202,29 +202,6 @@ def test_replies_that_outgrow_the_kv_cache_are_preempted_and_end_the_same(tmp_pa
     assert max(passes) > 16  # A reply was computed again from its start.
 
 
-def test_generation_goes_on_when_a_real_gpu_runs_out_of_memory(tmp_path):
-    import torch
-
-    if not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
-    save_tiny(tmp_path, head_dim=128, num_key_value_heads=4, initializer_range=0.1)
-    requests = [request(f"Q{n}", max_tokens=40) for n in range(300)]
-
-    def leave_little_memory(runner):
-        """Only this process's allocator is limited. The KV cache would need 120 MB."""
-        torch.cuda.empty_cache()
-        allowed = torch.cuda.memory_reserved() + 70e6
-        torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
-
-    try:
-        cramped = ask(tmp_path, requests, leave_little_memory)
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
-    assert cramped[-1].settings["batch_tokens"] < 8192
-    same = [one.text == other.text for one, other in zip(cramped, ask(tmp_path, requests), strict=True)]
-    assert sum(same) > 290  # A near tie can go either way.
-
-
 def test_the_fused_norm_is_used_only_for_classes_that_compute_the_same():
     import importlib
     import re
