@@ -122,7 +122,7 @@ def test_a_private_dataset_leaves_no_item_in_the_file_until_asked(project, provi
     task = project.dataset(
         "d", rows, private=True, system="hush-system", scorer={"name": "judge", "rubric": "hush-rubric"}
     )
-    project.evaluate()
+    assert project.evaluate()
     assert "hush" not in whole_text(project) and '"value":1.0' in whole_text(project)
     task["private"] = False
     project.evaluate()
@@ -145,7 +145,8 @@ def test_a_server_that_quotes_a_private_item_to_reject_it_puts_nothing_in_the_fi
 
 
 def test_no_setting_of_a_private_dataset_puts_its_texts_in_the_file_or_in_an_export(project, provider):
-    provider.script = lambda call: "hush-reply"
+    as_completion = {"choices": [{"text": "hush-reply", "finish_reason": "stop"}]}
+    provider.script = lambda call: "hush-reply" if "messages" in call.body else as_completion
     project.api(provider, "base", api="completions")
     project.api(provider, "chat")
     rows = [{"question": f"hush-{number}", "answer": "hush-target"} for number in range(40)]
