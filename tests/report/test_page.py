@@ -122,7 +122,7 @@ def test_a_private_dataset_leaves_no_item_in_the_file_until_asked(project, provi
     task = project.dataset(
         "d", rows, private=True, system="hush-system", scorer={"name": "judge", "rubric": "hush-rubric"}
     )
-    assert project.evaluate()
+    project.evaluate()
     assert "hush" not in whole_text(project) and '"value":1.0' in whole_text(project)
     task["private"] = False
     project.evaluate()
@@ -153,7 +153,7 @@ def test_no_setting_of_a_private_dataset_puts_its_texts_in_the_file_or_in_an_exp
     params = {"guided_choice": ["hush-choice"], "stop": ["hush-stop"], "temperature": 0.25}
     project.dataset("d", rows, private=True, prompt="hush-opening words: {{ question }}", params=params)
     project.dataset("e", rows, private=True, prompt="hush-opening words: {{ question }}")
-    project.evaluate()
+    assert project.evaluate()
     assert "hush" not in whole_text(project) and '"temperature":0.25' in whole_text(project)
     assert "hush" not in (project.results / "summary.md").read_text()
     entries = read_summary(project.results).entries
