@@ -13,6 +13,7 @@ pytestmark = pytest.mark.skipif(not os.environ.get("EVALMAKE_TEST_INSTALLS"), re
 
 def test_installs_from_a_wheel_and_a_git_url_run_the_main_job_without_torch(project, provider, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.delenv("PIP_QUIET", raising=False)  # It would silence `pip list` too.
     environment = tmp_path / "environment"
 
     def pip(*words):
