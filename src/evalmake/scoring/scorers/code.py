@@ -29,6 +29,7 @@ from evalmake.scoring.base import Needs, Scorer
 from evalmake.scoring.code_cases import read_cases
 from evalmake.scoring.extract.blocks import take_script
 from evalmake.scoring.extract.program import take_program
+from evalmake.scoring.tests_option import errors_naming_tests
 
 _CORES = machine.cores()
 # One pool for all datasets, so that together they run a program for each core.
@@ -147,15 +148,11 @@ class Code(Scorer, frozen=True, kw_only=True):
         stub, given = _read_option("stub", self.stub, sample)
         tests, statements = _read_option("tests", self.tests, sample)
         _require_packages(given + statements)
-        try:
+        with errors_naming_tests():
             refuse_checks_that_cannot_fail(names_of(tests))
             tests = with_stub_helpers(tests, stub)
             has_assertions = compile_tests(tests, stub=stub)["has_assertions"]
             names = names_of(tests)
-        except SyntaxError as error:
-            raise UserError(f"the scorer's `tests` is not Python: {error.msg}, in line {error.lineno}.") from None
-        except UserError as error:
-            raise UserError(f"the scorer's `tests` {error}") from None
         if not has_assertions:
             raise UserError("the scorer's `tests` assert nothing, so any program would pass. Use `assert`.")
         # A trial costs as much as scoring a program, so rows whose tests have the same outline share one.

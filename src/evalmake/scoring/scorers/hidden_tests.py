@@ -22,6 +22,7 @@ from evalmake.sandbox.compiler import compile_tests
 from evalmake.sandbox.names import names_of
 from evalmake.scoring.base import Needs, Scorer, TextSpan
 from evalmake.scoring.scorers.code import CONCURRENCY, POOL
+from evalmake.scoring.tests_option import errors_naming_tests
 
 
 class HiddenTests(Scorer, frozen=True, kw_only=True):
@@ -50,14 +51,10 @@ class HiddenTests(Scorer, frozen=True, kw_only=True):
 
     def check(self, sample: Sample) -> None:
         bubblewrap.require()
-        try:
+        with errors_naming_tests():
             tests = render(self.tests, sample.row)
             refuse_checks_that_cannot_fail(names_of(tests))
             has_assertions = compile_tests(tests)["has_assertions"]
-        except SyntaxError as error:
-            raise UserError(f"the scorer's `tests` is not Python: {error.msg}, in line {error.lineno}.") from None
-        except UserError as error:
-            raise UserError(f"the scorer's `tests` {error}") from None
         if not has_assertions:
             raise UserError("the scorer's `tests` assert nothing, so any files would pass. Use `assert`.")
         self._require_packages(tests, sample)
