@@ -2,9 +2,9 @@
 
 import math
 
-from evalmake.config.variants import split_dataset
 from evalmake.files import read_lines
 from evalmake.plan.plan import Plan
+from evalmake.plan.until import pairs_by_dataset
 from evalmake.records import Sample
 from evalmake.scoring.primary import primary_so_far
 from evalmake.scoring.questions import is_derived
@@ -13,9 +13,7 @@ from evalmake.stats.power import POWER, USUAL_DISAGREEMENT, detectable_differenc
 
 def detectable_differences(plan: Plan) -> list[str]:
     """A line for each dataset whose primary metric is a mean, and one on the assumptions. The samples must be made."""
-    by_name: dict[str, list[tuple[str, str]]] = {}
-    for model, dataset in plan.config.pairs():
-        by_name.setdefault(split_dataset(dataset)[0], []).append((model, dataset))
+    by_name = pairs_by_dataset(plan.config)
     tests = max(1, sum(math.comb(len(pairs), 2) for pairs in by_name.values()))
     lines = [line for name, pairs in by_name.items() if (line := _line(plan, name, *pairs[0], tests))]
     if not lines:

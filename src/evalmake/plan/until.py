@@ -19,13 +19,17 @@ Pair = tuple[str, str]
 """A model and a dataset."""
 
 
-def candidates(config: Config) -> dict[str, list[Pair]]:
-    """For each of the user's datasets that has `until`, each model with each variant that it runs."""
+def pairs_by_dataset(config: Config) -> dict[str, list[Pair]]:
+    """For each of the user's datasets, each model with each variant that it runs."""
     pairs = defaultdict(list)
     for model, dataset in config.pairs():
-        if config.datasets[dataset].until:
-            pairs[split_dataset(dataset)[0]].append((model, dataset))
+        pairs[split_dataset(dataset)[0]].append((model, dataset))
     return dict(pairs)
+
+
+def candidates(config: Config) -> dict[str, list[Pair]]:
+    """The same for only the datasets that have `until`."""
+    return {name: pairs for name, pairs in pairs_by_dataset(config).items() if config.datasets[pairs[0][1]].until}
 
 
 def until_of(config: Config, dataset: str) -> Until:
