@@ -1,0 +1,48 @@
+"""`until` against a stored baseline, and the gate after it."""
+
+import shutil
+
+import pytest
+from skilled_models import decision
+
+from evalmake.errors import UserError
+
+
+def test_the_gate_passes_a_harmless_change_early_and_fails_a_harmful_one(project, provider, race):
+    dataset = race(["top"], {"baseline": "baseline", "margin": 0.05}, count=800)
+    with pytest.raises(UserError, match="baseline holds no results"):
+        project.evaluate()
+    project.run("--config", "stop_early=false")
+    project.results.rename(project.folder / "baseline")
+
+    dataset["prompt"] = "Please. {{ question }}"
+    assert project.evaluate()
+    assert provider.paid < 800 + 200
+    assert decision(project).startswith("top has not dropped from the baseline by more than 0.05")
+    assert "Gate: passed" in project.evalmake("compare", "baseline", "results", "--fail-on-drop")
+    project.evalmake("compare", "baseline", "results", "--floor", "0.5")
+    assert "within its interval" in project.evalmake("compare", "baseline", "results", "--floor", "0.88", code=2)
+    stricter = project.evalmake("compare", "baseline", "results", "--tolerate-drop", "0.01", code=2)
+    assert "leave a drop of up to" in stricter
+
+    dataset["prompt"] = "Guess. {{ question }}"
+    assert project.evaluate()
+    assert decision(project).startswith("top is worse than the baseline by more than 0.05")
+    assert "Gate: failed" in project.evalmake("compare", "baseline", "results", "--tolerate-drop", "0.05", code=1)
+
+    shutil.rmtree(project.folder / "baseline")
+    project.results.rename(project.folder / "baseline")
+    with pytest.raises(UserError, match="stopped early"):
+        project.evaluate()
+
+
+@pytest.mark.parametrize("change", [{"scorer": "contains"}, {"average": "macro"}, {"target": "{{ other }}"}])
+def test_a_baseline_that_measured_something_else_settles_nothing(project, change):
+    rows = [{"question": i, "answer": "yes", "other": "yes" if i % 2 else "no", "part": i % 3} for i in range(200)]
+    dataset = project.dataset("d", rows, subset="{{ part }}")
+    project.replay("d", ["yes"] * 200)
+    assert project.evaluate()
+    project.results.rename(project.folder / "baseline")
+    dataset |= {"until": {"baseline": "baseline", "margin": 0.2}, **change}
+    assert project.evaluate()
+    assert decision(project).startswith("m was asked all 200 questions")
