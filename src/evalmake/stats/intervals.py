@@ -8,6 +8,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from evalmake.stats import ALPHA
+
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int64]
 CorpusFormula = Callable[[list[float]], float]
@@ -44,7 +46,7 @@ def t_critical(degrees_of_freedom: float) -> float:
         return Z
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees_of_freedom, 0.975))
+    return float(stdtrit(degrees_of_freedom, 1 - ALPHA / 2))
 
 
 def wilson(share: float, n: float) -> tuple[float, float]:
@@ -213,7 +215,7 @@ def bootstrap_interval(value: float, resampled: Floats) -> Estimate:
     """The percentile interval of a bootstrap. There is none if all the resamples agree."""
     if not len(resampled):
         return Estimate(value)
-    low, high = np.quantile(resampled, [0.025, 0.975])
+    low, high = np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
     if math.isclose(low, high, abs_tol=_ROUNDING):
         return Estimate(value)
     scale = float(np.abs(resampled).max())  # A perplexity can be too large to square.

@@ -3,15 +3,17 @@
 import math
 from statistics import NormalDist
 
+from evalmake.stats import ALPHA
+
 POWER = 0.8
 USUAL_DISAGREEMENT = 0.25
 """The share of questions that only one of two models is taken to get right, before any is asked."""
 
 
 def _standard_errors_needed(tests: int) -> float:
-    """A difference of this many standard errors is found with `POWER`, at 5% over all the tests."""
+    """A difference of this many standard errors is found with `POWER`, at the level `ALPHA` over all the tests."""
     normal = NormalDist()
-    return normal.inv_cdf(1 - 0.025 / tests) + normal.inv_cdf(POWER)
+    return normal.inv_cdf(1 - ALPHA / 2 / tests) + normal.inv_cdf(POWER)
 
 
 def detectable_difference(questions: int, deviation: float, tests: int = 1) -> float:

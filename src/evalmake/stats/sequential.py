@@ -16,9 +16,9 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from evalmake.stats import ALPHA
 from evalmake.stats.intervals import Estimate, Floats, Labels, renumbered
 
-ALPHA = 0.05
 _FRACTIONS = ((np.arange(24) + 0.5) / 24) ** 2
 """They lie closer together near 0, where the best bets on small differences are."""
 _BISECTIONS = 30

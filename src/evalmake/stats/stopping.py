@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
+from evalmake.stats import ALPHA
 from evalmake.stats.intervals import Floats, Labels
-from evalmake.stats.sequential import ALPHA, BettingTest, Scores, interval, paired_differences
+from evalmake.stats.sequential import BettingTest, Scores, interval, paired_differences
 
 BASELINE = "the baseline"
 """Stands for the stored results among the models' names, none of which holds a space."""
