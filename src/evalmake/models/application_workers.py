@@ -1,7 +1,6 @@
 """The worker processes that run a `python:` model, so that a row that crashes or hangs takes no other row with it."""
 
 import asyncio
-from collections.abc import Callable
 from typing import Any
 
 from evalmake import usercode
@@ -9,68 +8,55 @@ from evalmake.models.application_calls import Called, call_application, load_par
 from evalmake.models.protocol import Failed, Stop
 from evalmake.workers.async_client import AsyncWorker
 from evalmake.workers.messages import CallError, CallTimeout
+from evalmake.workers.pool import WorkerPool
 
 TIMEOUT_OPTION = "the model's `timeout`"
 _MAX_TIMEOUTS_ALONE = 3
-"""After this many calls in a row have hung on their own too, further time-outs are taken at their word."""
+"""After this many calls in a row have timed out alone too, a call that times out is not tried again."""
 
 
-class _RestartingWorker:
-    """A worker that is started at its first call, and again after a crash or a time-out."""
+class _FunctionWorker:
+    """Calls the function in a worker. Each new worker must have loaded the code that the run began with."""
 
-    def __init__(self, reference: str, version: str, start: Callable[[], AsyncWorker]) -> None:
+    def __init__(self, reference: str, version: str, timeout: float, threads: int) -> None:
+        self.pool = WorkerPool(timeout, TIMEOUT_OPTION, threads, import_timeout(timeout))
         self._reference = reference
+        self._file = usercode.file_of(reference)
+        self._label = f"{usercode.name_of(reference)}()"
         self._version = version
-        self._start = start
-        self._workers: list[AsyncWorker] = []
-        """The newest takes the calls. Older ones may still be finishing theirs."""
-        self._ready: AsyncWorker | None = None
+        self._checked: AsyncWorker | None = None
         self._starting = asyncio.Lock()
         self._start_error = ""
 
     async def call(self, arguments: dict[str, Any]) -> Called:
-        while not self._ready or self._ready.error:
+        while not self._checked or self._checked.error:
             async with self._starting:
                 if self._start_error:
                     raise Stop(self._start_error)
-                if not self._ready or self._ready.error:
-                    await self._restart()
-        label = f"{usercode.name_of(self._reference)}()"
-        return await self._ready.call(label, call_application, self._reference, arguments)
+                await self._check(self.pool.of(self._file))
+        return await self._checked.call(self._label, call_application, self._reference, arguments)
 
-    async def _restart(self) -> None:
-        worker = self._start()
-        self._workers = [older for older in self._workers if not older.closed] + [worker]
+    async def _check(self, worker: AsyncWorker) -> None:
+        if worker is self._checked:
+            return
         try:
             await worker.call(self._reference, load_parameters, self._reference)
         except CallError as error:
             self._start_error = str(error)
             return
-        if usercode.version(self._reference) != self._version:
-            # Its replies would be stored as those of the old code.
-            self._start_error = f"{usercode.file_of(self._reference)} was edited during the run. Run again."
-            return
-        self._ready = worker
-
-    def close(self) -> None:
-        for worker in self._workers:
-            worker.close()
+        if usercode.version(self._reference) == self._version:
+            self._checked = worker
+        else:  # Its replies would be stored as those of the old code.
+            self._start_error = f"{self._file} was edited during the run. Run again."
 
 
 class ApplicationWorkers:
     """Calls share one worker. If it dies or hangs, each call that was under way runs again alone, in a second one."""
 
     def __init__(self, reference: str, version: str, timeout: float, threads: int) -> None:
-        def with_threads(count: int) -> _RestartingWorker:
-            file = usercode.file_of(reference)
-            importing = import_timeout(timeout)
-            return _RestartingWorker(
-                reference, version, lambda: AsyncWorker(file, timeout, TIMEOUT_OPTION, count, importing)
-            )
-
         self._threads = threads
-        self._shared = with_threads(threads)
-        self._alone = with_threads(1)
+        self._shared = _FunctionWorker(reference, version, timeout, threads)
+        self._alone = _FunctionWorker(reference, version, timeout, threads=1)
         self._one_at_a_time = asyncio.Lock()
         self._timeouts_alone = 0
 
@@ -96,8 +82,8 @@ class ApplicationWorkers:
             return result
 
     def close(self) -> None:
-        self._shared.close()
-        self._alone.close()
+        self._shared.pool.close()
+        self._alone.pool.close()
 
 
 def import_timeout(timeout: float) -> float:
