@@ -131,6 +131,25 @@ def test_a_private_dataset_leaves_no_item_in_the_file_until_asked(project, provi
     assert "cannot read hush-question" in whole_text(project)
 
 
+@pytest.mark.parametrize("source", ["server", "scorer", "judge"])
+def test_an_error_that_quotes_a_private_item_reaches_no_summary_file(project, provider, source):
+    """The judge's error stops it, so the open dataset fails with the same words."""
+    (project.folder / "mine.py").write_text("def grade(target):\n    return int(target)\n")
+    failing = {"server": "m", "judge": "j"}.get(source)
+    provider.script = lambda call: error(401, "cannot read hush") if call.body["model"] == failing else "1"
+    project.api(provider)
+    project.config["judges"] = {"j": {"base_url": provider.url, "model": "j"}}
+    scorer = {"server": "exact", "scorer": "mine.py:grade", "judge": "judge"}[source]
+    project.dataset("d", [{"question": "Who?", "answer": "hush"}], scorer=scorer, private=True)
+    project.dataset("open", [{"question": "How many?", "answer": "1"}], scorer=scorer)
+    assert not project.evaluate()
+    files = [path for path in project.results.iterdir() if path.is_file()]
+    assert len(files) == 9
+    assert not [path.name for path in files if "hush" in path.read_text()]
+    assert "See `error` in metrics/ or infer_status/" in project.row("d")["notes"]
+    assert "hush" in "".join(path.read_text() for path in project.results.glob("[im]*/m/d*.json"))
+
+
 def test_a_server_that_quotes_a_private_item_to_reject_it_puts_nothing_in_the_file(project, provider):
     provider.script = lambda call: error(400, f"cannot read {call.prompt}") if "hush" in call.prompt else "1"
     project.api(provider)

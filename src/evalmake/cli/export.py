@@ -71,7 +71,7 @@ def _provenance(entries: list[SummaryEntry]) -> dict[str, Any]:
             "status": "incomplete" if entry.error else "done",
             "spending": msgspec.to_builtins(entry.spending),
         }
-        for entry in shareable(entries)
+        for entry in map(shareable, entries)
     }
 
 

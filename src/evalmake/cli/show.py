@@ -100,7 +100,6 @@ def _sources(results: ResultPaths, entries: list[SummaryEntry], options: Namespa
         if entry.private and not options.private:
             left_out.append(f"{entry.dataset} is private. Add --private to see its items.")
         elif not has_scores_file(results, entry):
-            # The cause may be an error on a private dataset, which can quote an item.
             left_out.append(f"{entry.label} on {entry.dataset} is incomplete and not scored. summary.csv says why.")
         elif not options.wrong:
             sources.append((entry, ""))

@@ -1,6 +1,7 @@
 """Makes the summary from each model's result on each dataset."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -21,9 +22,15 @@ from evalmake.store.spending import ledgers
 
 _MIN_RATED_MODELS = 3
 
+_NOT_FINISHED = "not finished"
+_RIVAL_NOT_FINISHED = "a rival's replies are lacking"
+_NOT_SCORED = "not scored"
+_WITHHELD = "The cause may quote a private item, so it is left out here. See `error` in metrics/ or infer_status/."
+
 
 def make_summary(plan: Plan, results: dict[tuple[str, str], DatasetResult | None]) -> Summary:
     entries = {pair: _entry(plan, *pair, result) for pair, result in results.items()}
+    _withhold_private_errors(entries.values())
     for dataset in plan.config.scorers:
         _add_ratings(plan, dataset, [entry for entry in entries.values() if entry.dataset == dataset])
     groups = group_means(plan.config.groups, plan.config.models, list(entries.values()))
@@ -31,6 +38,17 @@ def make_summary(plan: Plan, results: dict[tuple[str, str], DatasetResult | None
     spent = sum(ledger.spent() for ledger in paid.values())
     with_until = [entry for (_, dataset), entry in entries.items() if plan.config.datasets[dataset].until]
     return Summary(plan.id, list(entries.values()), groups, spent, decisions(with_until))
+
+
+def _withhold_private_errors(entries: Iterable[SummaryEntry]) -> None:
+    """Summaries are passed on to others, and the error of a server or a scorer may quote an item.
+
+    If such an error on a private dataset stops a model or a judge, other datasets have it too. So all are withheld.
+    """
+    quoting = [entry for entry in entries if entry.error not in ("", _NOT_FINISHED, _RIVAL_NOT_FINISHED, _NOT_SCORED)]
+    if any(entry.private for entry in quoting):
+        for entry in quoting:
+            entry.error = _WITHHELD
 
 
 def _add_ratings(plan: Plan, dataset: str, entries: list[SummaryEntry]) -> None:
@@ -115,10 +133,10 @@ def _why_unscored(plan: Plan, model: str, dataset: str, statuses: list[Status]) 
         if status.status == "fail" and status.error:
             return status.error
     if len(statuses) != len(plan.shards(model)) or any(status.status != "done" for status in statuses):
-        return "not finished"
+        return _NOT_FINISHED
     if len(plan.config.compared(model, dataset)) > 1:
-        return "a rival's replies are lacking"
-    return "not scored"
+        return _RIVAL_NOT_FINISHED
+    return _NOT_SCORED
 
 
 def _outcomes_so_far(statuses: list[Status]) -> dict[str, int]:

@@ -38,7 +38,7 @@ def write_page(path: Path, summary: Summary, comparisons: RunComparisons, excerp
         "run": summary.run,
         "version": __version__,
         "written": time.time(),
-        "entries": list(map(_entry, shareable(summary.entries))),
+        "entries": [_entry(shareable(entry)) for entry in summary.entries],
         "groups": [replace(group, model=group.label) for group in summary.groups],
         "comparisons": list(map(as_row, comparisons.metrics)),
         "group_comparisons": list(map(as_row, comparisons.groups)),

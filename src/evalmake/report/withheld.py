@@ -1,21 +1,18 @@
-"""What the page and `export` may show of a private dataset. Both leave the user's machine.
+"""What may be shown of a private dataset in the page and by `export`. Both leave the user's machine.
 
 It is built from a list of what is safe, so a new field stays out until it is named here. Numbers are safe. Any text,
-such as a template, a stop string, a rubric or a server's message, may quote an item.
+such as a template, a stop string or a rubric, may quote an item. Error messages never reach the summary at all: see
+`make_summary.py`.
 """
 
 from typing import Any
 
-from msgspec.structs import replace
-
 from evalmake.progress.usage import UsageMeter
 from evalmake.report.summary import Spending, SummaryEntry
 
-_ERROR = "The cause is in summary.csv. It is left out here, as it may quote a private item."
-
 _ENTRY_FIELDS = (
     *("model", "dataset", "variant", "series", "step", "deleted", "method", "shards", "private", "metrics", "subsets"),
-    *("asking", "scoring", "unlisted", "inferred", "stopping", "diverged", "episode_limits"),
+    *("error", "asking", "scoring", "unlisted", "inferred", "stopping", "diverged", "episode_limits"),
 )
 _PROVENANCE_KEYS = (
     *("evalmake", "code_hash", "data_hash", "source", "questions", "of", "scorer_hashes", "plugins"),
@@ -27,19 +24,12 @@ _TEXT_SCORER_SETTINGS = ("name", "baseline")
 _TEXT_REPLY_SETTINGS = ("model", "reasoning_effort")
 
 
-def shareable(entries: list[SummaryEntry]) -> list[SummaryEntry]:
-    """The entries of one run, with nothing that could quote a private item."""
-    shown = [_without_items(entry) if entry.private else entry for entry in entries]
-    # If an error on a private dataset stops a model or a judge, other datasets show the same error.
-    if any(entry.private and entry.error for entry in entries):
-        return [replace(entry, error=_ERROR) if entry.error else entry for entry in shown]
-    return shown
-
-
-def _without_items(entry: SummaryEntry) -> SummaryEntry:
+def shareable(entry: SummaryEntry) -> SummaryEntry:
+    """The entry with nothing that could quote a private item."""
+    if not entry.private:
+        return entry
     return SummaryEntry(
         **{name: getattr(entry, name) for name in _ENTRY_FIELDS},
-        error=_ERROR if entry.error else "",
         spending=[Spending(spent.judge, _meter(spent.meter), spent.cost) for spent in entry.spending],
         provenance=_provenance(entry.provenance) if entry.provenance else {},
     )
@@ -52,7 +42,7 @@ def _meter(meter: UsageMeter) -> UsageMeter:
         settings=[_safe_settings(settings, _TEXT_REPLY_SETTINGS) for settings in meter.settings],
         period=meter.period,
         fingerprints=meter.fingerprints,
-        symptom=meter.symptom.partition(" ")[0],  # Its kind, without what it says of the replies.
+        symptom=meter.symptom.partition(" ")[0],  # Its kind, without the hash of the reply.
     )
 
 
