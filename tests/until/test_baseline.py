@@ -6,6 +6,7 @@ import pytest
 from skilled_models import decision
 
 from evalmake.errors import UserError
+from evalmake.report.gate import Side, compare
 
 
 def test_the_gate_passes_a_harmless_change_early_and_fails_a_harmful_one(project, provider, race):
@@ -46,3 +47,18 @@ def test_a_baseline_that_measured_something_else_settles_nothing(project, change
     dataset |= {"until": {"baseline": "baseline", "margin": 0.2}, **change}
     assert project.evaluate()
     assert decision(project).startswith("m was asked all 200 questions")
+
+
+def test_a_baseline_still_serves_after_a_column_is_added_and_the_rows_have_moved(project):
+    rows = [{"question": i, "answer": "yes"} for i in range(200)]
+    project.dataset("d", rows)
+    project.replay("d", ["yes", "no"] * 100)
+    assert project.evaluate()
+    project.results.rename(project.folder / "baseline")
+    project.dataset("d", [row | {"added": 1} for row in rows[::-1]], until={"baseline": "baseline", "margin": 0.1})
+    project.replay("d", ["no", "yes"] * 100)
+    assert project.evaluate()
+    assert decision(project).startswith("m has not dropped from the baseline")
+    [found], skipped = compare(Side(project.folder / "baseline", "m"), Side(project.results, "m"))
+    assert (found.only_a, found.only_b, skipped) == ([], [], {})
+    assert found.n == int(project.row("d")["n"]) < 100

@@ -77,7 +77,7 @@ def _decide(options: Namespace) -> GateVerdict:
     sides_a = _sides(options.a, options.results)
     sides_b = _sides(options.b, options.results)
     pairs = _pair_models(sides_a, sides_b)
-    entries_b = [entry for side in sides_b for entry in side.entries().values()]
+    entries_b = [entry for side in sides_b for entry in side.entries.values()]
     rules = Rules(
         tolerated_drops=thresholds.tolerated_drops(options.tolerate_drop, entries_b),
         floors=thresholds.floors(options.floor, entries_b),
@@ -132,7 +132,7 @@ def _variants_match(a: Side, b: Side) -> bool:
     variant_b = Variant.parse(split_label(b.model)[1])
     if variant_a == variant_b:
         return True
-    return variant_a.agrees_with(variant_b) and not a.entries().keys().isdisjoint(b.entries())
+    return variant_a.agrees_with(variant_b) and not a.entries.keys().isdisjoint(b.entries)
 
 
 def _item_lines(comparisons: list[Comparison]) -> list[str]:

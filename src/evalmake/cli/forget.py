@@ -18,6 +18,7 @@ from evalmake.config.variants import split_dataset, split_label
 from evalmake.errors import UserError, suggest
 from evalmake.files import atomic_write
 from evalmake.models.thinking import Markers, parse_reply
+from evalmake.plan.checks import check_known
 from evalmake.plan.config import Config
 from evalmake.plan.cost import estimate_cost
 from evalmake.plan.parse import load_config
@@ -37,8 +38,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     plan = make_plan(config)
     backends = config.backends
     model, variant = split_label(options.model)
-    if model not in backends:
-        raise UserError(f"'{model}' is not in this config. {suggest(model, backends)}")
+    check_known(model, backends, "--model")
     datasets = _chosen_datasets(config, model, variant, options.dataset)
     folder = find_folder(config.store, backends[model].identity())
     markers = backends[model].reasoning_markers
@@ -63,11 +63,10 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
         counts = Counter[tuple[str, str]]()
         for journal in journal_paths(folder):
             entries = list(filter(selected, read_entries(journal)))
-            in_journal = Counter((entry.dataset, _outcome(entry, markers)) for entry in entries if not entry.reply.step)
+            counts.update((entry.dataset, _outcome(entry, markers)) for entry in entries if not entry.reply.step)
             if entries and options.yes:
                 _invalidate_results(plan, model)
                 _move_entries(journal, folder / f"forgotten/{time.time_ns()}.jsonl", selected)
-            counts += in_journal
 
     for (dataset, outcome), count in sorted(counts.items()):
         print(f"{model} on {dataset}: {count} {outcome}")
@@ -92,8 +91,7 @@ def _chosen_datasets(config: Config, model: str, variant: str, names: list[str])
     """The plan's datasets that have one of these names and this variant. Empty if neither was given."""
     known = {split_dataset(dataset)[0] for dataset in config.datasets}
     for name in names:
-        if name not in known:
-            raise UserError(f"'{name}' is not in this config. {suggest(name, known)}")
+        check_known(name, known, "--dataset")
     chosen = [dataset for dataset in config.datasets if split_dataset(dataset)[0] in (names or known)]
     if not variant:
         return chosen if names else []

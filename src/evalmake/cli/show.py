@@ -14,9 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from evalmake.config.settings import results_folder
 from evalmake.config.variants import model_label
-from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError, suggest
 from evalmake.models.tools import spelt_out
 from evalmake.plan.paths import ResultPaths
@@ -42,8 +40,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
     if options.limit is not None and options.limit < 1:
         raise UserError("--limit: give a number of 1 or more.")
     _check_names("--outcome", options.outcome, OUTCOMES)
-    root = options.results
-    results = ResultPaths(results_folder(read_yaml(root)) if root.is_file() else root)
+    results = ResultPaths.named_by(options.results)
     sources = _sources(results, _chosen_entries(read_summary(results.root).entries, options), options)
     _search_and_print(results, sources, options)
 
@@ -106,7 +103,7 @@ def _sources(results: ResultPaths, entries: list[SummaryEntry], options: Namespa
         elif metric := right_or_wrong_metric(results, entry):
             sources.append((entry, metric))
         else:
-            name = entry.metrics[0].metric
+            name = entry.primary.metric
             left_out.append(f"--wrong: {name} on {entry.dataset} does not say whether a sample is right or wrong.")
     reasons = list(dict.fromkeys(map(printable, left_out)))
     if not sources:

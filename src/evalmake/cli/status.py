@@ -5,9 +5,7 @@ from argparse import ArgumentParser
 from collections import defaultdict
 from pathlib import Path
 
-from evalmake.config.settings import results_folder
 from evalmake.config.variants import model_label, split_dataset
-from evalmake.config.yaml_file import read_yaml
 from evalmake.errors import UserError
 from evalmake.files import read_json
 from evalmake.liveness import beats_within
@@ -24,8 +22,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
         "--wait", type=float, default=5, metavar="SECONDS", help="for a sign of life from another machine"
     )
     options = parser.parse_args(words)
-    root = options.results
-    results = ResultPaths(results_folder(read_yaml(root)) if root.is_file() else root)
+    results = ResultPaths.named_by(options.results)
     run = RunPaths(max(results.work.glob("runs/*"), default=results.work))
     if not (state := read_json(run.state, RunState)):
         raise UserError(f"No run has started in {results.root}.")

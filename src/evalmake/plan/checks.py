@@ -2,13 +2,12 @@
 
 import re
 from collections import defaultdict
-from typing import Any
+from collections.abc import Collection
 
 from evalmake.config.variants import model_label, split_dataset
 from evalmake.errors import UserError, suggest
 from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Override
 from evalmake.plan.config import Config
-from evalmake.plan.requests import is_greedy
 from evalmake.scoring.base import ContextScorer
 from evalmake.scoring.groups import check_group
 from evalmake.scoring.primary import check_primary
@@ -33,10 +32,8 @@ def check_names(names: list[str], where: str) -> None:
 
 def check_primary_metrics(config: Config) -> None:
     for model, dataset in config.pairs():
-        task = config.datasets[dataset]
-        if task.primary is not None:
-            scorers = ScorerSet(task, config.scorers[dataset], is_greedy(config.models[model], dataset, task))
-            check_primary(scorers, f"datasets.{split_dataset(dataset)[0]}.primary")
+        if config.datasets[dataset].primary is not None:
+            check_primary(config.scorer_set(model, dataset), f"datasets.{split_dataset(dataset)[0]}.primary")
 
 
 def check_scorers_of_variants(config: Config) -> None:
@@ -52,17 +49,20 @@ def check_scorers_of_variants(config: Config) -> None:
                 scorer.check_variants(names, f"datasets.{dataset}.scorer")
 
 
-def check_references(config: Config) -> None:
-    def known(name: str, among: dict[str, Any], where: str) -> None:
-        if name not in among:
-            raise UserError(f"{where}: '{name}' is not in this config. {suggest(name, among)}")
+def check_known(name: str, known: Collection[str], where: str) -> None:
+    if name not in known:
+        raise UserError(f"{where}: '{name}' is not in this config. {suggest(name, known)}")
 
+
+def check_references(config: Config) -> None:
     for name, task in config.datasets.items():
         for model_name in task.models or ():
-            known(model_name, config.models, f"datasets.{name}.models")
+            check_known(model_name, config.models, f"datasets.{name}.models")
     for name, members in config.groups.items():
-        for dataset in members or [""]:
-            known(dataset, config.datasets, f"groups.{name}")
+        if not members:
+            raise UserError(f"groups.{name}: name at least one dataset.")
+        for dataset in members:
+            check_known(dataset, config.datasets, f"groups.{name}")
         scorer_sets = {dataset: ScorerSet(config.datasets[dataset], config.scorers[dataset]) for dataset in members}
         check_group(scorer_sets, f"groups.{name}")
     for name, judge in config.judges.items():
@@ -72,7 +72,7 @@ def check_references(config: Config) -> None:
             )
     for name, model in config.backends.items():
         for dataset in model.overrides:
-            known(dataset, config.datasets, f"models.{name}.overrides")
+            check_known(dataset, config.datasets, f"models.{name}.overrides")
     if not config.pairs():
         raise UserError("No model runs any dataset: every dataset has an empty `models:`.")
     if re.search("[{}]", str(config.results)):
@@ -127,6 +127,7 @@ def check_prices(config: Config) -> None:
 
 
 def check_abilities(config: Config) -> None:
+    """Each model must be able to do what its datasets need, such as giving log-likelihoods or calling tools."""
     unable = {name: model.unsupported_features() for name, model in config.models.items()}
     for name, dataset in config.pairs():
         task = config.datasets[dataset]

@@ -10,9 +10,11 @@ from evalmake.config.task import Task
 from evalmake.environments.base import EnvironmentKind
 from evalmake.lmeval.records import Build
 from evalmake.models.base import Backend
+from evalmake.plan.requests import is_greedy
 from evalmake.plan.series import Step
 from evalmake.plugins import Plugin
 from evalmake.scoring.base import Scorer
+from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.store.open import StoreSettings
 
 
@@ -85,6 +87,10 @@ class Config(Struct, frozen=True, kw_only=True):
 
     def store_settings(self) -> StoreSettings:
         return StoreSettings(self.store, self.watch.heartbeat_timeout, self.budget, list(self.backends.values()))
+
+    def scorer_set(self, model: str, dataset: str) -> ScorerSet:
+        task = self.datasets[dataset]
+        return ScorerSet(task, self.scorers[dataset], is_greedy(self.models[model], dataset, task))
 
     def compared(self, model: str, dataset: str) -> list[str]:
         """The model, then any whose predictions are needed to score it."""

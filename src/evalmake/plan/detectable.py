@@ -31,14 +31,16 @@ def _line(plan: Plan, name: str, model: str, dataset: str, tests: int) -> str:
     primary = primary_so_far(scorers)
     if scorers.is_corpus_metric(primary):
         return ""
-    questions, clusters = 0, set()
+    questions = 0
+    clusters = set()
     for sample in read_lines(plan.results.samples(dataset), Sample):
         questions += sample.rotation == 0
         clusters.add(sample.cluster or (sample.id,))
     size = f"{questions:,} questions"
     if len(clusters) < questions:
         size += f", counted as their {len(clusters):,} clusters,"
-    if not (primary == scorers.accuracy != "" or is_derived(primary)):
+    is_right_or_wrong = is_derived(primary) or (primary and primary == scorers.accuracy)
+    if not is_right_or_wrong:
         deviations = detectable_difference(len(clusters), 1, tests)
         return f"{name}: {size} can detect {deviations:.2g} standard deviations of the differences on single questions."
     difference = detectable_difference(len(clusters), math.sqrt(USUAL_DISAGREEMENT), tests)

@@ -22,7 +22,7 @@ from evalmake.config.task import Task
 from evalmake.config.variants import split_dataset
 from evalmake.config.yaml_file import read_yaml
 from evalmake.environments.lookup import ENVIRONMENTS, parse_environment
-from evalmake.errors import UserError, suggest
+from evalmake.errors import UserError
 from evalmake.lmeval.records import Build
 from evalmake.lmeval.scorer import scorer_of
 from evalmake.models.backends.api.backend import Api
@@ -170,8 +170,7 @@ def _with_user_model(task: Task, top: ConfigFile, where: str) -> Task:
     if not task.user.model and len(top.judges) != 1:
         raise UserError(f"{where}: put one model under `judges:`, or choose one with `model: NAME`.")
     name = task.user.model or next(iter(top.judges))
-    if name not in top.judges | top.models:
-        raise UserError(f"{where}.model: '{name}' is not in this config. {suggest(name, top.judges | top.models)}")
+    checks.check_known(name, top.judges | top.models, f"{where}.model")
     return replace(task, user=replace(task.user, model=name))
 
 

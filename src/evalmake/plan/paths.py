@@ -8,8 +8,19 @@ from pathlib import Path
 class ResultPaths:
     root: Path
 
+    @classmethod
+    def named_by(cls, path: Path) -> "ResultPaths":
+        """`path` is a results folder, or a config file whose results are meant."""
+        from evalmake.config.settings import results_folder
+        from evalmake.config.yaml_file import read_yaml  # Jobs need no YAML parser.
+
+        return cls(results_folder(read_yaml(path)) if path.is_file() else path)
+
     def predictions(self, model: str, dataset: str, shard: int) -> Path:
         return self.root / f"predictions/{model}/{dataset}_{shard}.jsonl"
+
+    def all_predictions(self, model: str, dataset: str, shards: int) -> list[Path]:
+        return [self.predictions(model, dataset, shard) for shard in range(shards)]
 
     def status(self, model: str, dataset: str, shard: int) -> Path:
         return self.root / f"infer_status/{model}/{dataset}_{shard}.json"

@@ -3,6 +3,7 @@
 import os
 import pickle
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,14 +17,17 @@ from evalmake.files import atomic_write, digest, sha256_of
 from evalmake.models.base import code_version_of
 from evalmake.plan.config import Config
 from evalmake.plan.paths import ResultPaths, RunPaths
-from evalmake.plan.requests import is_greedy, model_settings
-from evalmake.plan.until import candidates
+from evalmake.plan.requests import model_settings
+from evalmake.plan.until import Pair, candidates
 from evalmake.scoring.lookup import scorer_version
 from evalmake.scoring.scorer_set import ScorerSet
 
 _CODE = (".py", ".js", ".css", ".html")
 RUN_VARIABLE = "EVALMAKE_RUN"
 """Tells a job the folder of its run."""
+
+Shard = tuple[str, str, int]
+"""A model, a dataset and the number of a shard."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Plan:
     jobs: dict[str, Job] = field(default_factory=dict)
     """The inference jobs, by name."""
     scoring_jobs: dict[str, Job] = field(default_factory=dict)
-    to_score: list[tuple[str, str]] = field(default_factory=list)
+    to_score: list[Pair] = field(default_factory=list)
     """What the watcher and the summary are to score."""
     on_cluster: bool = False
     may_ask: bool = True
@@ -76,7 +80,7 @@ class Plan:
         return RunPaths(self.results.work / "runs" / self.id)
 
     @property
-    def to_decide(self) -> list[tuple[str, str]]:
+    def to_decide(self) -> list[Pair]:
         """The models and datasets with `until` that this run asks. The watcher scores them as it decides."""
         asked = {(job.model, dataset) for job in self.jobs.values() for dataset in job.datasets}
         pairs = [pair for together in candidates(self.config).values() for pair in together]
@@ -86,12 +90,14 @@ class Plan:
         return range(self.config.models[model].shards)
 
     def scorer_set(self, model: str, dataset: str) -> ScorerSet:
-        task = self.config.datasets[dataset]
-        return ScorerSet(task, self.config.scorers[dataset], is_greedy(self.config.models[model], dataset, task))
+        return self.config.scorer_set(model, dataset)
 
-    def needed_to_score(self, model: str, dataset: str) -> list[tuple[str, str, int]]:
-        """The model, dataset and shard of each prediction file that the scorers read."""
-        return [(name, dataset, shard) for name in self.config.compared(model, dataset) for shard in self.shards(name)]
+    def shards_of(self, pairs: Iterable[Pair]) -> list[Shard]:
+        return [(model, dataset, shard) for model, dataset in pairs for shard in self.shards(model)]
+
+    def needed_to_score(self, model: str, dataset: str) -> list[Shard]:
+        """The shards whose prediction files the scorers read."""
+        return self.shards_of((name, dataset) for name in self.config.compared(model, dataset))
 
     @cached_property
     def checks_digests(self) -> dict[str, str]:
@@ -114,7 +120,7 @@ class Plan:
         return digests
 
     @cached_property
-    def predictions_digests(self) -> dict[tuple[str, str], str]:
+    def predictions_digests(self) -> dict[Pair, str]:
         """For each model and dataset, a digest of what is asked. API keys, concurrency and scorers do not count."""
         asked = {name: digest(self.code, self.data[name], task.asked()) for name, task in self.config.datasets.items()}
         digests = {}

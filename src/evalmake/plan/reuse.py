@@ -35,7 +35,11 @@ _MAY_CHANGE = {
 
 def _identities(config: Config) -> dict[str, Identity]:
     """Of the models and judges behind a server. A model with `needs` may not have its files yet."""
-    return {name: it.identity() for name, it in config.backends.items() if it.stored and it.remote and not it.needs}
+    return {
+        name: model.identity()
+        for name, model in config.backends.items()
+        if model.stored and model.remote and not model.needs
+    }
 
 
 def contested_folders(config: Config) -> set[Path]:

@@ -53,6 +53,10 @@ class SamplesInfo(Struct, kw_only=True):
     def indexes(self, shard: int, shards: int) -> list[int]:
         return [index for index, key in enumerate(self.shard_keys) if key % shards == shard]
 
+    def with_options(self, scorers: list[Scorer]) -> list[Scorer]:
+        """The dataset's scorers, with the options that they took from its targets."""
+        return _with_options(scorers, self.scorer_options)
+
 
 def prepare(plan: Plan, dataset: str) -> SamplesInfo:
     """Write the dataset's samples for the jobs to read, unless they are there already."""
@@ -112,11 +116,11 @@ def _options_from_targets(plan: Plan, dataset: str) -> list[dict[str, Any]]:
         with _row_function_errors(task):
             counts = count_targets(task)
         options = [scorer.options_from_targets(counts) for scorer in scorers]
-        check_primary(ScorerSet(task, with_options(scorers, options)), "primary", targets_read=True)
+        check_primary(ScorerSet(task, _with_options(scorers, options)), "primary", targets_read=True)
     return options
 
 
-def with_options(scorers: list[Scorer], options: list[dict[str, Any]]) -> list[Scorer]:
+def _with_options(scorers: list[Scorer], options: list[dict[str, Any]]) -> list[Scorer]:
     return [replace(scorer, **own) if own else scorer for scorer, own in zip(scorers, options, strict=True)]
 
 

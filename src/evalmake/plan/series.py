@@ -96,8 +96,11 @@ class Series:
     notices: list[str] = field(default_factory=list)
 
     def with_runners(self, dataset: str, task: Task) -> Task:
-        """The task with each series in `models` spelt out. A deleted checkpoint cannot answer a new dataset."""
-        names = list(self.blocks) if task.models is None else [each for it in task.models for each in self._members(it)]
+        """The task with each series in `models` expanded to checkpoints. A deleted one cannot answer a new dataset."""
+        if task.models is None:
+            names = list(self.blocks)
+        else:
+            names = [member for name in task.models for member in self._members(name)]
         deleted = [name for name in names if name in self.steps and self.steps[name].deleted]
         left_out = [name for name in deleted if dataset not in self.steps[name].answered()]
         if left_out:

@@ -8,7 +8,7 @@ from evalmake.config.variants import split_dataset
 from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.plan.config import Config
-from evalmake.plan.requests import is_greedy, request_kind
+from evalmake.plan.requests import request_kind
 from evalmake.scoring.base import Needs, Scorer
 from evalmake.scoring.primary import primary_so_far
 from evalmake.scoring.questions import is_derived
@@ -58,15 +58,18 @@ def check_until(config: Config) -> None:
         for model, dataset in pairs:
             if config.models[model].in_batches():
                 raise UserError(f"{where}: it must see replies as they come, and models.{model} has `batch: true`.")
-            task = config.datasets[dataset]
-            scorers = ScorerSet(task, config.scorers[dataset], is_greedy(config.models[model], dataset, task))
+            scorers = config.scorer_set(model, dataset)
             _check_scorers(scorers, model, dataset, where)
             _check_scale(scorers, until, where)
         _check_workers(config.scorers[pairs[0][1]], len(pairs), where)
 
 
 def check_can_run_together(config: Config) -> None:
-    """Two entries that could send the same request take turns, so that it is paid for once. The first cannot stop."""
+    """Refuse one model under two names.
+
+    Two entries that could send the same request run one after the other, so that it is paid for once. The first would
+    then have no rival's scores by which to stop.
+    """
     for name, pairs in candidates(config).items():
         if not until_of(config, pairs[0][1]).compares_models:
             continue

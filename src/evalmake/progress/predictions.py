@@ -71,7 +71,7 @@ def keep_only(plan: Plan, model: str, dataset: str, shard: int, indexes: Contain
 
 def as_graded(results: ResultPaths, model: str, dataset: str, shards: int) -> Iterator[Prediction]:
     """All shards' predictions in the dataset's order, without the text of refused replies."""
-    files = [read_lines(results.predictions(model, dataset, shard), Prediction) for shard in range(shards)]
+    files = [read_lines(path, Prediction) for path in results.all_predictions(model, dataset, shards)]
     return map(without_refusals, heapq.merge(*files, key=lambda prediction: prediction.index))
 
 

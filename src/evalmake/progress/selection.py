@@ -10,7 +10,7 @@ from evalmake.errors import UserError
 from evalmake.files import digest, read_json
 from evalmake.models.base import Backend
 from evalmake.plan.plan import Job, Plan
-from evalmake.plan.until import candidates
+from evalmake.plan.until import Pair, candidates
 from evalmake.progress.metrics import DatasetResult, current_result
 from evalmake.progress.status import finished, rejected_by_server, statuses_of, too_many_rejected
 from evalmake.store.guard import changed_models
@@ -20,11 +20,11 @@ _CLUSTER_CORES = 4
 """On a cluster, a job that computes asks for this many cores, unless its model sets `cores`."""
 
 
-def summary_digest(plan: Plan, results: Mapping[tuple[str, str], DatasetResult | None]) -> str:
+def summary_digest(plan: Plan, results: Mapping[Pair, DatasetResult | None]) -> str:
     scored = [
         (pair, result and not result.error and (result.digest, result.sha256)) for pair, result in results.items()
     ]
-    prices = [model.price for model in (plan.config.models | plan.config.judges).values()]
+    prices = [model.price for model in plan.config.backends.values()]
     return digest(scored, prices, plan.config.groups)
 
 
@@ -47,12 +47,12 @@ class Selection:
         self.plan = plan
         plan.may_ask = _may_ask(targets)
         results = {pair: current_result(plan, *pair) for pair in plan.config.pairs()}
-        self._shards = [(model, dataset, shard) for model, dataset in results for shard in plan.shards(model)]
+        self._shards = plan.shards_of(results)
         self.stale_shards = {shard for shard in self._shards if _must_ask(plan, *shard)}
         if plan.may_ask:
             plan.changed_models = changed_models(plan.config.store, plan.config.models)
-            doubted = {pair for pair, result in results.items() if self._in_doubt(pair[0], result)}
-            self.stale_shards |= {shard for shard in self._shards if shard[:2] in doubted}
+            in_doubt = [pair for pair, result in results.items() if self._in_doubt(pair[0], result)]
+            self.stale_shards.update(plan.shards_of(in_doubt))
         self._mark_all_candidates_stale(pair for pair, result in results.items() if self._must_decide(pair, result))
         self.stale_scores = [
             pair for pair, result in results.items() if not result or self.stale_shards & {*plan.needed_to_score(*pair)}
@@ -74,7 +74,8 @@ class Selection:
 
     def place_jobs(self, on_cluster: bool) -> None:
         """Scores keep a job of their own if they are asked for by name, or would load a cluster's login node."""
-        plan, stale = self.plan, set(self.stale_scores)
+        plan = self.plan
+        stale = set(self.stale_scores)
         plan.on_cluster = on_cluster
         jobs = {(job.model, job.datasets[0]): job for job in plan.scoring_jobs.values()}
         kept = {pair for pair in jobs if pair in self._named_scores or (on_cluster and pair in stale)}
@@ -82,7 +83,7 @@ class Selection:
         plan.to_score = [pair for pair in plan.to_score if pair not in kept]
 
     def keep(self, jobs: Collection[str], stages: Collection[str]) -> None:
-        """Snakemake has chosen these jobs to run, for these of our target rules."""
+        """Keep only the jobs that Snakemake has chosen to run. `stages` are the target rules that it runs them for."""
         self.plan.jobs = {name: job for name, job in self.plan.jobs.items() if name in jobs}
         self.plan.may_ask = self.plan.may_ask and _may_ask(stages)
 
@@ -91,30 +92,30 @@ class Selection:
         plan = self.plan
         kept = {(job.model, dataset, job.shard) for job in plan.jobs.values() for dataset in job.datasets}
         for name, pairs in candidates(plan.config).items():
-            shards = {(*pair, shard) for pair in pairs for shard in plan.shards(pair[0])}
+            shards = set(plan.shards_of(pairs))
             if shards & kept and not (has_watcher and shards <= kept):
                 raise _needs_whole_run(name)
 
-    def _must_decide(self, pair: tuple[str, str], result: DatasetResult | None) -> bool:
+    def _must_decide(self, pair: Pair, result: DatasetResult | None) -> bool:
         """A model with `needs` is assumed to run again, since only Snakemake knows whether it will."""
-        is_stale = any((*pair, shard) in self.stale_shards for shard in self.plan.shards(pair[0]))
+        is_stale = not self.stale_shards.isdisjoint(self.plan.shards_of([pair]))
         return is_stale or not result or bool(self.plan.config.models[pair[0]].needs)
 
-    def _mark_all_candidates_stale(self, pairs: Iterable[tuple[str, str]]) -> None:
+    def _mark_all_candidates_stale(self, pairs: Iterable[Pair]) -> None:
         """On a dataset with `until`, one model's scores move the others' stops. All are asked again, from the store."""
         stale = set(pairs)
         for together in candidates(self.plan.config).values():
             if stale.intersection(together):
-                self.stale_shards |= {(*pair, shard) for pair in together for shard in self.plan.shards(pair[0])}
+                self.stale_shards.update(self.plan.shards_of(together))
 
     def _in_doubt(self, model: str, result: DatasetResult | None) -> bool:
-        """Whether a result is not to be shown again unchecked: its server has other weights, or seemed broken."""
+        """Whether the model's job must run again, because its server has other weights or seemed to be broken."""
         if model in self.plan.changed_models:
             return True
         backend = self.plan.config.models[model]
         if not backend.remote or not result:
             return False
-        # The server's context may have grown. A server that the job starts itself has that in its identity.
+        # A server's context may have grown since. For one that the job starts itself, that would change its identity.
         if result.outcomes.get("too_long") and not backend.threads():
             return True
         return bool(likely_cause(result.meter.symptom, result.meter.replies))
@@ -132,7 +133,7 @@ class Selection:
             *([*results.summaries, results.watched] if self.stale_summary else []),
         ]
 
-    def _narrow(self, targets: set[str]) -> list[tuple[str, str]]:
+    def _narrow(self, targets: set[str]) -> list[Pair]:
         """If only datasets' own files are asked for, no other dataset is paid for. Returns the scores asked for."""
         plan, results = self.plan, self.plan.results
         named = [pair for pair in plan.to_score if abspath(results.scores(*pair)) in targets]
@@ -168,7 +169,8 @@ class Selection:
         for model, dataset, shard in self._shards:
             by_job[model, shard].append(dataset)
         for (model, shard), datasets in by_job.items():
-            backend, name = self.plan.config.models[model], f"infer_{model}_{shard}"
+            backend = self.plan.config.models[model]
+            name = f"infer_{model}_{shard}"
             # Snakemake deletes a job's outputs before it starts, so a job that has to run leaves out what is current.
             stale = [dataset for dataset in datasets if (model, dataset, shard) in self.stale_shards]
             asked = datasets if everything or backend.needs or not stale else stale

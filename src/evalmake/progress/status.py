@@ -31,7 +31,7 @@ class Status(Struct, kw_only=True, omit_defaults=True):
     user_meter: UsageMeter | None = None
     """The simulated user's."""
     diverged: int = 0
-    """Episodes in which a tool answered otherwise when it was run again."""
+    """Resumed episodes in which a tool gave another result than before."""
     files: dict[str, str] = {}
     """The hash of each file that the environment read."""
 

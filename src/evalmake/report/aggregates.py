@@ -20,8 +20,10 @@ def aggregate_test(
     inputs_a, inputs_b = Inputs.of(a, metric), Inputs.of(b, metric)
     provenance = b.entry.provenance
     options = provenance["scorers"][provenance["aggregates"][metric]]
-    reported = next(each.value for each in b.entry.metrics if each.metric == metric)
+    reported = b.entry.metric(metric)
+    if not reported or reported.value is None:
+        return None
     with suppress(UserError), closing(known.setdefault(metric, Aggregate(options))) as aggregate:
-        if reported is not None and math.isclose(aggregate.value(inputs_b.table), reported, abs_tol=1e-12):
+        if math.isclose(aggregate.value(inputs_b.table), reported.value, abs_tol=1e-12):
             return paired_test(aggregate, inputs_a.among(in_a), inputs_b.among(in_b), clusters)
     return None

@@ -30,8 +30,8 @@ class AllPairs:
             by_subset = False
         resamples = Resamples()
         for a, b in pairs:
-            pairing = Pairing(PairedScores(a, b), resamples)
-            of_pair = pairing.comparisons(a.entry.label, b.entry.label)
+            pairing = Pairing(PairedScores(a, b), a.entry.label, b.entry.label, resamples)
+            of_pair = pairing.comparisons()
             found.metrics += of_pair
             found.classes += pairing.class_comparisons(of_pair)
             if by_subset:
@@ -50,7 +50,7 @@ class AllPairs:
 
 
 def _why_no_subset_tests(table: ScoreTable, pairs: int) -> str:
-    primary = table.entry.metrics[0].metric
+    primary = table.entry.primary.metric
     if table.entry.is_sequential:
         return "The dataset has `until`, which decides on all subsets together. To compare subsets, run it in full."
     if primary in table.inputs:

@@ -2,14 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from evalmake.config.variants import split_label
 from evalmake.report.tables import write_csv
+from evalmake.stats import ALPHA
 
-SIGNIFICANT = 0.05
+if TYPE_CHECKING:
+    from evalmake.stats.intervals import Floats
+    from evalmake.stats.paired import PairedTest
+
 SEQUENTIAL = "sequential"
 """The name of the test on a dataset with `until`."""
 
@@ -43,7 +49,7 @@ class Comparison(Struct, kw_only=True):
     @property
     def better(self) -> str:
         """`a` or `b` if the difference is significant after the correction."""
-        if self.p_adjusted >= SIGNIFICANT:
+        if self.p_adjusted >= ALPHA:
             return ""
         return "a" if (self.difference > 0) == self.lower_is_better else "b"
 
@@ -62,6 +68,22 @@ class RunComparisons(Struct):
     """Their `dataset` is the name of the group."""
     untested_subsets: dict[str, str] = {}
     """By dataset, why its subsets have no tests."""
+
+
+def findings(test: "PairedTest", ids: list[str | int], gains: "Floats") -> dict[str, Any]:
+    """The fields of a `Comparison` that its test decides. `gains` says how much better B did on each question."""
+    return {
+        "value_a": test.a,
+        "value_b": test.b,
+        "n": len(ids),
+        "difference": test.difference.value,
+        "ci_low": test.difference.low,
+        "ci_high": test.difference.high,
+        "p_value": test.p_value,
+        "test": test.test,
+        "only_a": list(compress(ids, (gains < 0).tolist())),
+        "only_b": list(compress(ids, (gains > 0).tolist())),
+    }
 
 
 def adjust_p_values(comparisons: Sequence[Comparison], one_run: bool) -> None:

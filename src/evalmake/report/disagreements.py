@@ -21,11 +21,10 @@ def write_disagreements(results: ResultPaths, summary: Summary) -> None:
 
 
 def _rows(results: ResultPaths, entry: SummaryEntry) -> Iterator[list[object]]:
-    names = {metric.metric for metric in entry.metrics}
     for row in read_lines(results.scores(*entry.pair), ScoreRow):
         if row.outcome in UNSCORED:
             continue
         for metric, each in row.human_labels.items():
-            if each.label != each.verdict and f"{metric}_agreement" in names:
+            if each.label != each.verdict and entry.metric(f"{metric}_agreement"):
                 sample = [entry.model, entry.dataset, entry.variant, row.id, row.repeat]
                 yield [*sample, metric, each.label, each.verdict, each.response, row.reason]

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from evalmake.config.variants import split_dataset
 from evalmake.plan.plan import Plan
-from evalmake.plan.samples import prepare, with_options
+from evalmake.plan.samples import prepare
 from evalmake.records import Prediction, Sample, ScoreRow
 from evalmake.report import previews
 from evalmake.report.line_index import LineIndex
@@ -128,9 +128,9 @@ class Excerpts:
 def _most_informative_first(readers: list["_SampleReader"]) -> Iterator[int]:
     """The questions' indices, by weighted round-robin over their kinds, so that a rare kind is shown whole."""
     by_kind: dict[str, array[int]] = defaultdict(lambda: array("q"))
-    headlines: Iterable[Sequence[Any]] = zip(*(reader.headlines() for reader in readers), strict=True)
+    primary_values: Iterable[Sequence[Any]] = zip(*(reader.primary_values() for reader in readers), strict=True)
     not_ok = zip(*(reader.not_ok() for reader in readers), strict=True)
-    for index, (of_models, flags) in enumerate(zip(headlines, not_ok, strict=True)):
+    for index, (of_models, flags) in enumerate(zip(primary_values, not_ok, strict=True)):
         values = [value for value in of_models if value is not None] if None in of_models else of_models
         if any(flags):
             kind = "not_ok"
@@ -156,8 +156,8 @@ class _Variant:
     """What the models of one variant of a dataset share."""
 
     def __init__(self, plan: Plan, name: str, files: ExitStack) -> None:
-        prepared = prepare(plan, name)  # The samples file may have been deleted.
-        self.scorers = with_options(plan.config.scorers[name], prepared.scorer_options)
+        prepared = prepare(plan, name)  # This makes the samples file again if it was deleted.
+        self.scorers = prepared.with_options(plan.config.scorers[name])
         samples = LineIndex([plan.results.samples(name)], Sample, files)
         self.sample = lru_cache(MAX_SAMPLES_PER_QUESTION)(samples.__getitem__)
         """The sample with this index. The models ask for the same ones in turn."""
@@ -174,17 +174,17 @@ class _SampleReader:
         self._variant = variant
         self._pool = pool
         self.wrong_by = right_or_wrong_metric(results, entry)
-        shards = [results.predictions(*entry.pair, shard) for shard in range(entry.shards)]
+        shards = results.all_predictions(*entry.pair, entry.shards)
         self._prediction = lru_cache(1)(LineIndex(shards, Prediction, files).__getitem__)
         """The prediction in this row. A question's first is needed twice."""
-        self._scores = LineIndex([results.scores(*entry.pair)], ScoreRow, files)
+        self._scores = LineIndex([table.path], ScoreRow, files)
         self._places: Sequence[int | None] = range(len(ids))
         """For each index, the question's place in the model's own table."""
         if table.ids != ids:
             own = {each: place for place, each in enumerate(table.ids)}
             self._places = list(map(own.get, ids))
 
-    def headlines(self) -> Iterable[float | None]:
+    def primary_values(self) -> Iterable[float | None]:
         """For each question, its value on the primary metric. None if the model was not asked."""
         return self._by_index(next(iter(self._table.values.values())))
 

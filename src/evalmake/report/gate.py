@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +10,10 @@ from evalmake.errors import UserError, suggest
 from evalmake.plan.paths import ResultPaths
 from evalmake.report.comparisons import Comparison, adjust_p_values
 from evalmake.report.lost_scores import lost_scores_could_hide_drop
-from evalmake.report.matching import scorer_difference
 from evalmake.report.paired_scores import PairedScores
 from evalmake.report.pairing import Pairing
 from evalmake.report.score_table import ScoreTable
+from evalmake.report.scorer_differences import scorer_difference
 from evalmake.report.summary import SummaryEntry, read_summary
 from evalmake.scoring.questions import is_derived
 
@@ -34,14 +35,16 @@ class Side:
     def name(self) -> str:
         return self.label or self.model
 
+    @cached_property
     def entries(self) -> dict[str, SummaryEntry]:
+        """By dataset."""
         summary = read_summary(self.folder)
         if self.model not in summary.labels:
             raise UserError(f"{self.folder} has no model '{self.model}'. {suggest(self.model, summary.labels)}")
         return {entry.dataset: entry for entry in summary.entries if entry.label == self.model}
 
-    def scores(self, entry: SummaryEntry) -> ScoreTable:
-        return ScoreTable(ResultPaths(self.folder.resolve()), entry)
+    def scores(self, dataset: str) -> ScoreTable:
+        return ScoreTable(ResultPaths(self.folder.resolve()), self.entries[dataset])
 
 
 @dataclass(frozen=True)
@@ -70,18 +73,14 @@ class Skipped(NamedTuple):
 
 def compare(a: Side, b: Side, rules: Rules = _DEFAULT_RULES) -> tuple[list[Comparison], dict[str, Skipped]]:
     """Returns the comparisons, with p-values adjusted among themselves, and the datasets not compared in full."""
-    entries_a = a.entries()
-    entries_b = b.entries()
     comparisons: list[Comparison] = []
     skipped: dict[str, Skipped] = {}
-    for dataset in entries_a | entries_b:
-        if reason := _why_missing(b, entries_b.get(dataset)) or _why_missing(a, entries_a.get(dataset)):
-            skipped[dataset] = Skipped(reason, new=dataset not in entries_a)
+    for dataset in a.entries | b.entries:
+        if reason := _why_missing(b, dataset) or _why_missing(a, dataset):
+            skipped[dataset] = Skipped(reason, new=dataset not in a.entries)
             continue
         try:
-            scores_a = a.scores(entries_a[dataset])
-            scores_b = b.scores(entries_b[dataset])
-            found, reason = _compare_dataset(scores_a, scores_b, a.name, b.name, rules)
+            found, reason = _compare_dataset(a.scores(dataset), b.scores(dataset), a.name, b.name, rules)
         except FileNotFoundError as error:
             raise UserError(f"{error.filename} is needed to compare {dataset}. Keep results folders whole.") from None
         comparisons += found
@@ -91,7 +90,8 @@ def compare(a: Side, b: Side, rules: Rules = _DEFAULT_RULES) -> tuple[list[Compa
     return comparisons, skipped
 
 
-def _why_missing(side: Side, entry: SummaryEntry | None) -> str:
+def _why_missing(side: Side, dataset: str) -> str:
+    entry = side.entries.get(dataset)
     if not entry:
         return f"not run for {side.name}"
     return f"incomplete for {side.name}" if entry.error else ""
@@ -106,8 +106,8 @@ def _compare_dataset(
     if (a.entry.is_sequential or b.entry.is_sequential) and not same_average(a.entry.provenance, b.entry.provenance):
         return [], "`until` stopped on another `average` than the other side has. Give both the same one"
     scores = PairedScores(a, b)
-    comparisons = Pairing(scores).comparisons(name_a, name_b)
-    primary = b.entry.metrics[0].metric
+    comparisons = Pairing(scores, name_a, name_b).comparisons()
+    primary = b.entry.primary.metric
     has_values = not all(map(math.isnan, b.values[primary]))  # An lm-eval task's own aggregation leaves none.
     if (primary in b.inputs or not has_values) and not any(comparison.metric == primary for comparison in comparisons):
         return comparisons, f"{primary} has no sound paired test on the shared questions. Choose another `primary`"
@@ -124,7 +124,7 @@ def _why_drop_could_hide(scores: PairedScores, paired: dict[str, int], rules: Ru
     a, b = scores.a.entry, scores.b.entry
     scored_in_a = {metric.metric: metric.n for metric in a.metrics if metric.n and not metric.from_labels}
     scored_in_b = {metric.metric: metric.n for metric in b.metrics}
-    primary = b.metrics[0].metric
+    primary = b.primary.metric
     if primary not in scored_in_a:
         return f"A has no score for {primary}, B's primary metric. Score both sides with the same scorers"
     deciding = [primary]
@@ -137,13 +137,13 @@ def _why_drop_could_hide(scores: PairedScores, paired: dict[str, int], rules: Ru
         source = b.accuracy_metric if is_derived(name) else name
         tolerated = rules.tolerated_drop(b.dataset, primary=source == primary)
         # A sequential test counts each lost score against B already.
-        if not (a.is_sequential or b.is_sequential) and lost_scores_could_hide_drop(scores, source, tolerated):
+        if not scores.stopped and lost_scores_could_hide_drop(scores, source, tolerated):
             _, lost = scores.questions_with_lost_scores(source)
             return (
                 f"B lacks {source} scores that A has, on {lost} questions, which "
                 "could hide a drop. They failed, were rejected or unjudged, or the scorer gave None: see B's summary"
             )
-        if name not in paired and (a.is_sequential or b.is_sequential):
+        if name not in paired and scores.stopped:
             return f"{name} has no test that is valid under stopping. Run both sides in full"
         n = paired.get(name, 0)
         # A side that stopped early can pair with only that share of the other's questions.

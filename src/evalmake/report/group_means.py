@@ -12,25 +12,26 @@ from evalmake.records import Metric
 from evalmake.report.summary import Group, SummaryEntry
 
 _JUST_BEHIND = 1e-9
+"""Breaks the tie between a model and a better one whose score it is given."""
 
 
 def group_means(groups: Mapping[str, list[str]], models: Iterable[str], entries: list[SummaryEntry]) -> list[Group]:
     """A row for each model, group, variant and metric. `groups` has the datasets of each group."""
-    by_place = {(entry.dataset, entry.label): entry for entry in entries}
+    by_label = {(entry.dataset, entry.label): entry for entry in entries}
     rows = []
     for model, (name, datasets) in product(models, groups.items()):
         for variant, members in _group_members(entries, model, datasets).items():
             for metric in _group_metrics(members):
-                ranking_value = _ranking_value(metric, [entry for entry in members.values() if entry], by_place)
+                ranking_value = _ranking_value(metric, [entry for entry in members.values() if entry], by_label)
                 group_metric = replace(metric, subset=name, kind="group")
                 rows.append(Group(model, name, group_metric, variant, _variants_of(members), ranking_value))
     return rows
 
 
 def _ranking_value(
-    mean: Metric, members: list[SummaryEntry], by_place: Mapping[tuple[str, str], SummaryEntry]
+    mean: Metric, members: list[SummaryEntry], by_label: Mapping[tuple[str, str], SummaryEntry]
 ) -> float | None:
-    """The mean again, but with each primary score held just behind those of the models that `until` found better.
+    """The mean again, with each primary score capped just below those of the models that `until` found better.
 
     A model that was dropped after a few questions may show a higher score there than the winner. It can still lead the
     group, but only by its other datasets.
@@ -41,20 +42,22 @@ def _ranking_value(
 
     excesses = []
     for entry in members:
-        primary = entry.metrics[0]
-        averages_primary = all(each.metric != mean.metric for each in entry.metrics[1:])
-        excesses.append((primary.value or 0) - sign * _standing(entry, by_place, sign) if averages_primary else 0)
+        averaged = entry.metric(mean.metric) or entry.primary
+        if averaged is entry.primary:
+            excesses.append((averaged.value or 0) - sign * _capped_score(entry, by_label, sign))
+        else:
+            excesses.append(0)
     return mean.value - fmean(excesses)
 
 
-def _standing(entry: SummaryEntry, by_place: Mapping[tuple[str, str], SummaryEntry], sign: int) -> float:
+def _capped_score(entry: SummaryEntry, by_label: Mapping[tuple[str, str], SummaryEntry], sign: int) -> float:
     """The lowest primary score, times `sign`, of this model and of all that are better, directly or through others."""
     ahead = [entry]
     labels = {entry.label}
     for each in ahead:  # The list grows on the way.
-        ahead += [by_place[entry.dataset, label] for label in each.beaten_by if label not in labels]
+        ahead += [by_label[entry.dataset, label] for label in each.beaten_by if label not in labels]
         labels.update(each.beaten_by)
-    values = [sign * value for each in ahead if (value := each.metrics[0].value) is not None]
+    values = [sign * value for each in ahead if (value := each.primary.value) is not None]
     return min(values) - _JUST_BEHIND * (len(ahead) - 1)
 
 
@@ -82,21 +85,21 @@ def _group_metrics(members: dict[str, SummaryEntry | None]) -> list[Metric]:
     """The mean of each metric that all of a group's datasets have. There is none if a dataset is incomplete."""
     entries = [entry for entry in members.values() if entry and not entry.error]
     if lacking := [name for name, entry in members.items() if not entry or entry.error]:
-        name = next((entry.metrics[0].metric for entry in members.values() if entry), "mean")
+        name = next((entry.primary.metric for entry in members.values() if entry), "mean")
         return [Metric(metric=name, note=f"lacks {', '.join(lacking)}")]
     by_name = [{metric.metric: metric for metric in entry.metrics} for entry in entries]
     shared = {name: [each[name] for each in by_name] for name in by_name[0] if all(name in each for each in by_name)}
     if shared:
         return [_group_mean(name, entries, parts) for name, parts in shared.items()]
-    headlines = [entry.metrics[0] for entry in entries]
-    if not all(0 <= (metric.value or 0) <= 1 for metric in headlines):
+    primaries = [entry.primary for entry in entries]
+    if not all(0 <= (metric.value or 0) <= 1 for metric in primaries):
         return [Metric(metric="mean", note="its datasets share no metric, and are not all on a scale of 0 to 1")]
-    return [_group_mean("mean", entries, headlines)]
+    return [_group_mean("mean", entries, primaries)]
 
 
 def _group_mean(name: str, entries: list[SummaryEntry], parts: list[Metric]) -> Metric:
     """The group's row for one metric of each of its datasets, with their notes."""
-    from evalmake.scoring.aggregate import as_metric
+    from evalmake.scoring.aggregate import as_metric  # These need NumPy.
     from evalmake.stats.intervals import Estimate, average
     from evalmake.stats.sequential import average_of_ends
 

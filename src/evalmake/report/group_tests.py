@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalmake.records import Metric
 from evalmake.report.comparisons import Comparison, holm
 from evalmake.report.pairing import Pairing
 from evalmake.report.summary import Group, Summary, SummaryEntry
@@ -44,7 +45,9 @@ class GroupTests:
         for group in summary.groups:
             first_rows.setdefault((group.name, group.label), group)
         self._groups = [group for group in first_rows.values() if group.metric.value is not None]
-        self._needed = {(entry.dataset, metric) for group in self._groups for entry, metric in self._members(group)}
+        self._needed = {
+            (entry.dataset, metric.metric) for group in self._groups for entry, metric in self._members(group)
+        }
         self._parts: dict[tuple[str, str, str, str], _Part] = {}
         """By dataset, metric, and the labels of A and B."""
 
@@ -68,24 +71,22 @@ class GroupTests:
         holm(comparisons)
         return comparisons
 
-    def _members(self, group: Group) -> list[tuple[SummaryEntry, str]]:
+    def _members(self, group: Group) -> list[tuple[SummaryEntry, Metric]]:
         """The entry on each dataset, and its metric that the group averages. `mean` averages the primary ones."""
         name = group.metric.metric
         members = []
         for dataset, variant in group.datasets.items():
             entry = self._entries[group.model, dataset, variant]
-            names = [metric.metric for metric in entry.metrics]
-            members.append((entry, name if name in names else names[0]))
+            members.append((entry, entry.metric(name) or entry.primary))
         return members
 
-    def _part(self, a: SummaryEntry, b: SummaryEntry, name: str) -> _Part | None:
+    def _part(self, a: SummaryEntry, b: SummaryEntry, metric: Metric) -> _Part | None:
         if a is b:  # Two prompt variants share their entry on a dataset without `prompts`.
-            metric = next(each for each in a.metrics if each.metric == name)
             value = metric.value or 0
             return _Part(value, value, metric.n, Estimate(0, None, 0, 0), np.zeros(0), [], [])
-        if reverse := self._parts.get((a.dataset, name, b.label, a.label)):
+        if reverse := self._parts.get((a.dataset, metric.metric, b.label, a.label)):
             return reverse.swapped()
-        return self._parts.get((a.dataset, name, a.label, b.label))
+        return self._parts.get((a.dataset, metric.metric, a.label, b.label))
 
     def _compare(self, a: Group, b: Group) -> Comparison | None:
         parts = []

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from evalmake.report.comparisons import SIGNIFICANT
 from evalmake.report.paired_scores import PairedScores
 from evalmake.report.thresholds import exceeds, worst_of_scale
-from evalmake.stats import intervals, paired
+from evalmake.stats import ALPHA, intervals, paired
 from evalmake.stats.intervals import Floats
 
 
@@ -22,7 +21,8 @@ def lost_scores_could_hide_drop(scores: PairedScores, metric: str, tolerated: fl
         return True  # What would be worst for a user's `aggregate` function is not known.
     values_a, values_b = scores.values(metric)
     lower_is_better = scores.lower_is_better(metric)
-    worst = next((worst_of_scale(each) for each in scores.b.entry.metrics if each.metric == metric), None)
+    reported = scores.b.entry.metric(metric)
+    worst = worst_of_scale(reported) if reported else None
     if worst is None:
         worst = _worst_value(np.concatenate([values_a, values_b]), lower_is_better)
     worst_case_b = np.nan_to_num(values_b) * (1 - lost) + worst * lost
@@ -31,7 +31,7 @@ def lost_scores_could_hide_drop(scores: PairedScores, metric: str, tolerated: fl
     differences = (worst_case_b - values_a)[scored] * intervals.shares_of_mean(len(clusters), subsets, weights)
     drop = float(differences.sum() if lower_is_better else -differences.sum())
     is_worse = exceeds(drop, 0 if metric in scores.a.counts else tolerated)
-    return is_worse and paired.permutation(differences, clusters) < SIGNIFICANT
+    return is_worse and paired.permutation(differences, clusters) < ALPHA
 
 
 def _worst_value(values: Floats, lower_is_better: bool) -> float:

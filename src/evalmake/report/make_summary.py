@@ -16,6 +16,7 @@ from evalmake.progress.usage import UsageMeter
 from evalmake.records import UNSCORED, Metric
 from evalmake.report.decisions import decisions
 from evalmake.report.group_means import group_means
+from evalmake.report.score_table import ScoreTable
 from evalmake.report.summary import Spending, Summary, SummaryEntry
 from evalmake.scoring.base import Scorer
 from evalmake.store.spending import ledgers
@@ -34,7 +35,7 @@ def make_summary(plan: Plan, results: dict[tuple[str, str], DatasetResult | None
     for dataset in plan.config.scorers:
         _add_ratings(plan, dataset, [entry for entry in entries.values() if entry.dataset == dataset])
     groups = group_means(plan.config.groups, plan.config.models, list(entries.values()))
-    paid = ledgers(plan.config.store, (plan.config.models | plan.config.judges).values())
+    paid = ledgers(plan.config.store, plan.config.backends.values())
     spent = sum(ledger.spent() for ledger in paid.values())
     with_until = [entry for (_, dataset), entry in entries.items() if plan.config.datasets[dataset].until]
     return Summary(plan.id, list(entries.values()), groups, spent, decisions(with_until))
@@ -56,16 +57,15 @@ def _add_ratings(plan: Plan, dataset: str, entries: list[SummaryEntry]) -> None:
     rivals = next(filter(None, (scorer.needs().rivals for scorer in plan.config.scorers[dataset])), [])
     if not rivals or len(entries) < _MIN_RATED_MODELS or any(entry.error for entry in entries):
         return
-    from evalmake.report.ratings import ratings
+    from evalmake.report.ratings import ratings  # It needs NumPy.
 
-    models = [entry.model for entry in entries]
-    scorer_set = plan.scorer_set(models[0], dataset)
+    scorer_set = plan.scorer_set(entries[0].model, dataset)
     judge = next(scorer for scorer in scorer_set.scorers if scorer.needs().rivals)
     metrics = {rival: f"win_rate_vs_{rival}" if len(rivals) > 1 else "win_rate" for rival in rivals}
     labels = {rival: scorer_set.label_of(judge, metric) for rival, metric in metrics.items()}
-    rated = ratings(plan.results, dataset, models, labels, entries[0].provenance["of"])
+    rated = ratings([ScoreTable(plan.results, entry) for entry in entries], labels)
     for entry, rating in zip(entries, rated, strict=True):
-        entry.metrics = [*entry.metrics, replace(rating, outcomes=entry.metrics[0].outcomes)]
+        entry.metrics = [*entry.metrics, replace(rating, outcomes=entry.primary.outcomes)]
 
 
 def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -> SummaryEntry:
@@ -83,15 +83,6 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
         outcomes = result.outcomes if result and result.outcomes else _outcomes_so_far(statuses)
         metrics = _metrics_without_values(plan, model, dataset, outcomes)
 
-    def spending(judge: str, meter: UsageMeter) -> Spending:
-        price = (config.judges[judge] if judge else config.models[model]).price
-        unmetered = meter.replies and not (meter.usage.input_tokens or meter.usage.output_tokens)
-        return Spending(judge, meter, price.of(meter.usage) if price and not unmetered else None)
-
-    meters = {"": UsageMeter.total(status.meter for status in statuses)} | (result.judges if result else {})
-    if task.user:
-        as_user = [status.user_meter for status in statuses if status.user_meter]
-        meters[task.user.model] = UsageMeter.total([meters.get(task.user.model, UsageMeter()), *as_user])
     name, variant = split_dataset(dataset)
     private = is_private(task)
     step = config.steps.get(model)
@@ -110,7 +101,7 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
         subsets=result.subsets if result else [],
         classes=result.classes if result else None,
         stopping=result.stopping if result and not error else None,
-        spending=[spending(judge, meter) for judge, meter in meters.items()],
+        spending=_spending(plan, model, dataset, statuses, result.judges if result else {}),
         provenance=result.provenance if result else {},
         asking=[(status.started, status.ended) for status in statuses if status.started and status.ended],
         rejection=result.rejection if result and not private else "",
@@ -120,6 +111,23 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
         scoring=(result.started, result.ended) if result else None,
         inferred=result.inferred if result and _expects_stated_answer(config.scorers[dataset][0]) else 0,
     )
+
+
+def _spending(
+    plan: Plan, model: str, dataset: str, statuses: list[Status], judges: dict[str, UsageMeter]
+) -> list[Spending]:
+    """That of the model itself, and then of each judge. A simulated user counts as a judge."""
+    config = plan.config
+    meters = {"": UsageMeter.total(status.meter for status in statuses)} | judges
+    if user := config.datasets[dataset].user:
+        as_user = [status.user_meter for status in statuses if status.user_meter]
+        meters[user.model] = UsageMeter.total([meters.get(user.model, UsageMeter()), *as_user])
+    spending = []
+    for judge, meter in meters.items():
+        price = (config.judges[judge] if judge else config.models[model]).price
+        lacks_token_counts = meter.replies and not (meter.usage.input_tokens or meter.usage.output_tokens)
+        spending.append(Spending(judge, meter, price.of(meter.usage) if price and not lacks_token_counts else None))
+    return spending
 
 
 def _expects_stated_answer(scorer: Scorer) -> bool:

@@ -1,20 +1,16 @@
-"""Which questions of two results folders are the same question, and whether they were scored alike."""
+"""Which questions of two results folders are the same question."""
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from pathlib import PurePath
-from typing import Any
+from collections.abc import Callable, Generator, Hashable, Iterator
+from pathlib import Path
 
-import msgspec
 import numpy as np
+from msgspec import Struct
 
-from evalmake import plugins
-from evalmake.files import read_json, read_lines
-from evalmake.progress.metrics import DatasetResult
-from evalmake.records import Prediction, RowHashes, ScoreRow
+from evalmake.files import read_lines
+from evalmake.records import Prediction, RowHashes
 from evalmake.report.score_table import ScoreTable
-from evalmake.scoring import scorers
 from evalmake.stats.intervals import Labels
 
 _ROW_SELECTING_KEYS = ("config", "split", "files", "table", "id")
@@ -22,15 +18,43 @@ _ROW_SELECTING_KEYS = ("config", "split", "files", "table", "id")
 _UNPAIRED = -1
 
 
+class _Question(Struct, gc=False):
+    """The fields by which a question is recognized. The rows of a scores file and of a samples file both have them."""
+
+    id: str | int
+    repeat: int = 0
+    rotation: int = 0
+    target: str | list[str] = ""
+    hashes: RowHashes | None = None
+
+
+_Keys = tuple[list[int], list[int]]
+"""One way to recognize questions: a key for each question of A, and for each of B. Every key includes the target."""
+
+
 def shared_questions(a: ScoreTable, b: ScoreTable) -> tuple[Labels, Labels]:
     """The indices in each table of the questions that they share."""
     if a.results == b.results and len(a.ids) == len(b.ids):
         return np.arange(len(a.ids)), np.arange(len(b.ids))
-    partners = array("q", [_UNPAIRED]) * len(a.ids)
-    taken = bytearray(len(b.ids))
-    for keys_a, keys_b in _keys(a, b):
+    return _match(a.ids, b.ids, _keys(a, b))
+
+
+def shared_with_samples(table: ScoreTable, samples: Path) -> dict[str | int, int]:
+    """The same before B is asked. By the id of each shared question in B's samples file, its index in the table."""
+    if not _has_hashes(table.path):
+        return {}
+    ids = [question.id for question in _questions(samples)]
+    in_table, in_samples = _match(table.ids, ids, _data_keys(table.path, samples))
+    return {ids[place]: index for index, place in zip(in_table.tolist(), in_samples.tolist(), strict=True)}
+
+
+def _match(ids_a: list[str | int], ids_b: list[str | int], ways: Iterator[_Keys]) -> tuple[Labels, Labels]:
+    """Pair questions one to one. Each further way is tried only on the questions that are still unpaired."""
+    partners = array("q", [_UNPAIRED]) * len(ids_a)
+    taken = bytearray(len(ids_b))
+    for keys_a, keys_b in ways:
         # Of several equal rows, those with the same id are paired first, and the others in their order.
-        _pair(_with_ids(keys_a, a), _with_ids(keys_b, b), partners, taken)
+        _pair(_with_ids(keys_a, ids_a), _with_ids(keys_b, ids_b), partners, taken)
         _pair(keys_a, keys_b, partners, taken)
         if _UNPAIRED not in partners or all(taken):
             break
@@ -39,8 +63,8 @@ def shared_questions(a: ScoreTable, b: ScoreTable) -> tuple[Labels, Labels]:
     return indices, found[indices]
 
 
-def _with_ids(keys: list[int], table: ScoreTable) -> list[int]:
-    return [hash((key, str(name))) for key, name in zip(keys, table.ids, strict=True)]
+def _with_ids(keys: list[int], ids: list[str | int]) -> list[int]:
+    return [hash((key, str(name))) for key, name in zip(keys, ids, strict=True)]
 
 
 def _pair(keys_a: list[int], keys_b: list[int], partners: "array[int]", taken: bytearray) -> None:
@@ -55,45 +79,54 @@ def _pair(keys_a: list[int], keys_b: list[int], partners: "array[int]", taken: b
             taken[partners[index]] = True
 
 
-def _keys(a: ScoreTable, b: ScoreTable) -> Iterator[tuple[list[int], list[int]]]:
-    """Yields ways to recognize a question, the surest first. Each is a key for every question, target included."""
-
-    def keys_of_both(key: Callable[[ScoreRow], Hashable]) -> tuple[list[int], list[int]]:
-        return [hash(key(row)) for row in _first_rows(a)], [hash(key(row)) for row in _first_rows(b)]
-
+def _keys(a: ScoreTable, b: ScoreTable) -> Iterator[_Keys]:
+    """The ways to recognize a question, the surest first."""
     if a.results == b.results:  # They stopped at different places in one order.
         yield list(map(hash, map(str, a.ids))), list(map(hash, map(str, b.ids)))
-        return
-    if next(_first_rows(a)).hashes and next(_first_rows(b)).hashes:
-        yield keys_of_both(lambda row: (_hashes(row).target, _hashes(row).row))
-        # A column was added, dropped or edited. Then only the columns that both sides read count.
-        if columns := sorted(_columns(a) & _columns(b)):
-            yield keys_of_both(lambda row: (_hashes(row).target, *map(_hashes(row).columns.get, columns)))
-            return
+    elif _has_hashes(a.path) and _has_hashes(b.path):
+        shares_columns = yield from _data_keys(a.path, b.path)
+        if not shares_columns:
+            yield _prompt_keys(a), _prompt_keys(b)
     elif (
         _same_settings(a, b, *_ROW_SELECTING_KEYS)
         and a.entry.provenance["data_hash"] == b.entry.provenance["data_hash"]
     ):
-        # An earlier version recorded no hashes. The same template gives the same target, however choices are shuffled.
+        # evalmake 0.1.0 recorded no hashes. The same template gives the same target, however choices are shuffled.
         same_targets = _same_settings(a, b, "target", "target_is", "choices")
-        yield keys_of_both(lambda row: (str(row.id), same_targets or repr(row.target)))
-        return
-    yield _prompt_keys(a), _prompt_keys(b)
+        yield _keys_by(lambda row: (str(row.id), same_targets or repr(row.target)), a.path, b.path)
+    else:
+        yield _prompt_keys(a), _prompt_keys(b)
 
 
-def _first_rows(table: ScoreTable) -> Iterator[ScoreRow]:
+def _data_keys(a: Path, b: Path) -> Generator[_Keys, None, bool]:
+    """By the whole row, and then by the columns that both sides read. Returns whether there are such columns."""
+    yield _keys_by(lambda row: (_hashes(row).target, _hashes(row).row), a, b)
+    columns = sorted(_columns(a) & _columns(b))
+    if columns:
+        yield _keys_by(lambda row: (_hashes(row).target, *map(_hashes(row).columns.get, columns)), a, b)
+    return bool(columns)
+
+
+def _keys_by(key: Callable[[_Question], Hashable], a: Path, b: Path) -> _Keys:
+    return [hash(key(row)) for row in _questions(a)], [hash(key(row)) for row in _questions(b)]
+
+
+def _questions(path: Path) -> Iterator[_Question]:
     """The first row of each question."""
-    rows = read_lines(table.results.scores(*table.entry.pair), ScoreRow)
-    return (row for row in rows if not row.repeat and not row.rotation)
+    return (row for row in read_lines(path, _Question) if not row.repeat and not row.rotation)
 
 
-def _hashes(row: ScoreRow) -> RowHashes:
+def _has_hashes(path: Path) -> bool:
+    return next(_questions(path)).hashes is not None
+
+
+def _hashes(row: _Question) -> RowHashes:
     assert row.hashes
     return row.hashes
 
 
-def _columns(table: ScoreTable) -> set[str]:
-    return {column for row in _first_rows(table) for column in _hashes(row).columns}
+def _columns(path: Path) -> set[str]:
+    return {column for row in _questions(path) for column in _hashes(row).columns}
 
 
 def _same_settings(a: ScoreTable, b: ScoreTable, *keys: str) -> bool:
@@ -101,81 +134,12 @@ def _same_settings(a: ScoreTable, b: ScoreTable, *keys: str) -> bool:
 
 
 def _prompt_keys(table: ScoreTable) -> list[int]:
-    entry = table.entry
     prompts: dict[str | int, int] = {}
-    for shard in range(entry.shards):
-        for row in read_lines(table.results.predictions(*entry.pair, shard), Prediction):
+    for path in table.results.all_predictions(*table.entry.pair, table.entry.shards):
+        for row in read_lines(path, Prediction):
             prompt = row.prompt
             asked = [prompt] if isinstance(prompt, str) else [m["content"] for m in prompt if m["role"] == "user"]
             # Take the lowest key of a question's rotations, which does not depend on their shards.
             key = hash(repr(asked))
             prompts[row.id] = min(prompts.get(row.id, key), key)
-    return [hash((repr(row.target), prompts.get(row.id))) for row in _first_rows(table)]
-
-
-def scorer_difference(a: ScoreTable, b: ScoreTable) -> str:
-    """How the two sides' scorers differ, if they do. B may have more at the end of its list."""
-    if a.results == b.results:
-        return ""
-    if difference := settings_difference(a.entry.provenance, b.entry.provenance):
-        return difference
-    if files := _changed_files(a, b):
-        return f"they read another {' and '.join(files)}"
-    return ""
-
-
-def settings_difference(one: dict[str, Any], other: dict[str, Any]) -> str:
-    """The same for the scorers' names, options and code, from each side's provenance."""
-    names, other_names = ([scorer["name"] for scorer in side["scorers"]] for side in (one, other))
-    if names != other_names[: len(names)]:
-        return f"{' and '.join(names)} against {' and '.join(other_names)}"
-    for index, name in enumerate(names):
-        ours, theirs = _options(one, index), _options(other, index)
-        if changed := [key for key in ours if key in theirs and not _same_option(ours[key], theirs[key])]:
-            return f"`{name}` has another " + " and ".join(f"`{key}`" for key in changed)
-        versions = [side["scorer_hashes"][index] for side in (one, other) if "scorer_hashes" in side]
-        if len(set(versions)) > 1:
-            return f"the code of `{name}` has changed"
-    return ""
-
-
-def _changed_files(a: ScoreTable, b: ScoreTable) -> list[str]:
-    """The files that a user's scorer read on both sides, and that differ. They are known by name, not by folder."""
-    sides = []
-    for table in (a, b):
-        result = read_json(table.results.metrics(*table.entry.pair), DatasetResult)
-        versions: dict[str, set[str]] = defaultdict(set)
-        for path, version in (result.files_read if result else {}).items():
-            if PurePath(path).suffix:  # A folder's listing changes for reasons that do not concern the scorer.
-                versions[PurePath(path).name].add(version)
-        sides.append(versions)
-    return [name for name, own in sides[0].items() if name in sides[1] and own.isdisjoint(sides[1][name])]
-
-
-def _options(provenance: dict[str, Any], index: int) -> dict[str, Any]:
-    """A scorer's options, with defaults for those that an older version lacked, and without folders or aliases."""
-    options = dict(provenance["scorers"][index])
-    if "function" in options:
-        options |= {"name": "python", "function": PurePath(options["function"]).name}
-        options |= dict.fromkeys(("timeout", "max_workers"))  # These cannot change a score.
-        options["aggregate"] = PurePath(options.get("aggregate", "")).name
-    if options["name"] == "json":
-        options["fields"] = None  # They only add metrics, and a dataset that grows may gain some.
-    if options["name"] == "judge":
-        options["model"] = provenance["judges"].get(options["model"])
-        options["labels"] = None  # They add metrics, and change no score.
-    if options["name"] not in plugins.names(scorers):
-        return options
-    defaults = {}
-    for field in msgspec.structs.fields(plugins.find(scorers, options["name"], "scorer").SCORER):
-        if not field.required:
-            default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
-            defaults[field.name] = msgspec.json.decode(msgspec.json.encode(default))
-    return defaults | options
-
-
-def _same_option(one: object, other: object) -> bool:
-    """A scorer within a scorer, such as a judge's `first`, may have gained options since one side was scored."""
-    if isinstance(one, dict) and isinstance(other, dict) and "each_turn" in one:
-        return all(value == other.get(key, value) for key, value in one.items())
-    return one == other
+    return [hash((repr(row.target), prompts.get(row.id))) for row in _questions(table.path)]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from evalmake.config.variants import model_label
 from evalmake.plan.paths import ResultPaths
 from evalmake.records import Metric
-from evalmake.report.summary import Group, Summary, SummaryEntry
+from evalmake.report.summary import Group, Summary, SummaryEntry, by_dataset
 from evalmake.report.tables import format_interval, format_number
 from evalmake.terminal_text import aligned
 
@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 Table = list[list[str]]
 Ties = dict[tuple[str, str], set[frozenset[str]]]
-"""By a column's title and metric, the pairs of models that a test cannot tell apart. An untested column is absent."""
+"""By dataset or group, and metric: the pairs of models that a test cannot tell apart. Absent if not tested."""
 
 
 class Cell(NamedTuple):
@@ -75,13 +75,10 @@ class Matrix:
         ties = _read_ties(results)
         self._summary = summary
         self._models = list(dict.fromkeys([*summary.labels, *(group.label for group in summary.groups)]))
-        datasets: dict[str, list[SummaryEntry]] = defaultdict(list)
-        for entry in summary.entries:
-            datasets[entry.dataset].append(entry)
         groups: dict[str, list[Group]] = defaultdict(list)
         for group in summary.groups:
             groups[group.name].append(group)
-        self._datasets = {name: _dataset_column(entries, ties) for name, entries in datasets.items()}
+        self._datasets = {name: _dataset_column(entries, ties) for name, entries in by_dataset(summary.entries).items()}
         self._groups = [_group_column(members, ties) for members in groups.values()]
         self._columns = [*self._datasets.values(), *self._groups]
 
@@ -192,11 +189,9 @@ def _read_ties(results: ResultPaths) -> Ties:
             continue
         with path.open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
-                kind = row.get("kind")
-                if kind not in (None, "group"):
+                if row.get("kind") == "subset":
                     continue
-                title = _group_title(row["dataset"]) if kind else row["dataset"]
-                tied_pairs = ties.setdefault((title, row["metric"]), set())
+                tied_pairs = ties.setdefault((row["dataset"], row["metric"]), set())
                 if not row["better"]:
                     a = model_label(row["model_a"], row["variant_a"])
                     b = model_label(row["model_b"], row["variant_b"])
@@ -206,12 +201,12 @@ def _read_ties(results: ResultPaths) -> Ties:
 
 def _dataset_column(entries: list[SummaryEntry], ties: Ties) -> Column:
     first = next((entry for entry in entries if not entry.error), entries[0])
-    name = first.metrics[0].metric
+    name = first.primary.metric
     scores = {}
     for entry in entries:
         if entry.error:
             scores[entry.label] = Metric(metric=name)
-        elif score := next((each for each in entry.metrics if each.metric == name), None):
+        elif score := entry.metric(name):
             scores[entry.label] = score
     beaten = {entry.label for entry in entries if entry.beaten_by}
     return Column(first.dataset, name, scores, _marks(scores, ties.get((first.dataset, name)), beaten))
@@ -219,15 +214,10 @@ def _dataset_column(entries: list[SummaryEntry], ties: Ties) -> Column:
 
 def _group_column(members: list[Group], ties: Ties) -> Column:
     first = next((group for group in members if group.metric.value is not None), members[0])
-    title = _group_title(first.name)
     name = first.metric.metric
     scores = {group.label: group.metric for group in members if group.metric.value is None}
     scores |= {group.label: group.metric for group in members if group.metric.metric == name}
-    return Column(title, name, scores, _marks(scores, ties.get((title, name))))
-
-
-def _group_title(name: str) -> str:
-    return f"{name} (group)"
+    return Column(first.title, name, scores, _marks(scores, ties.get((first.name, name))))
 
 
 def _marks(

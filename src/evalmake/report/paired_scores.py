@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from evalmake.report.matching import shared_questions
 from evalmake.report.score_table import ScoreTable
-from evalmake.scoring.aggregate import design_of, question_counts
-from evalmake.stats.design import SamplingDesign, merge_clusters, sampling_weights
+from evalmake.scoring.aggregate import question_counts
+from evalmake.stats.design import merge_clusters, sampling_weights
 from evalmake.stats.intervals import Floats, Labels
 
 Chosen = NDArray[np.bool_]
@@ -25,11 +25,9 @@ class PairedScores:
         self.in_a, self.in_b = shared_questions(a, b)
         if not len(self.in_a):
             return  # There will be no comparison, so no design is needed.
-        design_a = design_of(a, a.entry.provenance["of"])
-        design_b = design_of(b, b.entry.provenance["of"])
-        self.subsets = design_a.subsets[self.in_a]
-        self.clusters = merge_clusters(design_a.clusters[self.in_a], design_b.clusters[self.in_b])
-        self._weights = _shared_weights((a, design_a, self.in_a), (b, design_b, self.in_b))
+        self.subsets = a.design.subsets[self.in_a]
+        self.clusters = merge_clusters(a.design.clusters[self.in_a], b.design.clusters[self.in_b])
+        self._weights = _shared_weights((a, self.in_a), (b, self.in_b))
 
     def values(self, metric: str) -> tuple[Floats, Floats]:
         return np.asarray(self.a.values[metric])[self.in_a], np.asarray(self.b.values[metric])[self.in_b]
@@ -50,7 +48,8 @@ class PairedScores:
         return lost
 
     def is_macro(self, metric: str) -> bool:
-        return any(each.kind == "macro" for each in self.a.entry.metrics if each.metric == metric)
+        reported = self.a.entry.metric(metric)
+        return bool(reported and reported.kind == "macro")
 
     def lower_is_better(self, metric: str) -> bool:
         metrics = self.a.entry.metrics + self.b.entry.metrics
@@ -61,9 +60,15 @@ class PairedScores:
         scored_a, scored_b = self.scored_shares(metric)
         return int(np.count_nonzero(scored_a < scored_b)), int(np.count_nonzero(scored_b < scored_a))
 
-    def counts(self, metric: str) -> tuple[Floats, Floats]:
-        """Each side's counts for a corpus metric."""
+    def observations(self, metric: str) -> tuple[Floats, Floats]:
+        """What a test takes from each side: a row of counts for a corpus metric, and a value for any other."""
+        if metric not in self.a.counts:
+            return self.values(metric)
         return question_counts(self.a, metric)[self.in_a], question_counts(self.b, metric)[self.in_b]
+
+    def ids(self, chosen: Chosen | Labels) -> list[str | int]:
+        """What A calls the chosen questions."""
+        return [self.a.ids[index] for index in self.in_a[chosen].tolist()]
 
     def scored_by_both(self, metric: str) -> Chosen:
         values_a, values_b = self.values(metric)
@@ -86,11 +91,11 @@ def scored_shares(table: ScoreTable, metric: str) -> Floats:
     return shares
 
 
-def _shared_weights(*sides: tuple[ScoreTable, SamplingDesign, Labels]) -> Floats | None:
+def _shared_weights(*sides: tuple[ScoreTable, Labels]) -> Floats | None:
     """The sampling weights of the shared questions. They come from the smaller of the sides that `limit` drew."""
-    drawn = [(table, design, indices) for table, design, indices in sides if all(table.subset_sizes)]
+    drawn = [(table, indices) for table, indices in sides if all(table.subset_sizes)]
     if not drawn:
         return None
-    table, design, indices = min(drawn, key=lambda side: len(side[0].ids))
-    present, subsets = np.unique(design.subsets[indices], return_inverse=True)
-    return sampling_weights(subsets, np.asarray(table.subset_sizes)[present], design.unreached)
+    table, indices = min(drawn, key=lambda side: len(side[0].ids))
+    present, subsets = np.unique(table.design.subsets[indices], return_inverse=True)
+    return sampling_weights(subsets, np.asarray(table.subset_sizes)[present], table.design.unreached)

@@ -1,7 +1,6 @@
 """The paired test of each metric, on the questions that two models' scores share."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from evalmake.lmeval.scorer import recorded_formula
 from evalmake.report.aggregates import aggregate_test
 from evalmake.report.classes import class_tests
-from evalmake.report.comparisons import Comparison, holm
+from evalmake.report.comparisons import Comparison, findings, holm
 from evalmake.report.paired_scores import Chosen, PairedScores
 from evalmake.report.sequential_test import sequential_test
 from evalmake.scoring.formulas import corpus_formula
@@ -29,14 +28,16 @@ class Resamples:
 class Pairing:
     """The tests of two models on one dataset."""
 
-    def __init__(self, scores: PairedScores, resamples: Resamples | None = None) -> None:
+    def __init__(self, scores: PairedScores, name_a: str, name_b: str, resamples: Resamples | None = None) -> None:
         self._scores = scores
+        self._name_a = name_a
+        self._name_b = name_b
         self._resamples = resamples or Resamples()
         self._a = scores.a
         self._b = scores.b
-        self._primary = scores.b.entry.metrics[0].metric
+        self._primary = scores.b.entry.primary.metric
 
-    def comparisons(self, name_a: str, name_b: str) -> list[Comparison]:
+    def comparisons(self) -> list[Comparison]:
         """One for each metric that both sides have on some shared question."""
         comparisons = []
         for metric in self._a.entry.metrics:
@@ -46,7 +47,7 @@ class Pairing:
             if name in ("pass@1", "pass^1") and name != self._primary:
                 continue  # It equals `accuracy`, and would only make the correction harsher.
             compare = self._compare_aggregate if name in self._b.inputs else self._compare
-            if comparison := compare(name, name_a, name_b):
+            if comparison := compare(name):
                 comparisons.append(comparison)
         return comparisons
 
@@ -57,12 +58,12 @@ class Pairing:
         if not classes or not overall or self._scores.stopped:
             return []
         both = self._scores.scored_by_both(classes.metric)
-        counts_a, counts_b = (counts[both] for counts in self._scores.counts(classes.metric))
+        counts_a, counts_b = self._scores.observations(classes.metric)
         clusters, subsets, weights = self._scores.design(classes.metric, both)
         if subsets is not None:
             weights = intervals.shares_of_mean(len(subsets), subsets, None)
-        ids = [self._a.ids[index] for index in self._scores.in_a[both].tolist()]
-        return list(class_tests(overall, classes.labels, ids, counts_a, counts_b, clusters, weights))
+        ids = self._scores.ids(both)
+        return list(class_tests(overall, classes.labels, ids, counts_a[both], counts_b[both], clusters, weights))
 
     def subset_comparisons(self, comparisons: list[Comparison]) -> dict[str, Comparison]:
         """By subset, the test of the primary metric, given the pair's `comparisons`. They are corrected together."""
@@ -70,26 +71,15 @@ class Pairing:
         if not overall:
             return {}
         metric = overall.metric
-        values_a, values_b = self._scores.values(metric)
+        a, b = self._scores.observations(metric)
         gains = self._scores.gains(metric)
         scored = np.flatnonzero(~np.isnan(gains))
-        if metric in self._a.counts:
-            counts_a, counts_b = self._scores.counts(metric)
-            bootstraps = self._bootstraps_of(metric)
         by_subset = {}
         for places in intervals.indices_by_label(self._scores.subsets[scored]):
             chosen = scored[places]
-            clusters = intervals.renumbered(self._scores.clusters[chosen])
-            if metric not in self._a.counts:
-                test = paired.of_means(values_a[chosen], values_b[chosen], clusters)
-            elif _is_empty_ratio(counts_a[chosen]) == _is_empty_ratio(counts_b[chosen]):
-                test = paired.of_corpora(
-                    counts_a[chosen], counts_b[chosen], bootstraps.formula, clusters, bootstraps=bootstraps
-                )
-            else:
-                continue
-            in_a = self._scores.in_a[chosen]
-            by_subset[self._a.subset(in_a[0])] = replace(overall, note="", **self._findings(test, in_a, gains[chosen]))
+            if test := self._test(metric, a[chosen], b[chosen], intervals.renumbered(self._scores.clusters[chosen])):
+                subset = self._a.subset(self._scores.in_a[chosen[0]])
+                by_subset[subset] = replace(overall, note="", **findings(test, self._scores.ids(chosen), gains[chosen]))
         holm(list(by_subset.values()))
         return by_subset
 
@@ -100,40 +90,46 @@ class Pairing:
         """
         if metric in self._b.inputs or self._scores.stopped:
             return None
-        values_a, values_b = self._scores.values(metric)
         both = self._scores.scored_by_both(metric)
+        a, b = (side[both] for side in self._scores.observations(metric))
         clusters, subsets, weights = self._scores.design(metric, both)
         if metric in self._a.counts:
-            counts_a, counts_b = (counts[both] for counts in self._scores.counts(metric))
-            formula = self._bootstraps_of(metric).formula
-            differences = paired.linearized_differences(counts_a, counts_b, formula, subsets, weights)
+            differences = paired.linearized_differences(a, b, self._bootstraps_of(metric).formula, subsets, weights)
         else:
-            differences = (values_b - values_a)[both] * intervals.shares_of_mean(len(clusters), subsets, weights)
+            differences = (b - a) * intervals.shares_of_mean(len(clusters), subsets, weights)
         sums = np.asarray(np.bincount(clusters, differences), np.float64)
         return sums[np.flatnonzero(sums)]
 
-    def _compare(self, metric: str, name_a: str, name_b: str) -> Comparison | None:
-        both = self._scores.scored_by_both(metric)
-        test = self._test(metric, both) if both.any() else None
-        if not test:
-            return None
-        return self._comparison(metric, name_a, name_b, test, self._scores.in_a[both], self._scores.gains(metric)[both])
-
-    def _test(self, metric: str, both: Chosen) -> paired.PairedTest | None:
+    def _compare(self, metric: str) -> Comparison | None:
         scores = self._scores
+        both = scores.scored_by_both(metric)
+        if not both.any():
+            return None
         if scores.stopped:
-            return sequential_test(scores, scores.stopped, metric)
-        design = scores.design(metric, both)
+            test = sequential_test(scores, scores.stopped, metric)
+        else:
+            a, b = scores.observations(metric)
+            test = self._test(metric, a[both], b[both], *scores.design(metric, both))
+        return self._comparison(metric, test, both, scores.gains(metric)) if test else None
+
+    def _test(
+        self,
+        metric: str,
+        a: Floats,
+        b: Floats,
+        clusters: Labels,
+        subsets: Labels | None = None,
+        weights: Floats | None = None,
+    ) -> paired.PairedTest | None:
+        """`a` and `b` are the observations of the questions to test."""
         if metric not in self._a.counts:
-            values_a, values_b = scores.values(metric)
-            return paired.of_means(values_a[both], values_b[both], *design)
-        counts_a, counts_b = (counts[both] for counts in scores.counts(metric))
-        if _is_empty_ratio(counts_a) != _is_empty_ratio(counts_b):
+            return paired.of_means(a, b, clusters, subsets, weights)
+        if _is_empty_ratio(a) != _is_empty_ratio(b):
             return None
         bootstraps = self._bootstraps_of(metric)
-        return paired.of_corpora(counts_a, counts_b, bootstraps.formula, *design, bootstraps)
+        return paired.of_corpora(a, b, bootstraps.formula, clusters, subsets, weights, bootstraps)
 
-    def _compare_aggregate(self, metric: str, name_a: str, name_b: str) -> Comparison | None:
+    def _compare_aggregate(self, metric: str) -> Comparison | None:
         """No single question has a value for such a metric, so none is listed as better or worse."""
         shares_a, shares_b = self._scores.scored_shares(metric)
         both = shares_a * shares_b > 0
@@ -144,36 +140,19 @@ class Pairing:
         if why_no_bootstrap(clusters, subsets is not None, weights):
             return None
         test = aggregate_test(metric, self._a, self._b, in_a, in_b, clusters, self._resamples.aggregates)
-        return self._comparison(metric, name_a, name_b, test, in_a, np.zeros(len(in_a))) if test else None
+        return self._comparison(metric, test, both, np.zeros(len(both))) if test else None
 
-    def _comparison(
-        self, metric: str, name_a: str, name_b: str, test: paired.PairedTest, in_a: Labels, gains: Floats
-    ) -> Comparison:
+    def _comparison(self, metric: str, test: paired.PairedTest, chosen: Chosen, gains: Floats) -> Comparison:
         return Comparison(
             dataset=self._a.entry.dataset,
             metric=metric,
             lower_is_better=self._scores.lower_is_better(metric),
             primary=metric == self._primary,
-            model_a=name_a,
-            model_b=name_b,
-            note=self._note(metric, name_a, name_b),
-            **self._findings(test, in_a, gains),
+            model_a=self._name_a,
+            model_b=self._name_b,
+            note=self._note(metric),
+            **findings(test, self._scores.ids(chosen), gains[chosen]),
         )
-
-    def _findings(self, test: paired.PairedTest, in_a: Labels, gains: Floats) -> dict[str, Any]:
-        """A comparison's numbers. `gains` says how much better B did on each of A's questions `in_a`."""
-        return {
-            "value_a": test.a,
-            "value_b": test.b,
-            "n": len(in_a),
-            "difference": test.difference.value,
-            "ci_low": test.difference.low,
-            "ci_high": test.difference.high,
-            "p_value": test.p_value,
-            "test": test.test,
-            "only_a": [self._a.ids[index] for index in in_a[gains < 0].tolist()],
-            "only_b": [self._a.ids[index] for index in in_a[gains > 0].tolist()],
-        }
 
     def _bootstraps_of(self, metric: str) -> paired.Bootstraps:
         if metric not in self._resamples.corpora:
@@ -186,8 +165,9 @@ class Pairing:
             return recorded_formula(entry.provenance, metric)
         return corpus_formula(metric, entry.dataset, entry.provenance, self._b.entry.provenance)
 
-    def _note(self, metric: str, name_a: str, name_b: str) -> str:
+    def _note(self, metric: str) -> str:
         a, b = self._a, self._b
+        name_a, name_b = self._name_a, self._name_b
         notes = []
         if self._scores.is_macro(metric):
             notes.append("macro average")

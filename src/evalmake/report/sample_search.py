@@ -89,8 +89,8 @@ class SampleSearch:
         return score is not None and score < 1 and scored.outcome not in UNSCORED
 
     def _prediction_lines(self, entry: SummaryEntry, files: ExitStack) -> Iterator[bytes]:
-        """A line for each row of the scores file. Few are wanted as a rule, so they are not decoded yet."""
-        paths = [self.results.predictions(*entry.pair, shard) for shard in range(entry.shards)]
+        """A line for each row of the scores file. They are not decoded yet, since a search usually wants few."""
+        paths = self.results.all_predictions(*entry.pair, entry.shards)
         shards = [files.enter_context(path.open("rb")) for path in paths]
         if len(shards) == 1:
             return shards[0]
@@ -142,12 +142,11 @@ def right_or_wrong_metric(results: ResultPaths, entry: SummaryEntry) -> str:
     """
     path = results.scores(*entry.pair)
     first_scores = next((row.scores for row in read_lines(path, Scored) if _has_value(row)), {})
-    metrics = {metric.metric: metric for metric in entry.metrics}
     if entry.error:  # The scales and directions of its metrics were not recorded.
         return entry.accuracy_metric if entry.accuracy_metric in first_scores else ""
-    for name in (entry.metrics[0].metric, entry.accuracy_metric):
-        if name in first_scores and name in metrics and _runs_from_0_to_1(metrics[name], path):
-            return name
+    for metric in (entry.primary, entry.metric(entry.accuracy_metric)):
+        if metric and metric.metric in first_scores and _runs_from_0_to_1(metric, path):
+            return metric.metric
     return ""
 
 

@@ -2,12 +2,17 @@
 
 from array import array
 from collections import defaultdict
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from evalmake.files import read_lines
 from evalmake.plan.paths import ResultPaths
 from evalmake.records import ScoreRow
 from evalmake.report.summary import SummaryEntry
 from evalmake.scoring.questions import QuestionScores, by_question, scores_of_repeats
+
+if TYPE_CHECKING:
+    from evalmake.stats.design import SamplingDesign
 
 
 class ScoreTable(QuestionScores):
@@ -21,6 +26,7 @@ class ScoreTable(QuestionScores):
         self.accuracy = entry.accuracy_metric
         self.results = results
         self.entry = entry
+        self.path = results.scores(*entry.pair)
         self.ids: list[str | int] = []
         self.starts = array("q", [0])
         """Each question's first row in the scores file, and at the end the number of rows."""
@@ -30,7 +36,7 @@ class ScoreTable(QuestionScores):
         """By metric and question, the share of repeats that have a score. It lists only shares above 0 and below 1."""
 
         self.pad(names)  # This puts the metrics in the summary's order.
-        for rows in by_question(read_lines(results.scores(*entry.pair), ScoreRow)):
+        for rows in by_question(read_lines(self.path, ScoreRow)):
             first = rows[0]
             not_ok = first.outcome != "ok"
             if len(rows) > 1:
@@ -42,6 +48,12 @@ class ScoreTable(QuestionScores):
             self.not_ok.append(not_ok)
         self.pad(list(self.values))  # Rows may hold metrics of their subset alone.
         self._subset_names = list(self.subset_numbers)
+
+    @cached_property
+    def design(self) -> "SamplingDesign":
+        from evalmake.scoring.aggregate import design_of  # It needs NumPy, which a run of one model need not import.
+
+        return design_of(self, self.entry.provenance["of"])
 
     def subset(self, index: int) -> str:
         return self._subset_names[self.subsets[index]]

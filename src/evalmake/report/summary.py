@@ -1,5 +1,6 @@
 """What a run found, as one record that the tables, the page and the terminal are all made from."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ class SummaryEntry(Struct, kw_only=True):
     classes: Classes | None = None
     stopping: Stopping | None = None
     diverged: int = 0
-    """The episodes in which a tool answered otherwise when it was run again."""
+    """The resumed episodes in which a tool gave another result than before."""
     episode_limits: bool = False
     """A sample may be `truncated` because it took too many steps."""
 
@@ -73,6 +74,13 @@ class SummaryEntry(Struct, kw_only=True):
     def pair(self) -> tuple[str, str]:
         """The model and the dataset as the plan and the paths of files name them."""
         return self.model, join_dataset(self.dataset, self.variant)
+
+    @property
+    def primary(self) -> Metric:
+        return self.metrics[0]
+
+    def metric(self, name: str) -> Metric | None:
+        return next((metric for metric in self.metrics if metric.metric == name), None)
 
     @property
     def is_sequential(self) -> bool:
@@ -157,6 +165,11 @@ class Group(Struct, frozen=True):
     def label(self) -> str:
         return model_label(self.model, self.variant)
 
+    @property
+    def title(self) -> str:
+        """Its name where it stands among datasets."""
+        return f"{self.name} (group)"
+
 
 class Decision(Struct, frozen=True, kw_only=True):
     """What `until` decided on one dataset, and what that saved, in words."""
@@ -194,6 +207,14 @@ class Summary(Struct, frozen=True):
     @property
     def complete(self) -> bool:
         return not any(entry.error for entry in self.entries)
+
+
+def by_dataset(entries: Iterable[SummaryEntry]) -> dict[str, list[SummaryEntry]]:
+    """For each dataset, the entries of its models and variants."""
+    grouped: dict[str, list[SummaryEntry]] = {}
+    for entry in entries:
+        grouped.setdefault(entry.dataset, []).append(entry)
+    return grouped
 
 
 def read_summary(folder: Path) -> Summary:

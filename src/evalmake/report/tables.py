@@ -28,9 +28,9 @@ COLUMNS = (
     "notes",
     "variant",
 )
+"""Those of summary.csv."""
 _TOKEN_FIELDS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
-HEADINGS = ("model", "dataset", "metric", "value", "95% interval", "n", "notes")
-"""The columns of the table for people, summary.md. COLUMNS are those of summary.csv."""
+_MARKDOWN_COLUMNS = ("model", "dataset", "metric", "value", "95% interval", "n", "notes")
 
 _ROUNDING_ERROR = 1e-12
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
@@ -75,13 +75,12 @@ def format_interval(low: float | None, high: float | None) -> str:
     return "" if low is None else f"{format_number(low)} to {format_number(high)}"
 
 
-def in_words(summary: Summary) -> Iterator[list[str]]:
-    """The rows of the table for people, under HEADINGS."""
+def _markdown_rows(summary: Summary) -> Iterator[list[str]]:
     for entry in summary.entries:
         for metric in entry.metrics:
             yield _readable_row(entry.label, entry.dataset, metric, entry.notes(metric))
     for group in summary.groups:
-        yield _readable_row(group.label, f"{group.name} (group)", group.metric, group.metric.note)
+        yield _readable_row(group.label, group.title, group.metric, group.metric.note)
 
 
 def _readable_row(model: str, dataset: str, metric: Metric, notes: str) -> list[str]:
@@ -160,6 +159,11 @@ def _usage_rows(summary: Summary) -> Iterator[list[object]]:
             ]
 
 
+def markdown_table(columns: Sequence[str], rows: Iterable[Iterable[str]]) -> list[str]:
+    """The lines of a table whose cells are escaped already."""
+    return [f"| {' | '.join(cells)} |" for cells in (columns, ["---"] * len(columns), *rows)]
+
+
 def _escape_markdown(text: str) -> str:
     one_line = " ".join(text.split())
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line)
@@ -173,5 +177,5 @@ def write_tables(results: ResultPaths, summary: Summary) -> None:
     usage_columns = ("model", "dataset", "judge", "replies", *_TOKEN_FIELDS, "mean_seconds", "cost", "variant")
     write_csv(results.root / "usage.csv", usage_columns, _usage_rows(summary))
 
-    lines = [HEADINGS, ["---"] * len(HEADINGS), *(map(_escape_markdown, row) for row in in_words(summary))]
-    _write_text(results.root / "summary.md", "".join(f"| {' | '.join(line)} |\n" for line in lines))
+    rows = (map(_escape_markdown, row) for row in _markdown_rows(summary))
+    _write_text(results.root / "summary.md", "\n".join(markdown_table(_MARKDOWN_COLUMNS, rows)) + "\n")

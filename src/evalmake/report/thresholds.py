@@ -87,7 +87,7 @@ def _check_same_scale(flag: str, entries: Sequence[SummaryEntry]) -> None:
 
 
 def _primary_metrics(entries: Sequence[SummaryEntry]) -> list[tuple[str, Metric]]:
-    return [(entry.dataset, entry.metrics[0]) for entry in entries if not entry.error]
+    return [(entry.dataset, entry.primary) for entry in entries if not entry.error]
 
 
 def _never_fails(flag: str, number: float, dataset: str, metric: Metric) -> str:

@@ -8,10 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalmake.records import UNSCORED
-from evalmake.report.comparisons import SEQUENTIAL, SIGNIFICANT, Comparison, adjust_p_values
+from evalmake.report.comparisons import SEQUENTIAL, Comparison, adjust_p_values
 from evalmake.report.gate import Rules, Side, compare
 from evalmake.report.summary import SummaryEntry
 from evalmake.report.thresholds import exceeds, meets_floor, worst_of_scale
+from evalmake.stats import ALPHA
 
 CheckStatus = Literal["passed", "failed", "undecided"]
 EXIT_STATUS: dict[CheckStatus, int] = {"passed": 0, "failed": 1, "undecided": 2}
@@ -59,7 +60,7 @@ def decide(
         _add_pair(verdict, a, b, rules)
     adjust_p_values(verdict.comparisons, one_run=len({side.folder.resolve() for side in (*sides_a, *sides_b)}) == 1)
 
-    entries_b = {b.name: b.entries() for b in sides_b}
+    entries_b = {b.name: b.entries for b in sides_b}
     for comparison in verdict.comparisons:
         if comparison.primary or rules.all_metrics:
             check = _check_drop(comparison, rules)
@@ -69,7 +70,7 @@ def decide(
     if not verdict.checks:
         verdict.add_gap("", "", "Nothing could be compared.")
     for b in sides_b:
-        for dataset, entry in entries_b[b.name].items():
+        for dataset, entry in b.entries.items():
             if dataset in rules.floors:
                 verdict.checks.append(_check_floor(b.name, entry, rules.floors[dataset]))
     return verdict
@@ -86,9 +87,8 @@ def _add_pair(verdict: GateVerdict, a: Side, b: Side, rules: Rules) -> None:
             verdict.remarks.append(message)
         else:
             verdict.add_gap(b.name, dataset, message)
-    entries_a = a.entries()
     for comparison in comparisons:
-        earlier = entries_a[comparison.dataset].metrics[0].metric
+        earlier = a.entries[comparison.dataset].primary.metric
         if comparison.primary and comparison.metric != earlier:
             verdict.remarks.append(
                 f"{comparison.dataset}: the primary metric was {earlier} in A. B's, {comparison.metric}, decides."
@@ -100,7 +100,7 @@ def _check_drop(comparison: Comparison, rules: Rules) -> Check:
     tolerated = rules.tolerated_drop(comparison.dataset, comparison.primary)
     drop = abs(comparison.difference)
     evidence = f"{comparison.value_a:.4g} to {comparison.value_b:.4g}, adjusted p = {comparison.p_adjusted:.3g}"
-    if comparison.p_value < SIGNIFICANT <= comparison.p_adjusted:
+    if comparison.p_value < ALPHA <= comparison.p_adjusted:
         evidence += f", but {comparison.p_value:.3g} before the correction"
     status: CheckStatus = "passed"
     if comparison.better != "a":
@@ -135,7 +135,7 @@ def _check_stopped(passed: Check, comparison: Comparison, rules: Rules, entry: S
 
 def _check_floor(model: str, entry: SummaryEntry, floor: float) -> Check:
     """The floor is held against B's measured score on all its questions, with no test."""
-    metric = entry.metrics[0]
+    metric = entry.primary
     limit = f"the ceiling of {floor:g}" if metric.lower_is_better else f"the floor of {floor:g}"
     worst_case = _worst_case(entry)
     status: CheckStatus
@@ -160,7 +160,7 @@ def _check_floor(model: str, entry: SummaryEntry, floor: float) -> Check:
 
 def _worst_case(entry: SummaryEntry) -> float | None:
     """The primary metric if every sample without a score had the worst one. None if there is no worst one."""
-    metric = entry.metrics[0]
+    metric = entry.primary
     if metric.value is None:
         return None
     worst = worst_of_scale(metric)

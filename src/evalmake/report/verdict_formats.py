@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
 import msgspec
 
 from evalmake.report.comparisons import SEQUENTIAL, Comparison, as_row
-from evalmake.report.tables import format_interval, format_number
+from evalmake.report.tables import format_interval, format_number, markdown_table
 from evalmake.report.verdict import GateVerdict
 from evalmake.stats.intervals import Z
 from evalmake.stats.power import questions_needed
@@ -129,12 +129,9 @@ def _markdown_table(comparisons: Sequence[Comparison]) -> str:
     for comparison in sorted(comparisons, key=lambda each: ("a", "b", "").index(each.better)):
         # A bar ends a table's cell even within a code span.
         names = [_code_span(name).replace("|", r"\|") for name in _names(comparison)]
-        rows.append(_markdown_row(names + _numbers(comparison)))
-    return "\n".join([_markdown_row(_HEADINGS), _markdown_row(["---"] * len(_HEADINGS)), _first_rows(rows)])
-
-
-def _markdown_row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+        rows.append(names + _numbers(comparison))
+    heading, rule, *lines = markdown_table(_HEADINGS, rows)
+    return "\n".join([heading, rule, _first_rows(lines)])
 
 
 def _first_rows(rows: list[str]) -> str:

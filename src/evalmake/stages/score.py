@@ -24,14 +24,13 @@ from evalmake.files import sha256_of, write_json, writing_lines
 from evalmake.models.base import Failed, Model, Rejected, Seat
 from evalmake.plan.plan import Job, Plan
 from evalmake.plan.requests import blank_request, with_system
-from evalmake.plan.samples import prepare, with_options
+from evalmake.plan.samples import prepare
 from evalmake.plugins import plugin_of
 from evalmake.progress.metrics import DatasetResult, current_result, inputs_digest
 from evalmake.progress.predictions import answered
 from evalmake.progress.status import MAX_SHARE_LEFT_OUT, statuses_of, tolerated_failures, too_many_rejected
 from evalmake.progress.usage import UsageMeter
 from evalmake.records import Prediction, Reply, Request, Sample, ScoreRow
-from evalmake.scoring.base import Scorer
 from evalmake.scoring.judge.backlog import Backlog
 from evalmake.scoring.lookup import scorer_version
 from evalmake.scoring.scorer_set import ScorerSet
@@ -129,8 +128,9 @@ class PairScoring:
         self.dataset = dataset
         self.result = result
         self.workers = ScorerWorkers()
-        greedy = plan.scorer_set(model, dataset).greedy
-        self.scorer_set = ScorerSet(plan.config.datasets[dataset], _scorers_with_targets(plan, dataset), greedy)
+        configured = plan.scorer_set(model, dataset)
+        scorers = prepare(plan, dataset).with_options(plan.config.scorers[dataset])
+        self.scorer_set = ScorerSet(configured.task, scorers, configured.greedy)
 
     async def score_prediction_files(self) -> None:
         from evalmake.lmeval.scores import score_dataset
@@ -211,10 +211,6 @@ class PairScoring:
 
 def _has_score(row: ScoreRow) -> bool:
     return any(value is not None for value in row.scores.values()) or any(row.inputs.values())
-
-
-def _scorers_with_targets(plan: Plan, dataset: str) -> list[Scorer]:
-    return with_options(plan.config.scorers[dataset], prepare(plan, dataset).scorer_options)
 
 
 def _why_incomplete(task: Task, outcomes: Counter[str], last_reasons: dict[str, str], scores_file: Path) -> str:
@@ -313,8 +309,11 @@ async def _score_rows(
 
 
 def provenance_of(plan: Plan, model: str, dataset: str) -> dict[str, Any]:
-    config, prepared = plan.config, prepare(plan, dataset)
-    task, scorers = config.datasets[dataset], _scorers_with_targets(plan, dataset)
+    """What a score was made from. It is saved with the metrics."""
+    config = plan.config
+    task = config.datasets[dataset]
+    prepared = prepare(plan, dataset)
+    scorers = prepared.with_options(config.scorers[dataset])
     settings = {
         key: getattr(task, key) for key in task.__struct_fields__ if key not in ("url", "path", "_shots_prompt")
     }

@@ -1,7 +1,5 @@
 """The summarize stage: writes the tables, the comparisons and the page, after a failed run too."""
 
-from collections import defaultdict
-
 from evalmake.files import write_json
 from evalmake.plan.plan import Plan
 from evalmake.progress.metrics import current_result
@@ -12,7 +10,7 @@ from evalmake.report.excerpt import Excerpt, Excerpts
 from evalmake.report.make_summary import make_summary
 from evalmake.report.page import write_page
 from evalmake.report.score_table import ScoreTable
-from evalmake.report.summary import Summary, SummaryEntry
+from evalmake.report.summary import Summary, by_dataset
 from evalmake.report.tables import write_tables
 from evalmake.stages.score import score_all
 
@@ -39,22 +37,19 @@ def publish(plan: Plan) -> Summary:
 
 def _comparisons_and_excerpts(plan: Plan, summary: Summary) -> tuple[RunComparisons, list[Excerpt]]:
     """Both need the scores files. They are made together, so that each file is read once, one dataset at a time."""
-    complete: dict[str, list[SummaryEntry]] = defaultdict(list)
-    for entry in summary.entries:
-        if not entry.error:
-            complete[entry.dataset].append(entry)
-    comparer = None
+    complete = by_dataset(entry for entry in summary.entries if not entry.error)
+    all_pairs = None
     if any(len(entries) > 1 for entries in complete.values()):
         from evalmake.report.all_pairs import AllPairs  # It needs NumPy, which a run of one model need not import.
 
-        comparer = AllPairs(summary)
+        all_pairs = AllPairs(summary)
     excerpts = Excerpts(plan, [dataset for dataset, entries in complete.items() if not entries[0].private])
     # Small datasets come first, and the large ones share the room that they leave in the page.
-    for entries in sorted(complete.values(), key=lambda entries: entries[0].metrics[0].n):
+    for entries in sorted(complete.values(), key=lambda entries: entries[0].primary.n):
         tables = [ScoreTable(plan.results, entry) for entry in entries]
-        if comparer:
-            comparer.add(tables)
+        if all_pairs:
+            all_pairs.add(tables)
         if not entries[0].private:
             excerpts.add(tables)
-    comparisons = comparer.finish(list(complete)) if comparer else RunComparisons()
+    comparisons = all_pairs.finish(list(complete)) if all_pairs else RunComparisons()
     return comparisons, excerpts.made

@@ -7,6 +7,7 @@ import asyncio
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,10 +17,11 @@ from evalmake.plan.plan import Plan
 from evalmake.plan.until import Pair, candidates, scale_of_primary, until_of
 from evalmake.progress.heartbeat import RunState
 from evalmake.records import ScoreRow, Stopping
+from evalmake.report.summary import SummaryEntry
 from evalmake.scoring.questions import by_question
 from evalmake.scoring.stopped import primary_scores
 from evalmake.stages.score import Scoring
-from evalmake.stages.until.baseline import BaselineScores
+from evalmake.stages.until.baseline import BaselineScores, check_baselines
 from evalmake.stages.until.candidate import Candidate
 from evalmake.stages.until.missing_jobs import MissingJobs
 from evalmake.stats import stopping
@@ -29,9 +31,10 @@ from evalmake.stats.sequential import Scores
 
 async def decide_all(scoring: Scoring, state: Callable[[], RunState]) -> None:
     """Decide and score every dataset with `until` that this run asks. `state` says how the jobs are doing."""
+    baselines = check_baselines(scoring.plan.config)
     async with asyncio.TaskGroup() as tasks:
         for pairs in _decided_together(scoring.plan):
-            tasks.create_task(_Decision(scoring, pairs, state).run())
+            tasks.create_task(_Decision(scoring, pairs, state, baselines.get(pairs[0])).run())
 
 
 def _decided_together(plan: Plan) -> list[list[Pair]]:
@@ -46,8 +49,20 @@ def _decided_together(plan: Plan) -> list[list[Pair]]:
     return groups
 
 
+class _Block(NamedTuple):
+    """One candidate's results between two looks."""
+
+    questions: list[list[ScoreRow]]
+    """The rows of each question."""
+    scores: Scores
+
+
 class _Decision:
-    def __init__(self, scoring: Scoring, pairs: list[Pair], state: Callable[[], RunState]) -> None:
+    """The models and variants that one stopping rule decides on. Under `width` and `baseline`, each has its own."""
+
+    def __init__(
+        self, scoring: Scoring, pairs: list[Pair], state: Callable[[], RunState], baseline: SummaryEntry | None
+    ) -> None:
         plan = scoring.plan
         self._until = until_of(plan.config, pairs[0][1])
         self._order = read_order(plan, pairs[0][1])
@@ -57,7 +72,7 @@ class _Decision:
         self._missing_jobs = MissingJobs(plan, state)
         self._scale = scale_of_primary(self._candidates[0].scoring.scorer_set, self._until)
         self._rule = self._make_rule(comparisons=len(plan.config.pairs()))
-        self._baseline = BaselineScores(plan, *pairs[0]) if self._until.baseline else None
+        self._baseline = BaselineScores(plan, *pairs[0], baseline) if self._until.baseline else None
         self._questions = 0
         self._end = 0
         """The position up to which the active candidates are scored."""
@@ -99,9 +114,9 @@ class _Decision:
     async def _take_block(self, end: int) -> None:
         """Score each active candidate up to that position, and give the rule the scores."""
         blocks = await asyncio.gather(*(self._score(candidate, end) for candidate in self._active))
-        scores = {each.label: block[1] for each, block in zip(self._active, blocks, strict=True) if block}
+        scores = {each.label: block.scores for each, block in zip(self._active, blocks, strict=True) if block}
         if block := next(filter(None, blocks), None):
-            questions = block[0]
+            questions = block.questions
             if self._baseline:
                 scorers = self._active[0].scoring.scorer_set
                 scores[stopping.BASELINE] = self._baseline.scores(questions, scorers, self._scale)
@@ -109,8 +124,8 @@ class _Decision:
             self._questions += len(questions)
         self._end = end
 
-    async def _score(self, candidate: Candidate, end: int) -> tuple[list[list[ScoreRow]], Scores] | None:
-        """The rows of each question of the block, and their scores. None if the candidate has dropped out."""
+    async def _score(self, candidate: Candidate, end: int) -> _Block | None:
+        """None if the candidate has dropped out."""
         try:
             rows = await candidate.score_up_to(end)
             if not rows:
@@ -123,7 +138,7 @@ class _Decision:
         for number, row in enumerate(rows):
             position = self._end + number // self._repeats
             candidate.keep(position, self._with_cluster(row, position, rows))
-        return questions, scores
+        return _Block(questions, scores)
 
     def _with_cluster(self, row: ScoreRow, position: int, block: list[ScoreRow]) -> ScoreRow:
         """Rows with equal prompts are one cluster here. The intervals and the comparisons must see that too."""
