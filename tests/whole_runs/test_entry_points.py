@@ -61,7 +61,7 @@ from evalmake.workflow.internals import skip_unused_imports
 skip_unused_imports([])
 from snakemake.cli import get_argument_parser
 get_argument_parser()
-assert not {"boto3", "docutils", "numpy", "pandas"} & set(sys.modules)
+assert not {"azure", "boto3", "docutils", "numpy", "pandas"} & set(sys.modules)
 import numpy, snakemake.report, snakemake_executor_plugin_slurm as slurm
 slurm.create_efficiency_report()
 """

@@ -80,7 +80,8 @@ def test_stages_run_alone_and_a_new_scorer_needs_no_server(project, provider):
     project.config["watch"] = False
     assert "no reply is stored" in project.run("score", "results/report.html", code=1)
     assert not provider.calls
-    project.run("infer")
+    project.run("infer", "--persistence-backend", "db")  # `evalmake run` imports that part of Snakemake only on demand.
+    assert list(project.folder.glob(".snakemake/*.db"))
     assert not list(project.results.glob("s*"))
     provider.stop()
     project.run("score")

@@ -64,11 +64,12 @@ def skip_unused_imports(words: list[str]) -> None:
 
     with _hidden("numpy"), suppress(ImportError):
         import_module("yte")  # It reads the profiles.
-    with _hidden("requests"), _hidden("boto3"), suppress(ImportError):
+    with _hidden("requests"), _hidden("boto3"), _hidden("azure"), _hidden("google"), suppress(ImportError):
         import_module("smart_open")  # It reads the Snakefile and the rules, which are local files.
     if not any(word.startswith(("--rep", "--h", "-h")) for word in words):
         with _hidden("snakemake.report"), suppress(ImportError):  # An installed report plug-in may import it.
             ReportPluginRegistry()
+    _import_when_called("snakemake.persistence.db", "DbPersistence")  # Only `--persistence-backend db` needs it.
     # Every installed executor is imported, even for a local run. This part of Slurm's needs pandas.
     _import_when_called("snakemake_executor_plugin_slurm.efficiency_report", "create_efficiency_report")
 
