@@ -13,10 +13,11 @@ from evalmake.models.backends.api.context import CutPromptDetector, check_room_f
 from evalmake.models.backends.api.errors import BadRequestError, PromptRejected, Response, check
 from evalmake.models.backends.api.formats import Format, Json
 from evalmake.models.backends.api.settings import ApiSettings
-from evalmake.models.base import Failed, GatewayTimeout, Passing, RateLimitError, Seat, Stop, Unreachable
+from evalmake.models.base import Seat
 from evalmake.models.error_text import is_gateway_filler
 from evalmake.models.limits.rate_limiter import RateLimiter
 from evalmake.models.money import LENGTH_LIMITS, length_limit, prompt_tokens
+from evalmake.models.protocol import Failed, GatewayTimeout, Passing, RateLimitError, Stop, Unreachable
 from evalmake.models.thinking import split_thinking, stop_strings
 from evalmake.records import Reply, Request, Usage
 
