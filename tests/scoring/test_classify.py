@@ -8,8 +8,8 @@ from sklearn import metrics as sk
 
 from evalmake.errors import UserError
 from evalmake.report.gate import Side, compare
+from evalmake.scoring.class_labels import labels_of
 from evalmake.scoring.extract.label import LabelReader
-from evalmake.scoring.labels import labels_of
 
 TEAMS = ["account", "billing", "other", "shipping"]
 SPAM = ["spam", "not spam"]

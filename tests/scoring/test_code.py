@@ -7,6 +7,7 @@ import threading
 import pytest
 from project import read_lines
 
+from evalmake import machine
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample
 from evalmake.sandbox import bubblewrap
@@ -125,13 +126,13 @@ def test_datasets_share_the_cores_and_leave_the_loop_free(monkeypatch):
         monkeypatch.setattr(bubblewrap, "run", run)
         sample = Sample(id=0, messages=[], row=ROW)
         prediction = Prediction(id=0, repeat=0, prompt="", response=RIGHT, outcome="ok")
-        scorers = [code.Code(tests="{{ test }}") for _ in range(3 * code._CORES)]
+        scorers = [code.Code(tests="{{ test }}") for _ in range(3 * machine.cores())]
         scores = asyncio.gather(*(scorer.score(sample, prediction) for scorer in scorers))
-        while len(started) < code._CORES:
+        while len(started) < machine.cores():
             await asyncio.sleep(0.01)
         release.set()
         assert all(score.scores == {"accuracy": 1} for score in await scores)
-        assert len(set(started)) == code._CORES
+        assert len(set(started)) == machine.cores()
 
     asyncio.run(main())
 

@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from functools import cache
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ class SandboxError(Exception):
     """The sandbox failed, which says nothing about the program."""
 
 
-class Verdict(NamedTuple):
+class RunResult(NamedTuple):
     reason: str
     """Why the program fails, or nothing if it passes."""
     reference_outputs: bytes
@@ -54,7 +55,7 @@ def with_test_lines(reason: str, tests: str) -> str:
     return re.sub(LINE + r"(\d+)", lambda match: lines.get(int(match[1]), "").strip(), reason)[:200]
 
 
-def run_cases(program: str, tests: CaseTests, seconds: float, memory_mb: int) -> Verdict:
+def run_cases(program: str, tests: CaseTests, seconds: float, memory_mb: int) -> RunResult:
     """Like `run`, but `seconds` is the limit for each case."""
     require()
     total_seconds = seconds * (len(tests["cases"]) + 1) + REFERENCE_SECONDS
@@ -81,6 +82,11 @@ def import_path() -> list[str]:
     return [_STDLIB, f"{_STDLIB}/lib-dynload", *packages]
 
 
+def is_installed(package: str) -> bool:
+    """Whether a program in the sandbox can import it."""
+    return package in sys.stdlib_module_names or bool(PathFinder.find_spec(package, import_path()))
+
+
 @cache
 def compiled_modules(*more: str) -> bytes:
     """The modules that run inside the sandbox, each after those that it imports."""
@@ -94,7 +100,7 @@ def compiled_modules(*more: str) -> bytes:
 
 def _run(
     program: str, tests: CompiledTests | CaseTests, seconds: float, memory_mb: int, total_seconds: float
-) -> Verdict:
+) -> RunResult:
     job = (program, tests, seconds, memory_mb << 20)
     payload = marshal.dumps((compiled_modules(), job))  # type: ignore[arg-type]
     timeout = 60 + 30 * total_seconds
@@ -109,9 +115,12 @@ def _run(
         except subprocess.TimeoutExpired:
             raise SandboxError(f"no verdict after {timeout:g} s: the machine is overloaded") from None
     if done.returncode:
-        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise SandboxError(last_line or f"the sandbox ended with status {done.returncode}")
-    return Verdict(done.stdout.decode(errors="replace"), done.stderr)
+        raise SandboxError(last_line(done.stderr) or f"the sandbox ended with status {done.returncode}")
+    return RunResult(done.stdout.decode(errors="replace"), done.stderr)
+
+
+def last_line(errors: bytes) -> str:
+    return errors.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def python_executable() -> str:

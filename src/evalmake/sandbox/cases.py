@@ -42,7 +42,10 @@ def _hash_of(case: tuple[object, object]) -> bytes:
 
 
 def _known_verdict(key: str, hashes: bytes) -> str | None:
-    """Cases run in order. So a recent run on these cases and more gives the verdict, as for EvalPlus's base tests."""
+    """The verdict, if the program has just run on a list of cases that starts with these. Otherwise None.
+
+    Cases run in order, so EvalPlus's base tests need no run of their own after the run on all tests.
+    """
     ran_on, reason = _recent_runs.get(key, (b"", ""))
     if not ran_on.startswith(hashes):
         return None
@@ -60,11 +63,11 @@ def _run_with_kept_outputs(program: str, tests: CaseTests, hashes: bytes, second
         return bubblewrap.run_cases(program, tests, seconds, memory_mb).reason
     key = digest(tests["reference"], tests["prelude"], tests["function"], hashes, sys.executable, platform.node())
     file = cache_folder() / "reference_outputs" / key
-    verdict = bubblewrap.run_cases(program, tests | {"reference_outputs": _kept(file)}, seconds, memory_mb)
-    if _is_whole(verdict.reference_outputs):
+    result = bubblewrap.run_cases(program, tests | {"reference_outputs": _kept(file)}, seconds, memory_mb)
+    if _is_whole(result.reference_outputs):
         with suppress(OSError), atomic_write(file) as output:
-            output.write(verdict.reference_outputs)
-    return verdict.reason
+            output.write(result.reference_outputs)
+    return result.reason
 
 
 def _kept(file: Path) -> bytes:
@@ -76,7 +79,7 @@ def _kept(file: Path) -> bytes:
 
 
 def _is_whole(outputs: bytes) -> bool:
-    """The list holds pickles, which only the sandbox loads."""
+    """False if the outputs were cut off. They are a list of pickles, which only the sandbox loads."""
     try:
         return isinstance(marshal.loads(outputs), list)
     except (EOFError, ValueError, TypeError):

@@ -6,8 +6,6 @@ what runs, and the tests are never on disk.
 
 import ast
 import re
-import sys
-from importlib.machinery import PathFinder
 from pathlib import PurePosixPath
 
 from evalmake.sandbox import bubblewrap
@@ -23,7 +21,7 @@ async def run(sandbox: Sandbox, source: str, start: Files, seconds: float) -> st
     """Why the sandbox's files fail the tests, or nothing if they pass. `start` are the files that the agent got."""
     imported = imported_packages(source)
     given = _modules_in(start)
-    own = given | {name for name in imported if not is_installed(name)}
+    own = given | {name for name in imported if not bubblewrap.is_installed(name)}
     tests = compile_tests(source)
     tests["program_modules"] = set()
     # Libraries are imported before the guards are set up, so the agent's modules must not be among them.
@@ -49,10 +47,6 @@ def imported_packages(source: str) -> set[str]:
         elif isinstance(node, ast.ImportFrom) and node.module:
             modules.append(node.module)
     return {package_of(module) for module in modules} - {"__main__"}
-
-
-def is_installed(package: str) -> bool:
-    return package in sys.stdlib_module_names or bool(PathFinder.find_spec(package, bubblewrap.import_path()))
 
 
 def _modules_in(files: Files) -> set[str]:

@@ -52,17 +52,21 @@ SYSTEM_CALLS = {
 
 def main(program: str, tests: "Any", seconds: float, memory: int) -> None:
     """`tests` are CompiledTests or CaseTests."""
-    # Standard input becomes the pipe that closes when evalmake ends.
-    lifeline = int(sys.argv[1])
-    os.dup2(lifeline, 0)
-    os.close(lifeline)
-    # Without a handler, process 1 cannot be signalled from inside.
-    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    set_up_process_1()
     progress = memoryview(mmap.mmap(-1, 16)).cast("d")
     progress[SECONDS] = seconds
     reason = supervise(program, tests, progress, memory)
     os.write(1, with_case_number(reason, progress[CASE_NUMBER]).encode())
     os._exit(0)
+
+
+def set_up_process_1() -> None:
+    # Standard input becomes the pipe or socket that closes when evalmake ends.
+    connection = int(sys.argv[1])
+    os.dup2(connection, 0)
+    os.close(connection)
+    # Without a handler, process 1 cannot be signalled from inside.
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
 
 
 def with_case_number(reason: str, number: float) -> str:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from evalmake.sandbox import bubblewrap
-from evalmake.sandbox.bubblewrap import SandboxError
+from evalmake.sandbox.bubblewrap import SandboxError, last_line
 from evalmake.sandbox.interface import HOST_PYTHON, IMAGE, WORKSPACE
 
 _PYTHON_LINKS = "/opt/bin"
@@ -40,8 +40,7 @@ class Sandbox:
             return marshal.loads(await self._reader.readexactly(size))
         except (asyncio.IncompleteReadError, ConnectionError):
             _, errors = await self._ended
-            last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
-            raise SandboxError(last_line or "the sandbox was killed, perhaps for lack of memory") from None
+            raise SandboxError(last_line(errors) or "the sandbox was killed, perhaps for lack of memory") from None
 
 
 @asynccontextmanager

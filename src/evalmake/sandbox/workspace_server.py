@@ -23,7 +23,7 @@ from evalmake.sandbox.interface import (
     WORKSPACE,
     CompiledTests,
 )
-from evalmake.sandbox.supervisor import confine, give_up_root, supervise, wait_within_limits
+from evalmake.sandbox.supervisor import confine, give_up_root, set_up_process_1, supervise, wait_within_limits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,11 +37,7 @@ MAX_CHANGED_FILES = 10_000
 
 
 def main(memory: int, variables: dict[str, str]) -> None:
-    # The supervisor's functions watch standard input, which closes when evalmake ends.
-    connection = int(sys.argv[1])
-    os.dup2(connection, 0)
-    os.close(connection)
-    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    set_up_process_1()
     _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGCHLD])
     give_up_root()
     os.umask(0o022)

@@ -17,6 +17,8 @@ from evalmake.errors import UserError
 from evalmake.records import UNSCORED, Classes, Metric, ScoreRow
 from evalmake.scoring.base import without_turn
 from evalmake.scoring.classes import confusion_counter
+from evalmake.scoring.metrics import as_metric as as_metric
+from evalmake.scoring.metrics import with_notes
 from evalmake.scoring.primary import primary_first
 from evalmake.scoring.questions import QuestionScores, is_derived
 from evalmake.scoring.scorer_set import ScorerSet
@@ -132,13 +134,13 @@ class MetricAggregator:
         notes = [_left_out_note(left_out.total()), *self._sampling_notes(name, design)]
         micro = values.summarize(everything, self.outcomes, left_out.total(), design.weights)
         if len(self._outcomes) < 2:
-            return _with_notes(micro, *notes), []
+            return with_notes(micro, *notes), []
 
         subsets = []
         indices_by_subset = intervals.indices_by_label(design.subsets)
         for subset, indices in zip(self.questions.subset_numbers, indices_by_subset, strict=True):
             metric = values.summarize(indices, self._outcomes[subset], left_out[subset])
-            subsets.append(_with_notes(replace(metric, subset=subset, kind="subset"), _left_out_note(left_out[subset])))
+            subsets.append(with_notes(replace(metric, subset=subset, kind="subset"), _left_out_note(left_out[subset])))
         if empty := sum(metric.value is None for metric in subsets):
             notes.append(f"{empty} of {len(subsets)} subsets have no scored sample and are left out")
 
@@ -147,8 +149,8 @@ class MetricAggregator:
             low = fmean(metric.bound_low or 0 for metric in subsets)
             high = fmean(metric.bound_high or 0 for metric in subsets)
             macro = _with_bounds(macro, low, high)
-        micro = _with_notes(replace(micro, subset="micro", kind="micro"), *notes)
-        macro = _with_notes(replace(macro, subset="macro", kind="macro"), *notes)
+        micro = with_notes(replace(micro, subset="micro", kind="micro"), *notes)
+        macro = with_notes(replace(macro, subset="macro", kind="macro"), *notes)
 
         headline = macro if self._scorers.task.average == "macro" else micro
         averages = [micro, macro]
@@ -163,7 +165,7 @@ class MetricAggregator:
         headline, subsets = summarize_aggregate(name, options, self.questions, design, macro)
         subsets = [replace(metric, outcomes=dict(self._outcomes[metric.subset])) for metric in subsets]
         headline = replace(headline, outcomes=dict(self.outcomes))
-        return _with_notes(headline, _left_out_note(left_out), *self._sampling_notes(name, design)), subsets
+        return with_notes(headline, _left_out_note(left_out), *self._sampling_notes(name, design)), subsets
 
     def _left_out(self, name: str) -> Counter[str]:
         """By subset, the samples for which the scorer gave None, as this metric's value or for the whole row."""
@@ -223,7 +225,7 @@ class _MetricValues:
             estimate = self._estimate(scored, None if weights is None else weights[scored], macro)
             metric = as_metric(self.name, estimate, len(scored), dict(outcomes))
             if estimate.low is None and len(scored) > 1:
-                metric = _with_notes(metric, "no interval: the values show no spread to estimate it from")
+                metric = with_notes(metric, "no interval: the values show no spread to estimate it from")
         if not self.needs_bounds:
             return metric
         missing_samples = (_unscored(outcomes) + left_out) / outcomes.total()
@@ -265,18 +267,6 @@ def question_counts(questions: QuestionScores, metric: str) -> Floats:
     return counts
 
 
-def as_metric(name: str, estimate: Estimate, n: int, outcomes: dict[str, int]) -> Metric:
-    return Metric(
-        metric=name,
-        value=estimate.value,
-        stderr=estimate.stderr,
-        ci_low=estimate.low,
-        ci_high=estimate.high,
-        n=n,
-        outcomes=outcomes,
-    )
-
-
 def _unscored(outcomes: Counter[str]) -> int:
     return sum(outcomes[outcome] for outcome in UNSCORED)
 
@@ -288,10 +278,6 @@ def _left_out_note(samples: int) -> str:
 def _withheld(average: Metric) -> Metric:
     note = "`limit` is below the number of subsets: raise it, or choose this average with `average`"
     return Metric(metric=average.metric, outcomes=average.outcomes, subset=average.subset, kind=average.kind, note=note)
-
-
-def _with_notes(metric: Metric, *notes: str) -> Metric:
-    return replace(metric, note=", ".join(filter(None, [*notes, metric.note])))
 
 
 def _with_bounds(metric: Metric, low: float, high: float) -> Metric:

@@ -172,6 +172,10 @@ def metric_names(scorer: Scorer) -> list[str]:
     return [metric_spec(metric).name for metric in scorer.metrics()]
 
 
+def zero_scores(scorer: Scorer) -> dict[str, float]:
+    return dict.fromkeys(metric_names(scorer), 0.0)
+
+
 def given_name(scorer: Scorer) -> str:
     """The name under `metric`, unless a plug-in has an option of its own with that key."""
     declaring = [kind for kind in type(scorer).__mro__ if "metric" in inspect.get_annotations(kind)]
@@ -183,9 +187,9 @@ def without_turn(metric: str) -> str:
     return re.sub(r"_turn\d+$", "", metric)
 
 
-def verdict(answer: str | None, right: bool, inferred: bool = False) -> Score:
+def verdict(answer: str | None, right: bool, inferred: bool = False, reason: str = "") -> Score:
     """The score of a reply that is either right or wrong. `answer` is None if the reply held none."""
-    return Score(answer=answer, scores={"accuracy": float(right)}, inferred=inferred)
+    return Score(answer=answer, scores={"accuracy": float(right)}, inferred=inferred, reason=reason)
 
 
 def targets(sample: Sample) -> list[str]:

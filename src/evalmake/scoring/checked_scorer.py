@@ -1,4 +1,4 @@
-"""One scorer at work on one dataset, held to the rules that all scorers share."""
+"""Runs one scorer on one dataset. It checks the scores, and takes the credit from missing and cut-off replies."""
 
 import math
 from collections.abc import Collection
@@ -52,7 +52,7 @@ class CheckedScorer:
         return f"{self.given_name}_{metric}"
 
     def _learn_metrics(self, score: Score) -> None:
-        """A user's function names its metrics when it runs. `lower_is_better` may list them by their new names."""
+        """A user's function names its metrics when it runs. `lower_is_better` may list them as `renamed` gives them."""
         metrics = [*score.inputs, *score.scores]
         if self.metric_names or not self.given_name or not metrics:
             return

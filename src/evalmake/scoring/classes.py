@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from evalmake.records import Classes, Metric, ScoreRow
+from evalmake.scoring.metrics import as_metric
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.scoring.scorers.classify import Classify
 from evalmake.stats import classification
@@ -39,7 +40,7 @@ def confusion_counter(scorers: ScorerSet) -> ConfusionCounter | None:
     """For the first scorer that classifies."""
     for scorer in scorers.scorers:
         if isinstance(scorer, Classify):
-            return ConfusionCounter(scorers.label_of(scorer, "macro_f1"), scorer.label_texts())
+            return ConfusionCounter(scorers.name_of(scorer, "macro_f1"), scorer.label_texts())
     return None
 
 
@@ -57,11 +58,4 @@ def _proportion(name: str, fractions: Floats, clusters: Labels, weights: Floats 
         note = "no reply gives this label" if name.startswith("precision") else "no scored row has this label"
         return Metric(metric=name, value=0.0, note=note)
     estimate = classification.proportion(fractions, clusters, np.ones(len(fractions)) if weights is None else weights)
-    return Metric(
-        metric=name,
-        value=estimate.value,
-        stderr=estimate.stderr,
-        ci_low=estimate.low,
-        ci_high=estimate.high,
-        n=int(counted.sum()),
-    )
+    return as_metric(name, estimate, int(counted.sum()))

@@ -28,14 +28,14 @@ def check_primary(scorers: ScorerSet, where: str, targets_read: bool = False) ->
 
 def primary_so_far(scorers: ScorerSet) -> str:
     """The primary metric. Empty if it comes from a user's function that has not run yet."""
-    return scorers.task.primary or next(iter(scorers.labels_of_first_scorer()), "")
+    return scorers.task.primary or next(iter(scorers.names_of_first_scorer()), "")
 
 
-def primary_first(scorers: ScorerSet, labels: Collection[str]) -> list[str]:
-    """The labels of a scored dataset, with `primary` in front, or by default the first metric of the first scorer."""
+def primary_first(scorers: ScorerSet, names: Collection[str]) -> list[str]:
+    """A scored dataset's metrics, with `primary` in front, or by default the first metric of the first scorer."""
     primary = scorers.task.primary
     if primary is None:
-        primary = next((label for label in scorers.labels_of_first_scorer() if label in labels), None)
-    elif primary not in labels:
-        raise UserError(f"`primary` names '{primary}', which the scorers never gave. {suggest(primary, labels)}")
-    return sorted(labels, key=lambda label: label != primary)
+        primary = next((name for name in scorers.names_of_first_scorer() if name in names), None)
+    elif primary not in names:
+        raise UserError(f"`primary` names '{primary}', which the scorers never gave. {suggest(primary, names)}")
+    return sorted(names, key=lambda name: name != primary)

@@ -1,4 +1,4 @@
-"""The words that join a score's reason from its parts. The report divides a reason by them, so they have one home.
+"""The words that open the parts of a score's reason. Scorers write them, and the report splits a reason at them.
 
 Each is a template for `str.format`. A blank line stands between the parts.
 """

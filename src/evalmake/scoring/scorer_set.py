@@ -9,13 +9,13 @@ import msgspec
 from evalmake.config.task import Task
 from evalmake.models.base import Failed, Rejected
 from evalmake.records import UNSCORED, Outcome, Prediction, Sample, Score, ScoreRow
-from evalmake.scoring.base import PROPORTION, ContextScorer, Scorer, ScoringContext, without_turn
+from evalmake.scoring.base import PROPORTION, ContextScorer, MetricSpec, Scorer, ScoringContext, without_turn
 from evalmake.scoring.checked_scorer import CheckedScorer
 from evalmake.scoring.reason_wording import LOOKED_FOR
 
 
 class ScorerSet:
-    """A `metric` is named as its scorer names it. A `label` is its name in the results, which is unique."""
+    """Here a `metric` is what a scorer calls it, and its `name` is what the results call it. Names are unique."""
 
     def __init__(self, task: Task, scorers: list[Scorer], greedy: bool = False) -> None:
         """`greedy` says that equal requests get equal replies, so repeats are not independent samples."""
@@ -24,24 +24,24 @@ class ScorerSet:
         self.greedy = greedy and not task.user  # A simulated user makes each repeat another conversation.
         self.members = [CheckedScorer(scorer) for scorer in scorers]
         self._owners: dict[str, tuple[CheckedScorer, str]] = {}
-        """The scorer and the metric of each label."""
-        self._labels: list[dict[str, str]] = [{} for _ in scorers]
-        """For each scorer, the label of each metric."""
+        """The scorer and the metric of each name."""
+        self._names_by_metric: list[dict[str, str]] = [{} for _ in scorers]
+        """For each scorer, the name of each metric."""
         self.accuracy = ""
-        """The label of the first right-or-wrong metric, from which pass@k and the vote are computed."""
+        """The name of the first right-or-wrong metric, from which pass@k and the vote are computed."""
         self.aggregates: dict[str, int] = {}
         """For each metric of a user's `aggregate` function, the number of its scorer."""
         for number, member in enumerate(self.members):
             for metric in member.metric_names:
-                self._label(number, metric)
+                self._name(number, metric)
         self.ks = self._pass_at()
         """The values of k for pass@k."""
         self.all_pass_ks = self.ks if task.has_episodes() else []
         """The values of k for pass^k."""
         self.vote = f"maj@{task.repeats}" if self._can_vote() else ""
-        """The label of the majority vote, if there is one."""
+        """The name of the majority vote, if there is one."""
         self.names = list(self._owners)
-        """The labels that are known before any row is scored."""
+        """The names that are known before any row is scored."""
         self.names += [each.given_name for each in self.members if each.given_name and not each.metric_names]
         if self.accuracy:
             self.names += [f"pass@{k}" for k in self.ks]
@@ -62,81 +62,87 @@ class ScorerSet:
             return False
         return self.scorers[0].needs_target or not self.members[0].metric_names
 
-    def _label(self, number: int, metric: str) -> str:
-        """Where two scorers have a metric of one name, the later one's gets the scorer's name in front."""
-        labels = self._labels[number]
-        if metric not in labels:
+    def _name(self, number: int, metric: str) -> str:
+        """Where two scorers give the same metric, the later one's gets the scorer's name in front."""
+        names = self._names_by_metric[number]
+        if metric not in names:
             member = self.members[number]
-            name = member.renamed(metric)
-            candidates = (name, f"{member.name}_{name}", f"{member.name}{number + 1}_{name}")
+            plain = member.renamed(metric)
+            candidates = (plain, f"{member.name}_{plain}", f"{member.name}{number + 1}_{plain}")
             taken = {*self._owners, *(other.given_name for other in self.members if other is not member)}
-            labels[metric] = next(label for label in candidates if label not in taken)
+            names[metric] = next(name for name in candidates if name not in taken)
             if metric == "accuracy" and not self.accuracy:
-                self.accuracy = labels[metric]
-            self._owners[labels[metric]] = (member, metric)
-        return labels[metric]
+                self.accuracy = names[metric]
+            self._owners[names[metric]] = (member, metric)
+        return names[metric]
 
-    def label_of(self, scorer: Scorer, metric: str) -> str:
-        return self._label(self.scorers.index(scorer), metric)
+    def name_of(self, scorer: Scorer, metric: str) -> str:
+        return self._name(self.scorers.index(scorer), metric)
 
-    def metric_of(self, label: str) -> str:
-        """What its scorer calls the metric with this label."""
-        return self._owners[label][1] if label in self._owners else label
+    label_of = name_of
 
-    def scorer_of(self, label: str) -> Scorer:
-        """The scorer that gives the corpus metric with this label."""
-        return self._owners[without_turn(label)][0].scorer
+    def metric_of(self, name: str) -> str:
+        """What its scorer calls the metric with this name."""
+        return self._owners[name][1] if name in self._owners else name
 
-    def labels_of_first_scorer(self) -> list[str]:
+    def scorer_of(self, name: str) -> Scorer:
+        """The scorer that gives the corpus metric with this name."""
+        return self._owners[without_turn(name)][0].scorer
+
+    def names_of_first_scorer(self) -> list[str]:
         """Those known so far. A user's function names its metrics when it has scored a row."""
-        return list(self._labels[0].values())
+        return list(self._names_by_metric[0].values())
 
-    def is_lower_better(self, label: str) -> bool:
+    def _spec(self, name: str) -> MetricSpec | None:
+        """None for pass@k and the like, and for a metric that a user's function has not given yet."""
+        owner = self._owners.get(name) or self._owners.get(without_turn(name))
+        if not owner:
+            return None
+        member, metric = owner
+        return member.spec(metric)
+
+    def is_lower_better(self, name: str) -> bool:
         """As far as is known before any row is scored."""
-        if owner := self._owners.get(label) or self._owners.get(without_turn(label)):
-            member, metric = owner
-            return member.spec(metric).lower_is_better
-        return any(member.spec(label).lower_is_better for member in self.members)
+        if spec := self._spec(name):
+            return spec.lower_is_better
+        return any(member.spec(name).lower_is_better for member in self.members)
 
     def human_label_sources(self, model: str, dataset: str) -> dict[str, str]:
         """For each metric that is checked against the user's own labels, where those are."""
         sources = {}
         for number, member in enumerate(self.members):
             if isinstance(member.scorer, ContextScorer) and (source := member.scorer.label_source(model, dataset)):
-                sources[self._label(number, member.metric_names[0])] = source
+                sources[self._name(number, member.metric_names[0])] = source
         return sources
 
-    def bounds(self, label: str) -> tuple[float, float] | None:
+    def bounds(self, name: str) -> tuple[float, float] | None:
         """The metric's lowest and highest value, if they are known."""
-        owner = self._owners.get(label) or self._owners.get(without_turn(label))
-        if not owner:
-            return None
-        member, metric = owner
-        return member.spec(metric).range
+        spec = self._spec(name)
+        return spec.range if spec else None
 
-    def is_corpus_metric(self, label: str) -> bool:
-        owner = self._owners.get(label) or self._owners.get(without_turn(label))
-        return bool(owner and owner[0].spec(owner[1]).corpus)
+    def is_corpus_metric(self, name: str) -> bool:
+        spec = self._spec(name)
+        return spec is not None and spec.corpus
 
-    def may_be_share(self, label: str) -> bool:
+    def may_be_share(self, name: str) -> bool:
         """Whether the metric is a proportion, given that all its values lie between 0 and 1."""
-        return self.bounds(label) in (None, PROPORTION)
+        return self.bounds(name) in (None, PROPORTION)
 
     def lower_is_better(self) -> Iterator[str]:
-        """The labels of such metrics. Call it after the last row, since a user's function names its metrics late."""
-        for member, labels in zip(self.members, self._labels, strict=True):
-            member.check_all_given(labels)
-            yield from (label for metric, label in labels.items() if member.spec(metric).lower_is_better)
+        """The names of such metrics. Call it after the last row, since a user's function names its metrics late."""
+        for member, names in zip(self.members, self._names_by_metric, strict=True):
+            member.check_all_given(names)
+            yield from (name for metric, name in names.items() if member.spec(metric).lower_is_better)
 
-    def corpus(self, label: str) -> Callable[[list[float]], float]:
+    def corpus(self, name: str) -> Callable[[list[float]], float]:
         """The formula from a corpus metric's summed counts to its value."""
-        member, metric = self._owners[without_turn(label)]
+        member, metric = self._owners[without_turn(name)]
         return partial(member.scorer.corpus, metric)
 
     async def row(self, sample: Sample, prediction: Prediction, context: ScoringContext) -> ScoreRow:
         outcome, error, results = await self._score_with_each(sample, prediction, context)
-        inputs = self._labelled_inputs(results)
-        scores, counts = self._labelled(results)
+        inputs = self._inputs_by_name(results)
+        scores, counts = self._scores_by_name(results)
         answer = results[0].answer if results else None
         reasons = [result.reason for result in results]
         # An episode can succeed by its actions alone.
@@ -162,7 +168,7 @@ class ScorerSet:
             reason_lengths=list(map(len, reasons)) if len(reasons) > 1 and any(reasons) and not error else [],
             swaps=[swap for result in results for swap in result.swaps],
             human_labels={
-                self._label(number, metric): human_label
+                self._name(number, metric): human_label
                 for number, result in enumerate(results)
                 for metric, human_label in result.human_labels.items()
             },
@@ -197,17 +203,17 @@ class ScorerSet:
             return "unjudged", prediction.error, results
         return prediction.outcome, prediction.error, results
 
-    def _labelled_inputs(self, results: list[Score]) -> dict[str, list[float]]:
+    def _inputs_by_name(self, results: list[Score]) -> dict[str, list[float]]:
         inputs = {}
         for number, result in enumerate(results):
             for metric, values in result.inputs.items():
-                label = self._label(number, metric)
-                self.aggregates[label] = number
-                inputs[label] = values
+                name = self._name(number, metric)
+                self.aggregates[name] = number
+                inputs[name] = values
         return inputs
 
-    def _labelled(self, results: list[Score]) -> tuple[dict[str, float | None], dict[str, list[float]]]:
-        """All scorers' values and counts, by label."""
+    def _scores_by_name(self, results: list[Score]) -> tuple[dict[str, float | None], dict[str, list[float]]]:
+        """All scorers' values and counts, by name."""
         if not results:
             return dict.fromkeys(self._owners), {}
         scores: dict[str, float | None] = {}
@@ -215,12 +221,12 @@ class ScorerSet:
         for number, result in enumerate(results):
             if result.unjudged:
                 for metric in self.members[number].metric_names:
-                    scores[self._label(number, metric)] = None
+                    scores[self._name(number, metric)] = None
             # A plug-in may give booleans or NumPy's numbers.
             for metric, value in result.scores.items():
-                scores[self._label(number, metric)] = None if value is None else float(value)
+                scores[self._name(number, metric)] = None if value is None else float(value)
             for metric, sums in result.counts.items():
-                counts[self._label(number, metric)] = list(map(float, sums))
+                counts[self._name(number, metric)] = list(map(float, sums))
         return scores, counts
 
     def _prompt_hash(self, sample: Sample, prediction: Prediction) -> int:

@@ -27,7 +27,7 @@ def primary_scores(questions: list[list[ScoreRow]], scorers: ScorerSet, scale: t
         table.add(rows)
     if table.values:
         # A user's function has now named its metrics, so a misspelt `primary` can be refused.
-        primary_first(scorers, {*table.values, *scorers.names, *scorers.labels_of_first_scorer()})
+        primary_first(scorers, {*table.values, *scorers.names, *scorers.names_of_first_scorer()})
     table.pad([primary])
     values = np.array(table.values[primary])
     shares = np.where(np.isnan(values), 0.0, 1.0)

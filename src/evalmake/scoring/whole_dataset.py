@@ -14,6 +14,7 @@ from evalmake import usercode
 from evalmake.errors import UserError
 from evalmake.records import Metric
 from evalmake.scoring.aggregate_calls import call_aggregate, call_on_resamples
+from evalmake.scoring.metrics import as_metric
 from evalmake.scoring.questions import QuestionScores
 from evalmake.scoring.scorer_workers import TIMEOUT_OPTION
 from evalmake.stats import intervals, resampling
@@ -102,7 +103,6 @@ def summarize_aggregate(
     if not scores.input_questions[name]:
         raise UserError(f"every row was left out of `{name}`: the scorer gave None for each.")
     inputs = Inputs.of(scores, name)
-    n = len(np.unique(inputs.questions))
     with closing(Aggregate(options)) as aggregate:
         subsets = _subset_values(name, aggregate, inputs, scores) if len(scores.subset_numbers) > 1 else []
         macro = macro and bool(subsets)
@@ -120,8 +120,9 @@ def summarize_aggregate(
             problem = resampling.why_bootstrap_fails(value, resampled)
             if not problem:
                 estimate = resampling.interval(value, resampled)
-    metric = Metric(metric=name, value=value, stderr=estimate.stderr, ci_low=estimate.low, ci_high=estimate.high, n=n)
-    return replace(metric, note=problem and f"no interval: {problem}", kind="macro" if macro else ""), subsets
+    metric = as_metric(name, estimate, len(np.unique(inputs.questions)))
+    note = f"no interval: {problem}" if problem else ""
+    return replace(metric, note=note, kind="macro" if macro else ""), subsets
 
 
 def _subset_values(name: str, aggregate: Aggregate, inputs: Inputs, scores: QuestionScores) -> list[Metric]:
@@ -145,8 +146,7 @@ def paired_test(aggregate: Aggregate, a: Inputs, b: Inputs, clusters: Labels) ->
     resampled_b = aggregate.resampled(b.table, clusters[b.questions])
     for value, resampled in ((value_a, resampled_a), (value_b, resampled_b)):
         # A perfect model has the same value in every resample, and may still be compared.
-        is_constant = np.allclose(resampled, value, rtol=1e-12, atol=0)
-        if not is_constant and resampling.why_bootstrap_fails(value, resampled):
+        if not resampling.is_constant(value, resampled) and resampling.why_bootstrap_fails(value, resampled):
             return None
     differences = resampled_b - resampled_a
     difference = resampling.interval(value_b - value_a, differences)

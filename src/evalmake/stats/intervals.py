@@ -168,7 +168,10 @@ def _clusters_per_stratum(strata: Labels, clusters: Labels) -> Labels:
 
 
 def _small_sample_correction(weights: Floats) -> Floats:
-    """A heavy cluster pulls the mean towards itself, which hides its error. For equal weights, Bessel's correction."""
+    """A factor for each cluster's residual, which is too small because the cluster pulls the mean towards itself.
+
+    For equal weights, this is Bessel's correction.
+    """
     others = np.square(weights).sum() - np.square(weights)
     correction: Floats = 1 / np.sqrt(np.square(1 - weights) + np.maximum(others, 0))
     return correction

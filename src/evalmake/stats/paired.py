@@ -160,7 +160,7 @@ def linearized_differences(
 
 
 def _gradient(formula: CorpusFormula, sums: Floats) -> Floats:
-    """By finite differences."""
+    """The formula's gradient at these sums, by finite differences."""
     steps = sums * 1e-6
     level = formula(sums.tolist())
     rises = np.array([formula(moved) - level for moved in (sums + np.diag(steps)).tolist()])

@@ -19,12 +19,16 @@ def resampled_rows(clusters: Labels, seeds: range) -> Iterator[Labels]:
         yield np.repeat(np.arange(len(clusters)), times_drawn[clusters])
 
 
+def is_constant(value: float, resampled: Floats) -> bool:
+    return np.allclose(resampled, value, rtol=1e-12, atol=0)
+
+
 def why_bootstrap_fails(value: float, resampled: Floats) -> str:
     """Empty if the resamples, in which NaN stands for no value, can give an interval."""
     defined = resampled[~np.isnan(resampled)]
     if len(defined) < (1 - _MAX_UNDEFINED) * len(resampled):
         return "it has no value on some resamples"
-    if np.allclose(defined, value, rtol=1e-12, atol=0):
+    if is_constant(value, defined):
         return "the values show no spread to estimate it from"
     # No resample can exceed a maximum, or a count of distinct values.
     above, below = np.mean(defined > value), np.mean(defined < value)
@@ -38,7 +42,7 @@ def interval(value: float, resampled: Floats) -> Estimate:
 
 
 def p_value(differences: Floats, difference: float, clusters: int) -> float:
-    """Two-sided, for a paired difference. It is the more careful of the percentile test and Student's t test."""
+    """Two-sided, for a paired difference. The larger of the percentile test's and Student's t test's."""
     from scipy.special import stdtr
 
     differences = differences[~np.isnan(differences)]

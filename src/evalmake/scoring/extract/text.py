@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from itertools import islice
 from typing import Literal
 
 import regex
@@ -75,9 +74,10 @@ def after(reply: str, markers: list[str]) -> str | None:
     return next((line.strip() for line in lines if line.strip("*: \t\r")), "")
 
 
-def stated_parts(reply: str) -> list[str]:
-    """The sentence that follows the reply's last "the answer is" or the like, or its last box, if it has either."""
-    return [first_sentence(statement.text) for statement in islice(statements(reply), 1)]
+def stated_part(reply: str) -> str:
+    """The sentence that follows the reply's last "the answer is" or the like, or its last box. Empty if neither."""
+    last = next(statements(reply), None)
+    return first_sentence(last.text) if last else ""
 
 
 def cut(reply: str, start: int, end: int) -> str:

@@ -31,7 +31,7 @@ class JudgeCall:
     sample: Sample
     context: ScoringContext
     untrusted: tuple[str, ...]
-    """How the names begin of those sections that are searched for planted verdicts."""
+    """A section whose name starts with one of these is searched for planted verdicts."""
     metadata_text: str
     """The rubric and the reference, if they were filled in from the reply's metadata. They are then untrusted too."""
 

@@ -8,7 +8,7 @@ from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score, letter
 from evalmake.scoring.answer_span import closing_statement, deciding_span, places_of
-from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, TextSpan, targets, verdict
+from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, TextSpan, targets, verdict, zero_scores
 from evalmake.scoring.extract.choice import find_choice
 
 
@@ -34,7 +34,7 @@ class Choice(Scorer, frozen=True, kw_only=True):
             reason = ""
             if labels:
                 reason = f"`choice` looked for one choice. The reply gives several: {', '.join(sorted(labels))}."
-            return Score(answer=None, scores={spec.name: 0.0 for spec in self.metrics()}, reason=reason)
+            return Score(answer=None, scores=zero_scores(self), reason=reason)
         answer = ", ".join(sorted(labels))
         golds = set(targets(sample))
         if not self.multiple:

@@ -12,8 +12,8 @@ from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.answer_span import deciding_span, places_of
 from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, TextSpan, targets
+from evalmake.scoring.class_labels import MAX_LABELS, labels_of
 from evalmake.scoring.extract.label import LabelReader, label_key
-from evalmake.scoring.labels import MAX_LABELS, labels_of
 
 _ROUNDING = 1e-9
 _MAX_LABELS_IN_REASON = 10

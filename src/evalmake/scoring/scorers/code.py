@@ -1,41 +1,30 @@
 """A Python program, judged by its tests."""
 
 import ast
-import asyncio
 import re
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 from msgspec import Meta
 
-from evalmake import machine
 from evalmake.config.task import Task
 from evalmake.data.templates import render, render_value
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.sandbox import bubblewrap
-from evalmake.sandbox.assertions import can_vary, refuse_checks_that_cannot_fail
+from evalmake.sandbox.assertions import can_vary
 from evalmake.sandbox.cases import run_cases
-from evalmake.sandbox.compiler import compile_tests
 from evalmake.sandbox.interface import BROKEN_CASES, NO_ASSERTIONS, PROGRAM_MODULES, CaseTests
 from evalmake.sandbox.names import BUILTINS, names_of, with_stub_helpers
-from evalmake.sandbox.parsing import assigned_names, imported_names, last_name, package_of, parse, parse_stub
-from evalmake.scoring.base import Needs, Scorer
+from evalmake.sandbox.parsing import assigned_names, imported_names, last_name, package_of, parse
+from evalmake.scoring.base import Needs, Scorer, verdict
 from evalmake.scoring.code_cases import read_cases
 from evalmake.scoring.extract.blocks import take_script
 from evalmake.scoring.extract.program import take_program
-from evalmake.scoring.tests_option import errors_naming_tests
-
-_CORES = machine.cores()
-# One pool for all datasets, so that together they run a program for each core.
-POOL = ThreadPoolExecutor(_CORES, "sandbox")
-# More than the pool runs, so that one slow program leaves no core idle.
-CONCURRENCY = 16 * _CORES
+from evalmake.scoring.sandboxed import NEEDS_SANDBOX, Timeout, checked_tests, in_pool, read_option
 
 # Wrong programs to try tests on. The first gives objects that equal nothing. The others are for tests that pass it,
 # such as `assert is_prime(2)`: one gives objects that cannot be examined, and one gives None.
@@ -76,14 +65,14 @@ class Code(Scorer, frozen=True, kw_only=True):
     """A template of Python, such as imports, that runs before a program that is tested on `cases`."""
     stub: str = ""
     """A template of the code that the model was given: imports, helpers and a signature for a body to complete."""
-    timeout: Annotated[float, Meta(gt=0, le=3600)] = 8
+    timeout: Timeout = 8
     """Seconds that a program and its tests may compute or sleep; with `cases`, for each case. Waiting for a busy
     machine is not counted."""
     memory_mb: Annotated[int, Meta(ge=64, le=1 << 30)] = 2048
     """Megabytes that a program may use."""
 
     def needs(self) -> Needs:
-        return Needs(sandbox=True, concurrency=CONCURRENCY)
+        return NEEDS_SANDBOX
 
     def resolve(self, task: Task, folder: Path, where: str) -> Self:
         if not self.tests and not self.cases:
@@ -103,8 +92,8 @@ class Code(Scorer, frozen=True, kw_only=True):
 
     def _check_cases(self, sample: Sample) -> None:
         for option in ("stub", "reference", "checker", "prelude"):
-            _require_packages(_read_option(option, getattr(self, option), sample)[1])
-        function, statements = _read_option("function", self.function, sample)
+            _require_packages(read_option(option, getattr(self, option), sample)[1])
+        function, statements = read_option("function", self.function, sample)
         if [type(node) for node in statements] not in ([], [ast.Expr]):
             raise UserError(f"the scorer's `function` must be a name such as `add`, not {function!r:.60}.")
         tests = self._case_tests(sample)
@@ -145,29 +134,23 @@ class Code(Scorer, frozen=True, kw_only=True):
             raise UserError("the scorer's `checker` accepts a meaningless result, so any program would pass.")
 
     def _check_tests(self, sample: Sample) -> None:
-        stub, given = _read_option("stub", self.stub, sample)
-        tests, statements = _read_option("tests", self.tests, sample)
+        stub, given = read_option("stub", self.stub, sample)
+        tests, statements = read_option("tests", self.tests, sample)
         _require_packages(given + statements)
-        with errors_naming_tests():
-            refuse_checks_that_cannot_fail(names_of(tests))
-            tests = with_stub_helpers(tests, stub)
-            has_assertions = compile_tests(tests, stub=stub)["has_assertions"]
-            names = names_of(tests)
-        if not has_assertions:
-            raise UserError("the scorer's `tests` assert nothing, so any program would pass. Use `assert`.")
+        tests = checked_tests(tests, stub)
         # A trial costs as much as scoring a program, so rows whose tests have the same outline share one.
         outline = frozenset([self.tests, *_outline(statements)])
         if outline not in _tried_outlines:
             self._refuse_if_cannot_fail(tests, stub)
             _tried_outlines.add(outline)
-        if not names.from_program and self._passes_without_program(tests, stub):
-            task = set(re.findall(r"\w+", f"{stub} {' '.join(str(message) for message in sample.messages)}"))
-            if not names.builtins & task:
+        if self._passes_without_program(tests, stub):
+            words_of_task = set(re.findall(r"\w+", f"{stub} {' '.join(map(str, sample.messages))}"))
+            if not names_of(tests).builtins & words_of_task:
                 raise UserError("the scorer's `tests` use nothing from the program, so any program would pass.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         score = self._score_on_cases if self.cases else self._score_on_tests
-        return await asyncio.get_running_loop().run_in_executor(POOL, score, sample, prediction.response or "")
+        return await in_pool(score, sample, prediction.response or "")
 
     def _score_on_cases(self, sample: Sample, reply: str) -> Score:
         tests = self._case_tests(sample)
@@ -177,18 +160,17 @@ class Code(Scorer, frozen=True, kw_only=True):
             program = take_script(reply)
         reason = run_cases(program, tests, self.timeout, self.memory_mb) if program else "no program"
         if reason.startswith(BROKEN_CASES):
-            # The program shares their process, so it is to blame if they work without it.
-            alone = tests["reference"] and run_cases(tests["reference"], tests, self.timeout, self.memory_mb)
-            if alone or not tests["reference"]:
+            # The program shares a process with the reference solution. It is to blame if that passes on its own.
+            if not tests["reference"] or run_cases(tests["reference"], tests, self.timeout, self.memory_mb):
                 raise UserError(f"id {sample.id}: {reason}.")
-        return Score(answer=program, scores={"accuracy": float(not reason)}, reason=reason)
+        return verdict(program, not reason, reason=reason)
 
     def _score_on_tests(self, sample: Sample, reply: str) -> Score:
         stub = render(self.stub, sample.row)
         tests = render(self.tests, sample.row)
         program = take_program(reply, tests, stub)
         reason = self._failure(program, with_stub_helpers(tests, stub), stub) if program else "no program"
-        return Score(answer=program, scores={"accuracy": float(not reason)}, reason=reason)
+        return verdict(program, not reason, reason=reason)
 
     def _failure(self, program: str, tests: str, stub: str) -> str:
         reason = bubblewrap.run(program, tests, self.timeout, self.memory_mb, stub)
@@ -197,11 +179,8 @@ class Code(Scorer, frozen=True, kw_only=True):
             self._refuse_if_cannot_fail(tests, stub)
         if reason:
             return reason
-        names = names_of(tests)
-        if not names.from_program and self._passes_without_program(tests, stub):
-            defined = assigned_names(*parse(program))
-            if not names.builtins & defined:
-                return "the program defines nothing that the tests use"
+        if self._passes_without_program(tests, stub) and not names_of(tests).builtins & assigned_names(*parse(program)):
+            return "the program defines nothing that the tests use"
         return ""
 
     def _refuse_if_cannot_fail(self, tests: str, stub: str) -> None:
@@ -219,7 +198,7 @@ class Code(Scorer, frozen=True, kw_only=True):
 
     def _passes_without_program(self, tests: str, stub: str) -> bool:
         """True if the tests ignore the program, or if it is to define a function like one of Python's own."""
-        return not _trial("", tests, stub, self.timeout, self.memory_mb)
+        return not names_of(tests).from_program and not _trial("", tests, stub, self.timeout, self.memory_mb)
 
 
 @lru_cache(maxsize=256)
@@ -228,17 +207,6 @@ def _trial(program: str, tests: str, stub: str, seconds: float, memory_mb: int) 
         return bubblewrap.run(program, tests, seconds, memory_mb, stub)
     except bubblewrap.SandboxError as error:
         raise UserError(f"the sandbox failed, so the tests cannot be checked: {error}") from None
-
-
-def _read_option(option: str, template: str, sample: Sample) -> tuple[str, list[ast.stmt]]:
-    """The option's text for this sample, and its statements."""
-    try:
-        source = render(template, sample.row)
-        return source, parse_stub(source) if option == "stub" else parse(source)
-    except SyntaxError as error:
-        raise UserError(f"the scorer's `{option}` is not Python: {error.msg}, in {error.text!r:.80}.") from None
-    except UserError as error:
-        raise UserError(f"the scorer's `{option}`: {error}") from None
 
 
 def _outline(statements: list[ast.stmt], path: str = "") -> Iterator[str]:
@@ -259,9 +227,7 @@ def _outline(statements: list[ast.stmt], path: str = "") -> Iterator[str]:
 
 def _require_packages(statements: list[ast.stmt]) -> None:
     for name in map(package_of, imported_names(statements).values()):
-        if name in sys.stdlib_module_names or name in PROGRAM_MODULES or name == "__main__":
-            continue
-        if not PathFinder.find_spec(name, bubblewrap.import_path()):
+        if name not in PROGRAM_MODULES and name != "__main__" and not bubblewrap.is_installed(name):
             raise UserError(
                 f"the scorer's `tests` or other code import '{name}'. Install it, and not as editable. "
                 "If it is the model's program, import it as `solution`."

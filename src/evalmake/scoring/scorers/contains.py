@@ -11,7 +11,7 @@ from evalmake.scoring.answer_span import deciding_span, places_of
 from evalmake.scoring.base import TextSpan, targets, verdict
 from evalmake.scoring.extract.languages import DENIAL, NOT_AFTER
 from evalmake.scoring.extract.sentences import WINDOW, first_sentence
-from evalmake.scoring.extract.text import LETTER, accepted, literal, normal, stated_parts
+from evalmake.scoring.extract.text import LETTER, accepted, literal, normal, stated_part
 from evalmake.scoring.scorers.exact import Exact
 
 _CONTEXT = 80
@@ -94,7 +94,7 @@ class Contains(Exact, frozen=True, kw_only=True):
         """Whether the reply opens with the target alone, or says that it is the answer."""
         if normal(first_sentence(reply[:WINDOW]).rstrip("!"), self.normalize, [gold]) == gold:
             return True
-        stated = any(any(_occurrences(literal(part, self.normalize), gold)) for part in stated_parts(reply))
+        stated = any(_occurrences(literal(stated_part(reply), self.normalize), gold))
         return stated or normal(reply, self.normalize, [gold]) == gold
 
 

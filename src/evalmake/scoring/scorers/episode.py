@@ -1,4 +1,4 @@
-"""What an episode took."""
+"""The steps, tool errors, tokens and cost of an episode."""
 
 import math
 from pathlib import Path
@@ -30,7 +30,8 @@ class Episode(Scorer, frozen=True, kw_only=True):
         return []  # The answer is how the episode ended.
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        episode, usage = prediction.episode, prediction.usage
+        episode = prediction.episode
+        usage = prediction.usage
         assert episode
         values = {
             "steps": episode.steps,

@@ -2,10 +2,9 @@
 
 import asyncio
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar, Self
 
 import msgspec
-from msgspec import Meta
 from msgspec.structs import replace
 
 from evalmake.config.task import Task
@@ -17,12 +16,8 @@ from evalmake.environments.lookup import parse_environment
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.sandbox import bubblewrap, hidden_tests
-from evalmake.sandbox.assertions import refuse_checks_that_cannot_fail
-from evalmake.sandbox.compiler import compile_tests
-from evalmake.sandbox.names import names_of
-from evalmake.scoring.base import Needs, Scorer, TextSpan
-from evalmake.scoring.scorers.code import CONCURRENCY, POOL
-from evalmake.scoring.tests_option import errors_naming_tests
+from evalmake.scoring.base import Needs, Scorer, TextSpan, verdict
+from evalmake.scoring.sandboxed import NEEDS_SANDBOX, Timeout, checked_tests, in_pool, read_option
 
 
 class HiddenTests(Scorer, frozen=True, kw_only=True):
@@ -33,13 +28,13 @@ class HiddenTests(Scorer, frozen=True, kw_only=True):
 
     tests: str
     """A template of Python that imports, reads or runs the final files, and asserts that they are right."""
-    timeout: Annotated[float, Meta(gt=0, le=3600)] = 60
+    timeout: Timeout = 60
     """Seconds that the tests may compute or sleep. Waiting for a busy machine is not counted."""
     workspace: Workspace | None = None
     """Leave it out. It is filled in from the dataset's `environment`."""
 
     def needs(self) -> Needs:
-        return Needs(sandbox=True, concurrency=CONCURRENCY)
+        return NEEDS_SANDBOX
 
     def resolve(self, task: Task, folder: Path, where: str) -> Self:
         workspace = parse_environment(task, folder, f"{where.rpartition('.scorer')[0]}.environment")
@@ -51,19 +46,14 @@ class HiddenTests(Scorer, frozen=True, kw_only=True):
 
     def check(self, sample: Sample) -> None:
         bubblewrap.require()
-        with errors_naming_tests():
-            tests = render(self.tests, sample.row)
-            refuse_checks_that_cannot_fail(names_of(tests))
-            has_assertions = compile_tests(tests)["has_assertions"]
-        if not has_assertions:
-            raise UserError("the scorer's `tests` assert nothing, so any files would pass. Use `assert`.")
-        self._require_packages(tests, sample)
+        tests, _ = read_option("tests", self.tests, sample)
+        self._require_packages(checked_tests(tests), sample)
 
     def _require_packages(self, tests: str, sample: Sample) -> None:
         """A module that is not installed must be one that the agent is given, or is asked to write."""
         assert self.workspace
         for name in sorted(hidden_tests.imported_packages(tests)):
-            if hidden_tests.is_installed(name):
+            if bubblewrap.is_installed(name):
                 continue
             if name == "pytest":
                 raise UserError("the scorer's `tests` import pytest. Install it.")
@@ -82,14 +72,12 @@ class HiddenTests(Scorer, frozen=True, kw_only=True):
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
         assert prediction.episode
         changes = msgspec.convert(prediction.episode.state, Changes)
-        reason = changes.problem or await asyncio.wrap_future(POOL.submit(self._failure, sample.row, changes))
+        reason = changes.problem or await in_pool(self._failure, sample.row, changes)
         changed = sorted([*changes.files, *changes.binary_files, *changes.links, *changes.deleted])
-        return Score(
-            answer=", ".join(changed)[:200] or "no changes", scores={"accuracy": float(not reason)}, reason=reason
-        )
+        return verdict(", ".join(changed)[:200] or "no changes", not reason, reason=reason)
 
     def _failure(self, row: Row, changes: Changes) -> str:
-        """Why the files fail, or nothing if they pass. It runs in the pool, which allows one sandbox for each core."""
+        """Why the files fail, or nothing if they pass."""
         return asyncio.run(self._run_tests(row, changes))
 
     async def _run_tests(self, row: Row, changes: Changes) -> str:

@@ -34,7 +34,8 @@ class Ifeval(Scorer, frozen=True, kw_only=True):
                 raise UserError(f"the instruction '{name}' needs evalmake's `ifbench` extra. Install it.")
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        reply, instructions = without_tokens(prediction.response or ""), _instructions(sample.row)
+        reply = without_tokens(prediction.response or "")
+        instructions = _instructions(sample.row)
         strict = [bool(reply.strip()) and follows(reply) for follows in instructions]
         variants = [] if all(strict) else _variants(reply)
         loose = [done or any(map(follows, variants)) for done, follows in zip(strict, instructions, strict=True)]
@@ -50,7 +51,7 @@ class Ifeval(Scorer, frozen=True, kw_only=True):
 
 
 def _variants(reply: str) -> list[str]:
-    """The loose reading forgives asterisks, a first line and a last line."""
+    """The loose metrics also try the reply without its asterisks, its first line and its last line."""
     lines = reply.split("\n")
     cuts = [reply, *("\n".join(kept).strip() for kept in (lines[1:], lines[:-1], lines[1:-1]))]
     return [text for text in {*cuts, *(cut.replace("*", "") for cut in cuts)} - {reply} if text.strip()]

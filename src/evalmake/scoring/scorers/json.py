@@ -17,7 +17,7 @@ from evalmake.data.downloads import is_private
 from evalmake.data.values import nested, to_json_types
 from evalmake.errors import UserError, suggest
 from evalmake.records import Prediction, Sample, Score
-from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, TextSpan
+from evalmake.scoring.base import PROPORTION, MetricSpec, Scorer, TextSpan, zero_scores
 from evalmake.scoring.extract.json_value import find_json, json_span
 from evalmake.scoring.extract.text import Normalization, literal
 
@@ -77,8 +77,17 @@ class Json(Scorer, frozen=True, kw_only=True):
         return {"fields": leaves[:_MAX_FIELD_METRICS]}
 
     def check(self, sample: Sample) -> None:
-        if not self.valid_only:
-            _target(sample)
+        self._target(sample)
+
+    def _target(self, sample: Sample) -> Any:
+        if self.valid_only:
+            return None
+        if isinstance(sample.target, list):
+            raise UserError('a list of targets means alternatives. For a JSON list, write "{{ column | tojson }}".')
+        target = nested(sample.target)
+        if not isinstance(target, dict | list):
+            raise UserError(f"`json` needs a JSON object or list as the target, but it is {sample.target!r:.80}.")
+        return to_json_types(target)
 
     def metrics(self) -> list[MetricSpec]:
         names = ["valid"]
@@ -87,11 +96,11 @@ class Json(Scorer, frozen=True, kw_only=True):
         return [MetricSpec(name, PROPORTION) for name in names]
 
     async def score(self, sample: Sample, prediction: Prediction) -> Score:
-        target = None if self.valid_only else _target(sample)
+        target = self._target(sample)
         try:
             value = find_json(prediction.response or "", self._wants_list(target))
         except ValueError as error:
-            return Score(answer=None, scores={spec.name: 0.0 for spec in self.metrics()}, reason=str(error))
+            return Score(answer=None, scores=zero_scores(self), reason=str(error))
         schema_error = self._schema_error(value)
         scores, differences = ({}, []) if self.valid_only else self._compare(value, target)
         return Score(
@@ -104,8 +113,7 @@ class Json(Scorer, frozen=True, kw_only=True):
         return isinstance(target, list) or (isinstance(self.schema, dict) and self.schema.get("type") == "array")
 
     def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
-        target = None if self.valid_only else _target(sample)
-        return [json_span(prediction.response or "", self._wants_list(target))]
+        return [json_span(prediction.response or "", self._wants_list(self._target(sample)))]
 
     def _schema_error(self, value: Any) -> str:
         if not isinstance(self.schema, dict):
@@ -119,15 +127,14 @@ class Json(Scorer, frozen=True, kw_only=True):
         given = self._fields_of(value)
         wanted = self._fields_of(target)
         if isinstance(value, list) != isinstance(target, list):
-            scores = {spec.name: 0.0 for spec in self.metrics()}
-            return scores, ["One of the reply and the target is a list, and the other is an object."]
+            return zero_scores(self), ["One of the reply and the target is a list, and the other is an object."]
         wrong = [field for field in wanted | given if not self._same(given.get(field), wanted.get(field), field)]
-        # A text in place of an object spoils the fields of that object, and an object in place of a text spoils it.
-        spoilt = {*wrong, *(parent for field in wrong for parent in _parents(field))}
-        filled = {field for field in wrong if given.get(field) is not None}
+        # If `vendor.name` is wrong, so is `vendor`. If the reply gives a text as `vendor`, all fields in it are wrong.
+        wrong_and_parents = {*wrong, *(parent for field in wrong for parent in _parents(field))}
+        wrongly_given = {field for field in wrong if given.get(field) is not None}
 
         def is_right(field: str) -> bool:
-            return field not in spoilt and filled.isdisjoint(_parents(field))
+            return field not in wrong_and_parents and wrongly_given.isdisjoint(_parents(field))
 
         scores = {"accuracy": float(not wrong), "field_accuracy": fmean(list(map(is_right, wanted)) or [not wrong])}
         scores |= {f"accuracy_{field}": float(is_right(field)) for field in self.fields or []}
@@ -176,15 +183,6 @@ class Json(Scorer, frozen=True, kw_only=True):
                 return False
             del unmatched[match]
         return True
-
-
-def _target(sample: Sample) -> Any:
-    if isinstance(sample.target, list):
-        raise UserError('a list of targets means alternatives. For a JSON list, write "{{ column | tojson }}".')
-    target = nested(sample.target)
-    if not isinstance(target, dict | list):
-        raise UserError(f"`json` needs a JSON object or list as the target, but it is {sample.target!r:.80}.")
-    return to_json_types(target)
 
 
 def _read_schema(path: Path, where: str) -> dict[str, Any]:

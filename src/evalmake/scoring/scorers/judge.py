@@ -201,7 +201,8 @@ class Judge(ContextScorer, frozen=True, kw_only=True):
         score = await self._grade_alone(sample, prediction, context)
         if not written or score.unjudged:
             return score
-        response, contexts = response_text(sample, prediction), ""
+        response = response_text(sample, prediction)
+        contexts = ""
         if response and (self.mode == "faithfulness" or self.contexts):
             _, background = self._prepare(sample, prediction, context)
             contexts = digest({name: text for name, text in background.items() if name != "reference"})
@@ -246,7 +247,8 @@ class Judge(ContextScorer, frozen=True, kw_only=True):
                 background |= material.contexts(self.contexts, row, prediction.metadata)
         metadata_text = f"{rubric}\n{background.get('reference', '')}" if rubric_reads or reference_reads else ""
         untrusted: tuple[str, ...] = ("response", "context")
-        if self.mode in ("checklist", "faithfulness", "verdict"):  # In the others, this would change stored prompts.
+        # The other modes leave the conversation out, because adding it would change prompts whose replies are stored.
+        if self.mode in ("checklist", "faithfulness", "verdict"):
             untrusted += ("conversation",)
         call = JudgeCall(self.model, self.tries, rubric, self._allowed(), sample, context, untrusted, metadata_text)
         return call, background

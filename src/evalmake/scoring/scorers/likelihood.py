@@ -6,7 +6,7 @@ from pathlib import Path
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score, letter
-from evalmake.scoring.base import PERPLEXITY, MetricSpec, Scorer, metric_names, targets
+from evalmake.scoring.base import PERPLEXITY, MetricSpec, Scorer, targets, zero_scores
 from evalmake.scoring.scorers.perplexity import perplexity
 
 
@@ -34,7 +34,7 @@ class Likelihood(Scorer, frozen=True, kw_only=True):
         if prediction.unlisted:
             reason = f"not among the server's likeliest first tokens: {', '.join(prediction.unlisted)}"
         if not values or len(prediction.unlisted) == len(values):
-            return Score(answer=None, scores=dict.fromkeys(metric_names(self), 0.0), reason=reason)
+            return Score(answer=None, scores=zero_scores(self), reason=reason)
         right = [i for i in range(len(sample.choices)) if letter(i) in targets(sample)]
         best = _best(sample, values, right)
         answer = None if best is None else letter(best)

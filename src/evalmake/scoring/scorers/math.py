@@ -66,7 +66,7 @@ class Math(Scorer, frozen=True, kw_only=True):
                 return verdict(answer, True, inferred)
             if equal is None:
                 reason = f"not shown equal within {self.timeout:g} s of CPU time"
-        return Score(answer=answer, scores={"accuracy": 0.0}, reason=reason, inferred=inferred)
+        return verdict(answer, False, inferred, reason)
 
     def wanted_answer(self, sample: Sample) -> str:
         return "one final expression, in `\\boxed{}` or after `Answer:`"

@@ -47,7 +47,7 @@ class Python(ContextScorer, frozen=True, kw_only=True):
 
     def resolve(self, task: Task, folder: Path, where: str) -> Self:
         function = existing_function(self.function, folder, where)
-        aggregate = self.aggregate and existing_function(self.aggregate, folder, f"{where}.aggregate")
+        aggregate = existing_function(self.aggregate, folder, f"{where}.aggregate") if self.aggregate else ""
         if aggregate and not _can_share_worker(function, aggregate):
             raise UserError(
                 f"{where}.aggregate: put this function in the same file as the scorer's own. "

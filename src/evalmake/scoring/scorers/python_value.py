@@ -1,14 +1,11 @@
 """A Python value, or a call that must return one."""
 
 import ast
-import asyncio
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import Annotated, ClassVar
-
-from msgspec import Meta
+from typing import ClassVar
 
 from evalmake.data.templates import render
 from evalmake.errors import UserError
@@ -16,7 +13,7 @@ from evalmake.records import Prediction, Sample, Score
 from evalmake.sandbox import bubblewrap
 from evalmake.sandbox.parsing import FUNCTIONS, parse
 from evalmake.scoring.base import Needs, Scorer, targets, verdict
-from evalmake.scoring.scorers.code import CONCURRENCY, POOL
+from evalmake.scoring.sandboxed import NEEDS_SANDBOX, Timeout, in_pool
 
 _MARKER = re.compile(r"\[ANSWER\]|<answer>|\banswer(?: is:?|\**:)\**", re.IGNORECASE)
 _END_TAG = re.compile(r"\[/ANSWER\]|</answer>", re.IGNORECASE)
@@ -34,11 +31,11 @@ class PythonValue(Scorer, frozen=True, kw_only=True):
 
     code: str = ""
     """A template of Python. The answer must call its last function, and that call is run in a sandbox."""
-    timeout: Annotated[float, Meta(gt=0, le=3600)] = 3
+    timeout: Timeout = 3
     """Seconds that the call may compute or sleep."""
 
     def needs(self) -> Needs:
-        return Needs(sandbox=True, concurrency=CONCURRENCY) if self.code else Needs()
+        return NEEDS_SANDBOX if self.code else Needs()
 
     def wanted_answer(self, sample: Sample) -> str:
         return "a call of the code's last function" if self.code else "a Python literal"
@@ -68,8 +65,8 @@ class PythonValue(Scorer, frozen=True, kw_only=True):
             return verdict(None, False)
         program = f"{code}\ndef call_in_answer(): return {call}"
         tests = f"assert call_in_answer() in [{', '.join(ast.unparse(target) for target in expected if target)}]"
-        reason = await asyncio.get_running_loop().run_in_executor(POOL, _failure, program, tests, self.timeout)
-        return Score(answer=call, scores={"accuracy": float(not reason)}, reason=reason)
+        reason = await in_pool(_failure, program, tests, self.timeout)
+        return verdict(call, not reason, reason=reason)
 
 
 @lru_cache(maxsize=1024)

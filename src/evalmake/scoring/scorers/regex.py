@@ -44,7 +44,7 @@ class Regex(Scorer, frozen=True, kw_only=True):
         answer = text.normal(found, self.normalize, golds)
         # Text that the pattern asks for around the answer, such as "Answer:", makes it a statement.
         has_cue = bool(match[0].replace(found, "", 1).strip(" \n.,")) or "(?<=" in self.pattern
-        stated = has_cue or marked or any(found in said for said in text.stated_parts(part))
+        stated = has_cue or marked or found in text.stated_part(part)
         inferred = not stated and text.normal(part, self.normalize, golds) != answer
         return verdict(answer or None, bool(answer) and answer in golds, inferred)
 

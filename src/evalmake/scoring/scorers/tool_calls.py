@@ -9,7 +9,7 @@ from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.records import Prediction, Sample, Score
 from evalmake.scoring.allowed_values import arguments_fit, can_pair
-from evalmake.scoring.base import Scorer, TextSpan, targets
+from evalmake.scoring.base import Scorer, TextSpan, targets, zero_scores
 
 Call = tuple[str, str]
 """A tool's name, and its arguments in JSON."""
@@ -51,7 +51,7 @@ class ToolCalls(Scorer, frozen=True, kw_only=True):
         made = list(map(_normal_form, written))
         expected = expected_calls(sample)
         if not made and not prediction.response:
-            return Score(answer=None, scores=dict.fromkeys(self.metrics(), 0.0))
+            return Score(answer=None, scores=zero_scores(self))
         same_names = self._same([name for name, _ in made], [name for name, _ in expected])
         if self.allowed_values:
             is_right = self._allowed(written, expected, sample)
