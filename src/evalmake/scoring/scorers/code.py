@@ -159,11 +159,13 @@ class Code(Scorer, frozen=True, kw_only=True):
         else:
             program = take_script(reply)
         reason = run_cases(program, tests, self.timeout, self.memory_mb) if program else "no program"
-        if reason.startswith(BROKEN_CASES):
-            # The program shares a process with the reference solution. It is to blame if that passes on its own.
-            if not tests["reference"] or run_cases(tests["reference"], tests, self.timeout, self.memory_mb):
-                raise UserError(f"id {sample.id}: {reason}.")
+        if reason.startswith(BROKEN_CASES) and not self._reference_passes(tests):
+            raise UserError(f"id {sample.id}: {reason}.")
         return verdict(program, not reason, reason=reason)
+
+    def _reference_passes(self, tests: CaseTests) -> bool:
+        """The program shares a process with the reference solution. If that passes alone, the program broke it."""
+        return bool(tests["reference"]) and not run_cases(tests["reference"], tests, self.timeout, self.memory_mb)
 
     def _score_on_tests(self, sample: Sample, reply: str) -> Score:
         stub = render(self.stub, sample.row)

@@ -63,6 +63,18 @@ _OR_AFTER = re.compile(
 )
 _OPENS_LIST = re.compile(rf"(?:\b(?:either|{_MAYBE})\ |(?:\A|[.:]\ )\w+,\ )\Z", re.X)
 """Mostly ", or" gives another name for the same thing. After "either" or "Lyon,", it gives another answer."""
+_NAME = r"(?:\p{Lu}\p{Ll}+\ ){0,3}\p{Lu}\p{Ll}{2,}"
+_EMPHASIS = r"""[*_"']{0,3}"""
+_COMMA_OR = rf"{_EMPHASIS},\ or\ {_EMPHASIS}"
+_TWO_OF_A_KIND = regex.compile(
+    rf"""(?:^|\b(?:is|was)\ |:\ ) {_EMPHASIS}
+    (?: {_NAME} {_COMMA_OR} {_NAME}              # "New York, or Boston"
+      | \p{{L}}\p{{Ll}}+ {_COMMA_OR} \p{{Ll}}+   # "It is billing, or shipping"
+      | \d+ {_COMMA_OR} \d+                      # "Answer: 14, or 30"
+    ) {_EMPHASIS} (?=[.?!](?!\d)|[\ \r]*$)""",
+    regex.X | regex.M,
+)
+"""An answer that is only two names, two words or two whole numbers. It is a hedge in spite of the comma."""
 
 
 class Contains(Exact, frozen=True, kw_only=True):
@@ -77,8 +89,12 @@ class Contains(Exact, frozen=True, kw_only=True):
         return verdict(found or reply or None, bool(found), inferred)
 
     def _asserted_target(self, sample: Sample, said: str, normalised: str) -> str | None:
-        lines = [literal(line, self.normalize) for line in said.split("\n")] if "\n" in said else [normalised]
         golds = accepted(targets(sample), self.normalize)
+        if ", or " in said and not any(", or " in gold for gold in golds):
+            # This reads letter case, so it must come before normalising.
+            said = _TWO_OF_A_KIND.sub(lambda pair: pair[0].replace(", or ", " or "), said)
+            normalised = literal(said, self.normalize)
+        lines = [literal(line, self.normalize) for line in said.split("\n")] if "\n" in said else [normalised]
         return next((gold for gold in golds if _asserts(normalised, lines, gold, golds)), None)
 
     def answer_spans(self, sample: Sample, prediction: Prediction, answer: str) -> list[TextSpan]:
