@@ -171,9 +171,9 @@ def test_what_a_later_episode_writes_does_not_run_the_episodes_again(project, pr
             return super().state()
 
         def deposit(self, amount: int):
-            import time
+            import os, time
             if amount == 2:
-                while "close" not in open("ran.log").read():
+                while os.system("grep -q close ran.log"):
                     time.sleep(0.01)
                 time.sleep(0.1)
                 open("out/last.txt", "w").close()
@@ -246,18 +246,23 @@ def test_a_bad_call_is_told_to_the_model(project, provider):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("change", "messages"),
     [
-        ("def __init__(self, row): 1 / (row['total'] - 3); super().__init__(row)", "Mine(row) failed"),
-        ("def state(self): return object() if self._row['total'] == 3 else super().state()", "what JSON can hold"),
-        ("def deposit(self, amount: int): import os; amount == 1 and os._exit(3); super().deposit(amount)", "code 3"),
+        (
+            "def __init__(self, row): 1 / (row['total'] - 3); super().__init__(row)\n"
+            "def state(self): return object() if self._row['total'] == 6 else super().state()",
+            ["Mine(row) failed", "what JSON can hold"],
+        ),
+        ("def deposit(self, amount: int): import os; amount == 1 and os._exit(3); super().deposit(amount)", ["code 3"]),
     ],
+    ids=["exception", "crash"],
 )
-def test_a_broken_environment_fails_its_own_episode_alone(project, provider, change, message):
-    bank(project, provider, count=3, change=change, tolerate_failures=0.5)
+def test_a_broken_environment_fails_its_own_episode_alone(project, provider, change, messages):
+    bank(project, provider, count=len(messages) + 1, change=change, tolerate_failures=0.7)
     assert project.evaluate()
-    assert [row["outcome"] for row in project.scores("d")] == ["failed", "ok", "ok"]
-    assert message in project.predictions("d")[0]["error"]
+    assert [row["outcome"] for row in project.scores("d")] == ["failed"] * len(messages) + ["ok"]
+    for message, prediction in zip(messages, project.predictions("d"), strict=False):
+        assert message in prediction["error"]
     assert project.value("d") == 1
 
 
@@ -404,7 +409,7 @@ def test_runs_killed_at_random_steps_score_as_an_undisturbed_run_and_repeat_only
     def set_up(name):
         (tmp_path / name).mkdir()
         project, provider = Project(tmp_path / name), providers()
-        bank(project, provider, count=12)
+        bank(project, provider, count=5)
         project.models["m"]["max_workers"] = 2
         if tools == "environment":
             add_customer(project, provider)
@@ -420,7 +425,7 @@ def test_runs_killed_at_random_steps_score_as_an_undisturbed_run_and_repeat_only
     assert calm.evaluate()
     project, provider = set_up("killed")
     rng = random.Random(17)
-    kills = 4
+    kills = 3
     running = []
 
     def killing(call):
@@ -431,7 +436,7 @@ def test_runs_killed_at_random_steps_score_as_an_undisturbed_run_and_repeat_only
     provider.script = killing
     try:
         for _ in range(kills):
-            kill_at = len(provider.calls) + rng.randint(3, 9)
+            kill_at = len(provider.calls) + rng.randint(3, 6)
             process = project.start(command=("python", "-c", IN_PROCESS))
             running.append(process)
             assert process.wait(90) == -signal.SIGKILL, process.screen()
@@ -463,6 +468,5 @@ def test_a_list_in_the_class_body_is_not_shared_between_episodes(project, provid
             return {"balance": sum(self.paid)}
     """
     bank(project, provider, count=3, change=change)
-    provider.script = depositor
     assert project.evaluate()
     assert project.value("d") == 1

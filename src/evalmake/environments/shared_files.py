@@ -1,51 +1,92 @@
 """Notices when episodes keep their state in the same file, even in different processes. This runs in a worker.
 
-A log is only appended to, and a cache's files are not written again, so neither counts.
+A file is shared state if an episode writes to it, and also reads contents that came from elsewhere. A log is not read,
+and a cache's files are written only once, so neither counts.
 """
 
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
+from pathlib import PurePath
 from typing import Any
 
 from evalmake.errors import UserError
 from evalmake.workers.audit import is_library_file, state_of
 
+_EVENTS = frozenset({"open", "sqlite3.connect", "os.rename", "os.mkdir", "tempfile.mkstemp"})
 _OPENERS = ("pathlib", "shutil", "pandas")
 """These open files for their caller."""
 
 
 class _EpisodeFiles:
+    """What one episode has done with files."""
+
     def __init__(self) -> None:
-        self.own: dict[str, str] = {}
-        """The files that the episode has written, each with its state after the episode's last step."""
-        self.databases: set[str] = set()
-        """SQLite reads and writes these with no audit event."""
-        self.changed_by_others: set[str] = set()
-        self.shared: set[str] = set()
+        self._created: set[str] = set()
+        """Its new folders and temporary files. Their contents are its own, even if another program wrote them."""
+        self._written: dict[str, str] = {}
+        """Each file that it has written, with the file's state when it was last looked at."""
+        self._databases: set[str] = set()
+        """SQLite reads and writes these with no audit event, so any change counts as both."""
+        self._foreign: set[str] = set()
+        """The files whose contents came from elsewhere: from before the episode, or from between its steps."""
+        self._foreign_reads: set[str] = set()
+
+    def shared(self) -> set[str]:
+        return self._foreign_reads & self._written.keys()
 
     def begin_step(self) -> None:
-        self.changed_by_others.update(path for path, state in self.own.items() if state_of(path) != state)
-        self.shared |= self.changed_by_others & self.databases
+        changed = self._take_changes()
+        self._foreign |= changed
+        self._foreign_reads |= changed & self._databases
 
     def end_step(self) -> None:
-        self.own = {path: state_of(path) for path in self.own}
+        self._foreign_reads |= self._take_changes() & self._databases & self._foreign
+
+    def note_creation(self, path: str) -> None:
+        if not os.path.lexists(path):
+            self._created.add(path)
 
     def note_open(self, path: str, flags: int) -> None:
-        access = flags & os.O_ACCMODE
+        self._check_origin(path)
         if flags & os.O_TRUNC:
-            self.changed_by_others.discard(path)
-        if access != os.O_WRONLY and path in self.changed_by_others:
-            self.shared.add(path)
-        if access != os.O_RDONLY and not flags & os.O_APPEND:
-            self.own.setdefault(path, "")
+            self._foreign.discard(path)
+        access = flags & os.O_ACCMODE
+        # Logs are often opened with "a+", and never read.
+        if access != os.O_WRONLY and not flags & os.O_APPEND and path in self._foreign:
+            self._foreign_reads.add(path)
+        if access != os.O_RDONLY:
+            self._written.setdefault(path, "")
 
     def note_database(self, path: str) -> None:
         for file in (path, f"{path}-wal"):
-            self.databases.add(file)
-            self.own.setdefault(file, "")
+            self._check_origin(file)
+            self._databases.add(file)
+            self._written.setdefault(file, _content_state(file))
+
+    def _check_origin(self, path: str) -> None:
+        if path in self._written or not _content_state(path):
+            return
+        if self._created.isdisjoint([path, *map(str, PurePath(path).parents)]):
+            self._foreign.add(path)
+
+    def _take_changes(self) -> set[str]:
+        """The written files that have changed since the last call."""
+        before = dict(self._written)
+        now = {path: _content_state(path) for path in before}
+        self._written |= now
+        return {path for path in before if now[path] != before[path]}
+
+
+def _content_state(path: str) -> str:
+    """Empty for a missing or empty file. SQLite makes and removes an empty -wal file even if it only reads."""
+    with suppress(OSError, ValueError):
+        if os.path.getsize(path):
+            return state_of(path)
+    return ""
 
 
 _episodes: dict[int, _EpisodeFiles] = {}
@@ -55,23 +96,22 @@ _current = ContextVar[_EpisodeFiles | None]("episode_files", default=None)
 def run_watched(episode: int, function: Callable[..., Any], *arguments: Any) -> Any:
     """Take one step of the episode."""
     _install_hook()
-    files = _episodes.pop(episode, None) or _EpisodeFiles()
+    files = _episodes.setdefault(episode, _EpisodeFiles())
     files.begin_step()
     _current.set(files)
     try:
         return function(*arguments)
     finally:
         files.end_step()
-        if files.own:
-            _episodes[episode] = files
 
 
 def check_unshared(episode: int) -> None:
-    files = _episodes.pop(episode, None)
-    if files and files.shared:
+    """Call it after the episode's last step."""
+    if shared := _episodes.pop(episode).shared():
         raise UserError(
-            f"something else changed {min(files.shared)} while the episode was using it. If episodes share that file, "
-            "give each its own, as with `tempfile.mkdtemp()`, or keep the data in memory."
+            f"the episode wrote to {min(shared)} and read what others had left there, so episodes share that file. "
+            "Give each its own, as with `tempfile.mkdtemp()`, or keep the data in memory. "
+            "For a cache, use one file for each entry."
         )
 
 
@@ -81,16 +121,25 @@ def _install_hook() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "sqlite3.connect") or isinstance(arguments[0], int):
+    if event not in _EVENTS or isinstance(arguments[0], int):
         return
     files = _current.get()
-    if not files or not _is_opened_by_user():
+    if not files:
         return
-    name = os.fsdecode(arguments[0])
-    if event == "open":
-        files.note_open(os.path.abspath(name), arguments[2])
-    elif name not in ("", ":memory:"):
-        files.note_database(os.path.abspath(name))
+    if event in ("os.mkdir", "tempfile.mkstemp"):
+        files.note_creation(_absolute(arguments[0]))
+    elif not _is_opened_by_user():
+        return
+    elif event == "open":
+        files.note_open(_absolute(arguments[0]), arguments[2])
+    elif event == "os.rename":
+        files.note_open(_absolute(arguments[1]), os.O_WRONLY | os.O_TRUNC)
+    elif arguments[0] not in ("", ":memory:"):
+        files.note_database(_absolute(arguments[0]))
+
+
+def _absolute(path: Any) -> str:
+    return os.path.abspath(os.fsdecode(path))
 
 
 def _is_opened_by_user() -> bool:

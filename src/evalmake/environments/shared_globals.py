@@ -1,13 +1,16 @@
 """Notices when an episode changes a global variable, which other episodes could see. This runs in a worker."""
 
 import hashlib
+import itertools
 import pickle
+import queue
 import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
-from types import FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from evalmake.workers import audit
@@ -16,7 +19,11 @@ _MAX_GLOBAL_BYTES = 16 << 20
 """A larger variable is taken for constant data, such as an index. Comparing it would take too long."""
 _QUICK_SECONDS = 0.001
 """Globals that are compared this quickly are compared after each step, and others at the end of each episode."""
-_DATA_PACKAGES = ("builtins", "collections", "datetime", "decimal", "types", "numpy", "pandas")
+_DATA_PACKAGES = frozenset(
+    {"builtins", "_io", "argparse", "array", "collections", "datetime", "decimal", "fractions", "types"}
+    | {"networkx", "numpy", "pandas"}
+)
+"""The objects of these packages hold data. Those of any other library, such as a lock or a client, are ignored."""
 
 _lock = threading.Lock()
 
@@ -38,7 +45,7 @@ class _TooLarge(Exception):
 
 
 class _StateHasher(pickle.Pickler):
-    """Hashes plain data and the user's own objects. A library's object, such as a lock or a client, is not state."""
+    """Hashes plain data and the user's own objects, by pickling them into the hash."""
 
     def __init__(self) -> None:
         self.hash = hashlib.blake2b()
@@ -59,20 +66,28 @@ class _StateHasher(pickle.Pickler):
 
 
 def _state_of(value: Any) -> Any:
+    """The parts of an object that an episode could change. None for an object that is ignored."""
     if isinstance(value, type):
         attributes = vars(value).items() if _is_users(sys.modules.get(value.__module__)) else ()
         return [item for name, item in attributes if not name.endswith("_")]
     if isinstance(value, FunctionType):
         if not _is_users(sys.modules.get(value.__module__)):
             return None
-        return value.__defaults__, value.__kwdefaults__, vars(value)
+        return value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value)
+    if isinstance(value, CellType):
+        with suppress(ValueError):  # The variable has no value yet.
+            return [value.cell_contents]
+    if isinstance(value, itertools.count):
+        return repr(value)
+    if isinstance(value, queue.Queue):
+        return value.queue
     if type(value).__module__ == "sqlite3" and hasattr(type(value), "total_changes"):
         return _database_changes(value)
     if type(value).__module__.partition(".")[0] in _DATA_PACKAGES or _is_users(sys.modules.get(type(value).__module__)):
         try:
             _, *parts = value.__reduce_ex__(4)
         except Exception:
-            return None  # It is such as a module or a generator.
+            return None  # Modules, generators and open files cannot be pickled.
         return [*parts[:2], *(list(items or ()) for items in parts[2:4])]
     return None
 
@@ -89,7 +104,7 @@ def _hash_of(value: Any) -> bytes:
     hasher = _StateHasher()
     is_plain = value is None or isinstance(value, str | bytes | int | float | list | dict | set | tuple)
     try:
-        # A library's object counts as None, so that making a client at its first use is no change.
+        # An ignored object hashes like None, so that a client may be made at its first use.
         hasher.dump(value if is_plain else _state_of(value))
     except (_TooLarge, RecursionError):
         return b""

@@ -62,7 +62,6 @@ class Python(EnvironmentKind, frozen=True, kw_only=True):
                 with suppress(Failed):
                     await instance.close()
                 raise
-            await instance.close()
 
 
 @cache
@@ -94,11 +93,11 @@ class _RemoteInstance(Environment):
 
     async def state(self) -> Any:
         state = await self._run(f"{self._name}.state()", "state")
+        await self.close()  # It may write a shared file too. It also removes temporary files, which are no inputs.
         await self._calls.check_unaffected()
         return msgspec.json.decode(state)
 
     async def files_read(self) -> dict[str, str]:
-        await self.close()  # This removes its temporary files, which do not count.
         return await self._calls.files_read()
 
     async def close(self) -> None:
