@@ -14,14 +14,16 @@ from project import Project
 from tiny_models import TEMPLATE, save_tiny
 
 from evalmake.errors import UserError
-from evalmake.lmeval import catalogue
+from evalmake.lmeval import catalogue, worker
 from evalmake.plan.parse import parse_config
 from evalmake.report.gate import Side, compare
+from evalmake.workers import live
 
 pytestmark = pytest.mark.skipif(not find_spec("lm_eval"), reason="needs the lm-eval extra")
 
 CODE = """
 import random
+from unittest.mock import patch
 
 def shuffled(doc):
     return random.choice("abcdef") + " " + doc["question"]
@@ -30,7 +32,11 @@ def worst(items):
     return min(items)
 
 def lengths(doc, results):
-    return {"shortest": len(results[0]), "same": float(results[0].strip() == doc["answer"])}
+    import os, sys
+    with patch.object(sys, "path", [*sys.path, os.path.dirname(__file__)]):
+        import sibling
+    shortest = len(results[0]) + sibling.VALUE + int(open("weight.txt").read())
+    return {"shortest": shortest, "same": float(results[0].strip() == doc["answer"])}
 """
 NUMBER = {"function": "regex", "regex_pattern": r"is (\d+)"}
 LAST = {"function": "regex", "regex_pattern": r"(\d+)", "group_select": -1}
@@ -99,6 +105,8 @@ def write_tasks(project):
     folder = project.folder / "tasks"
     folder.mkdir()
     (folder / "code.py").write_text(CODE)
+    (folder / "sibling.py").write_text("VALUE = 1")
+    (project.folder / "weight.txt").write_text("10")
     common = {
         "dataset_path": "json",
         "dataset_kwargs": {"data_files": {"test": "rows.jsonl", "train": "rows.jsonl"}},
@@ -115,10 +123,20 @@ def write_tasks(project):
 
 @pytest.fixture(scope="module", autouse=True)
 def offline(tmp_path_factory):
+    """The variables are for workers. This process may have imported `datasets` already."""
+    cache = tmp_path_factory.mktemp("datasets")
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setenv("HF_DATASETS_OFFLINE", "1")
-        monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path_factory.mktemp("datasets")))
+        monkeypatch.setenv("HF_DATASETS_CACHE", str(cache))
+        monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+        monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", cache)
         yield
+
+
+def evaluate_in_threads(project):
+    """lm-eval runs in threads of this process, since each worker process would take seconds to import it."""
+    with patch.dict(live.FUNCTIONS, {worker.__file__: {"any": print}}), patch.dict(os.environ):
+        return project.evaluate()
 
 
 def by_lm_eval(project, model, name, **options):
@@ -156,7 +174,7 @@ def both(tmp_path_factory, offline):
     project.datasets["theirs"] = {"lm_eval": {"task": "everything", "include_path": "tasks"}, "shots": 2}
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setenv("EVALMAKE_CACHE", str(project.folder / "cache"))
-        assert project.evaluate(), project.table()
+        assert evaluate_in_threads(project), project.table()
     return project
 
 
@@ -213,7 +231,7 @@ def test_a_limit_selects_from_the_prompts_of_the_whole_dataset(cached):
     assert {name.partition("/")[2] for name in samples(limit=2, pick="first")} == {"0", "1"}
 
 
-def test_replies_are_filtered_and_aggregated_by_the_task_and_an_edit_of_its_code_is_noticed(project):
+def test_replies_are_filtered_and_aggregated_by_the_task_and_an_edit_of_its_files_is_noticed(project):
     from lm_eval.api.model import LM
 
     def reply(number):
@@ -227,6 +245,7 @@ def test_replies_are_filtered_and_aggregated_by_the_task_and_an_edit_of_its_code
 
     write_tasks(project)
     project.datasets["theirs"] = {"lm_eval": {"task": "tasks/written.yaml", "include_path": "tasks"}}
+    project.datasets["theirs"]["primary"] = "own/shortest"
     names = ("filtered", "free", "own")
     project.replay("theirs", [{"id": f"{name}/{i}", "response": reply(i)} for name in names for i in range(12)])
     assert project.evaluate()
@@ -237,37 +256,20 @@ def test_replies_are_filtered_and_aggregated_by_the_task_and_an_edit_of_its_code
     assert [metric["outcomes"]["no_answer"] for metric in filtered] == [6, 3]
     chrf = metrics_of(project, "m")["free", "chrf"]
     assert chrf["ci_low"] < chrf["value"] < chrf["ci_high"]
-
-    project.datasets["theirs"]["primary"] = "own/shortest"
-    assert project.evaluate()
     assert [row["answer"] for row in project.scores("theirs")[:4]] == ["0", "99", None, None]
     _, skipped = compare(Side(project.results, "m"), Side(project.results, "m"))
     assert "no sound paired test" in skipped["theirs"].reason
 
+    result = json.loads((project.results / "metrics/m/theirs.json").read_text())
+    assert {Path(path).name for path in result["files_read"]} == {"sibling.py", "weight.txt"}, "only scoring reads them"
+    assert project.value("theirs", metric="own/shortest") == 12
+    (project.folder / "tasks/sibling.py").write_text("VALUE = 2")
+    assert project.evaluate()
+    assert project.value("theirs", metric="own/shortest") == 13
+
     before = project.plan.data["theirs"]
     (project.folder / "tasks/code.py").write_text(CODE.replace("min(", "max("))
     assert parse_config(project.config, project.folder).builds["theirs"].fingerprint() != before
-
-
-def test_an_edit_of_a_file_that_only_scoring_reads_or_imports_is_noticed(project):
-    write_tasks(project)
-    code = """
-def lengths(doc, results):
-    import os, sys
-    sys.path.append(os.path.dirname(__file__))
-    import sibling
-    return {"shortest": sibling.VALUE + int(open("weight.txt").read())}
-"""
-    (project.folder / "tasks/code.py").write_text(CODE + code)
-    (project.folder / "tasks/sibling.py").write_text("VALUE = 1")
-    (project.folder / "weight.txt").write_text("10")
-    project.datasets["theirs"] = {"lm_eval": "tasks/own.yaml"}
-    project.replay("theirs", ["a"] * 12)
-    assert project.evaluate() and project.value("theirs") == 11
-    result = json.loads((project.results / "metrics/m/theirs.json").read_text())
-    assert {Path(path).name for path in result["files_read"]} == {"sibling.py", "weight.txt"}
-    (project.folder / "tasks/sibling.py").write_text("VALUE = 2")
-    assert project.evaluate() and project.value("theirs") == 12
 
 
 def test_stops_apply_outside_the_reasoning_and_a_model_can_override_the_settings(project, provider):
@@ -276,7 +278,7 @@ def test_stops_apply_outside_the_reasoning_and_a_model_can_override_the_settings
     project.api(provider, "plain")
     project.api(provider, "patient", params={"max_tokens": 5000, "stop": None})
     project.datasets["theirs"] = {"lm_eval": "tasks/filtered.yaml", "shots": 1, "limit": 1, "system": "Be brief."}
-    assert project.evaluate()
+    assert evaluate_in_threads(project)
     assert project.predictions("theirs", "plain")[0]["response"] == "It is 2"
     assert project.predictions("theirs", "patient")[0]["response"] == "It is 2\n\nor 3"
     bodies = {call.body["model"]: call.body for call in provider.calls}
@@ -305,7 +307,7 @@ def test_a_task_that_executes_replies_is_refused_before_its_code_is_imported(pro
     project.replay("theirs", ["pass"])
     project.datasets["theirs"] = {"lm_eval": "mine.yaml"}
     with pytest.raises(UserError, match=r"executes what the model writes.*`task: humaneval`"):
-        project.evaluate()
+        evaluate_in_threads(project)
     assert not (project.folder / "imported").exists()
 
 

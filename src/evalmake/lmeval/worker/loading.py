@@ -5,7 +5,8 @@ import logging
 import os
 import pickle
 import random
-from functools import lru_cache
+from copy import deepcopy
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +31,14 @@ def installed_index(index_file: str) -> Index:
     if path.exists():
         cached: Index = pickle.loads(path.read_bytes())
         return cached
-    from lm_eval.tasks import TaskManager
+    from unittest.mock import patch
 
-    index: Index = TaskManager().task_index
+    from lm_eval.tasks import TaskManager, _yaml_loader
+
+    # lm-eval parses an included file again for each task that includes it, which is two thirds of the time.
+    parse_once = cache(partial(_yaml_loader.load_yaml, resolve_func=False))
+    with patch.object(_yaml_loader, "load_yaml", lambda included, **_: deepcopy(parse_once(included))):
+        index: Index = TaskManager().task_index
     with atomic_write(path) as file:
         pickle.dump(index, file)
     return index
