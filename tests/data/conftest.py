@@ -4,6 +4,8 @@ import socket
 import pytest
 
 from evalmake.config.parse_task import parse_task
+from evalmake.data.readers.rows import numbered_rows
+from evalmake.data.readers.tables import TableOptions
 from evalmake.data.samples import render_samples
 
 
@@ -24,6 +26,12 @@ def task(tmp_path):
 @pytest.fixture
 def load(task):
     return lambda source=None, with_rows=False, **keys: list(render_samples(task(source, **keys), with_rows))
+
+
+@pytest.fixture
+def rows_with():
+    """Reads a file's rows, with these columns to find its header by."""
+    return lambda path, *wanted: [row for _, row in numbered_rows(path, TableOptions(wanted=frozenset(wanted)))]
 
 
 @pytest.fixture

@@ -199,6 +199,12 @@ def test_any_key_of_a_task_can_be_overridden(task):
         task(task="gsm-8k")
 
 
+def test_a_task_files_count_of_shots_is_kept_when_another_of_their_keys_is_set(tmp_path, task):
+    (tmp_path / "mine.yaml").write_text("prompt: '{{ question }}'\ntarget: '{{ answer }}'\nshots: 3")
+    shots = task([{}], task="mine.yaml", shots={"format": "chat"}).examples
+    assert (shots.count, shots.format) == (3, "chat")
+
+
 def test_a_built_in_task_pointed_at_other_hub_data_is_private_until_that_is_known_to_be_open(task):
     assert is_private(task(task="hellaswag", hub="ours/secret"))
     assert not is_private(task(task="hellaswag", hub="ours/secret", private=False))

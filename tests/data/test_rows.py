@@ -91,14 +91,14 @@ def test_the_columns_that_a_task_uses_find_the_header_in_any_letter_case(tmp_pat
     assert pairs(load("a.xlsx", target="{{ row['Right Answer'] }}")) == TABLE
 
 
-def test_any_table_survives_being_saved_and_read(tmp_path):
+def test_any_table_survives_being_saved_and_read(tmp_path, rows_with):
     rng = random.Random(0)
     for _ in range(300):
         names = ["question", "b", "c"][: rng.randint(1, 3)]
         table = [["x" + "".join(rng.choices('a ,;\t|"\n0é', k=rng.randrange(8))) for _ in names] for _ in range(5)]
         delimiter = rng.choice(",;\t") if len(names) > 1 else ","
         (tmp_path / "a.csv").write_text(delimited([names, *table], delimiter=delimiter))
-        assert [list(row.values()) for row in read_rows(tmp_path / "a.csv", ["question"])] == table
+        assert [list(row.values()) for row in rows_with(tmp_path / "a.csv", "question")] == table
 
 
 @pytest.mark.parametrize("packing", ["", ".gz", ".bz2", ".xz", ".zst", ".zip"])
@@ -171,9 +171,9 @@ def test_a_table_without_a_header_takes_its_names_from_the_config(tmp_path, load
     assert pairs(load(workbook(tmp_path / "a.xlsx", quiz=TABLE), columns=HEADER)) == TABLE
 
 
-def test_a_single_column_is_not_split_where_its_cells_share_a_sign(tmp_path):
+def test_a_single_column_is_not_split_where_its_cells_share_a_sign(tmp_path, rows_with):
     (tmp_path / "a.csv").write_text("question\nSELECT 1;\nSELECT 2;\n")
-    assert [row["question"] for row in read_rows(tmp_path / "a.csv", ["question"])] == ["SELECT 1;", "SELECT 2;"]
+    assert [row["question"] for row in rows_with(tmp_path / "a.csv", "question")] == ["SELECT 1;", "SELECT 2;"]
 
 
 def test_indented_code_in_a_tsv_cell_is_one_cell(tmp_path, load):

@@ -35,8 +35,8 @@ def workbook(path, code="General", **sheets):
 
 
 @every_format
-def test_each_cell_is_read_as_it_is_shown(name):
-    rows = list(read_rows(SAVED / name, ["expected", "cell"]))
+def test_each_cell_is_read_as_it_is_shown(rows_with, name):
+    rows = rows_with(SAVED / name, "expected", "cell")
     assert len(rows) > 40
     different = {row["expected"]: row["cell"] for row in rows if row["cell"] != row["expected"]}
     assert different == ({"3.14159": "3.14"} if name == "book.xls" else {})
@@ -58,14 +58,14 @@ def test_all_cells_that_plain_text_cannot_show_are_refused_at_once(load, name):
 
 
 @every_format
-def test_titles_merged_cells_equal_rows_and_hidden_sheets_mean_the_same_in_every_format(name):
-    rows = read_rows(SAVED / name, ["passage", "word"])
+def test_titles_merged_cells_equal_rows_and_hidden_sheets_mean_the_same_in_every_format(rows_with, name):
+    rows = rows_with(SAVED / name, "passage", "word")
     assert [row["passage"] + row["word"] for row in rows] == ["Pa", "Pb", "Qc", "Qc", "d"]
 
 
 @every_format
-def test_a_workbook_under_another_name_is_read_or_named(tmp_path, name):
-    assert len(list(read_rows(shutil.copy(SAVED / name, tmp_path / "a.xls"), ["passage", "word"]))) == 5
+def test_a_workbook_under_another_name_is_read_or_named(tmp_path, rows_with, name):
+    assert len(rows_with(shutil.copy(SAVED / name, tmp_path / "a.xls"), "passage", "word")) == 5
     with pytest.raises(UserError, match=r"workbook.*not text\. End its name in \.xls"):
         list(read_rows(shutil.copy(SAVED / name, tmp_path / "a.csv")))
 

@@ -84,24 +84,25 @@ def _with_absolute_paths(keys: dict[str, Any], folder: Path, where: str) -> dict
             return path
         return str(folder / expand_path(path, where))
 
-    def in_scorer(choice: object) -> object:
+    def in_references(choice: object) -> object:
+        """A scorer or an environment, with an absolute path in each `file.py:name`."""
         if isinstance(choice, list):
-            return [in_scorer(each) for each in choice]
+            return [in_references(each) for each in choice]
         if isinstance(choice, dict):
-            return choice | {key: in_scorer(choice[key]) for key in ("name", "function", "first") if key in choice}
+            return choice | {key: in_references(choice[key]) for key in ("name", "function", "first") if key in choice}
         return absolute(choice) if ".py:" in str(choice) else choice
 
     changed: dict[str, object] = {
         key: absolute(keys[key]) for key in ("path", "read", "row", "functions") if key in keys
     }
     if "scorer" in keys:
-        changed["scorer"] = in_scorer(keys["scorer"])
+        changed["scorer"] = in_references(keys["scorer"])
     environment = keys.get("environment")
     if isinstance(environment, dict):
-        classes = {key: in_scorer(environment[key]) for key in ("name", "class") if key in environment}
+        classes = {key: in_references(environment[key]) for key in ("name", "class") if key in environment}
         changed["environment"] = environment | classes
     elif environment:
-        changed["environment"] = in_scorer(environment)
+        changed["environment"] = in_references(environment)
     shots = keys.get("shots")
     if isinstance(shots, dict) and "path" in shots:
         changed["shots"] = shots | {"path": absolute(shots["path"])}
@@ -127,10 +128,16 @@ def _without_replaced_source(keys: dict[str, Any], own: dict[str, Any]) -> dict[
 
 def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     """`shots`, `params`, `arguments` and `user` are merged key by key, so `shots: 5` keeps the shots' source."""
-    if "shots" in over and not isinstance(over["shots"], dict):
-        over = over | {"shots": {"count": over["shots"]}}
+    under = _with_shots_in_long_form(under)
+    over = _with_shots_in_long_form(over)
     merged = under | over
     for key in ("shots", "params", "arguments", "user"):
         if isinstance(under.get(key), dict) and isinstance(over.get(key), dict):
             merged[key] = under[key] | over[key]
     return merged
+
+
+def _with_shots_in_long_form(keys: dict[str, Any]) -> dict[str, Any]:
+    if "shots" in keys and not isinstance(keys["shots"], dict):
+        return keys | {"shots": {"count": keys["shots"]}}
+    return keys

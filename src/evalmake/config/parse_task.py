@@ -9,11 +9,7 @@ from msgspec.structs import replace
 from evalmake.config.builtin import with_task_file
 from evalmake.config.functions import existing_function
 from evalmake.config.lm_eval import parse_lm_eval
-from evalmake.config.settings import (
-    existing_file,
-    expand_path,
-    parse,
-)
+from evalmake.config.settings import existing_file, expand_path, parse
 from evalmake.config.task import Task, is_glob
 from evalmake.config.until import resolve_until
 from evalmake.errors import UserError

@@ -7,13 +7,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from evalmake.config.lm_eval import LmEval
-from evalmake.config.settings import (
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    Proportion,
-    Settings,
-)
+from evalmake.config.settings import NonNegativeInt, PositiveFloat, PositiveInt, Proportion, Settings
 from evalmake.config.until import Until
 from evalmake.errors import UserError
 from evalmake.secrets import expand
@@ -244,7 +238,7 @@ class Task(Settings, frozen=True, kw_only=True):
         return self.weighs_continuations() and self.weigh == "letter"
 
     def refuse_keys(self, keys: list[str], where: str) -> None:
-        """For a method that cannot use these keys."""
+        """Raise a UserError if any of these keys is set, since the method cannot use them."""
         given = [f"`{key}`" for key in keys if getattr(self, key)]
         if given:
             raise UserError(

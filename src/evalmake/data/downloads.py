@@ -31,18 +31,18 @@ def download(task: Task, name: str) -> Path:
     from http.client import HTTPException
     from urllib.request import urlopen
 
-    ending = f"/{quote(name)}" if isinstance(task.sha256, dict) else ""
-    shown = task.origin().rstrip("/") + ending
+    suffix = f"/{quote(name)}" if isinstance(task.sha256, dict) else ""
+    shown = task.origin().rstrip("/") + suffix
     found = hashlib.sha256()
     try:
-        with urlopen(expand(task.url or "").rstrip("/") + ending, timeout=60) as response, atomic_write(path) as file:
+        with urlopen(expand(task.url or "").rstrip("/") + suffix, timeout=60) as response, atomic_write(path) as file:
             while chunk := response.read(1 << 20):
                 found.update(chunk)
                 file.write(chunk)
             if found.hexdigest() != wanted:
                 raise UserError(
                     f"{shown} has the sha256 {found.hexdigest()}, not {wanted}. "
-                    "The download broke off, or the file has changed."
+                    "The download was interrupted, or the file has changed."
                 )
     except (OSError, HTTPException, ValueError) as error:
         # Errors other than the network's may quote the address, which may hold a secret.
@@ -83,7 +83,7 @@ def fetch_hub(task: Task, config: str | None, split: str) -> Path:
             f"{task.hub} could not be fetched: {' '.join(describe(error).split()):.400}\n"
             "A gated dataset needs its terms accepted and HF_TOKEN set. Or give a local copy as `path`."
         ) from None
-    if not os.path.isabs(task.hub or "") and is_open_on_hub(task.hub or ""):
+    if task.hub and not os.path.isabs(task.hub) and is_open_on_hub(task.hub):
         _public_marker(task).touch()
     return path
 

@@ -10,6 +10,7 @@ from evalmake.data.images import Part, image_part
 from evalmake.data.templates import render, render_value, template
 from evalmake.data.values import (
     Row,
+    as_list,
     column,
     column_name,
     json_text,
@@ -26,7 +27,11 @@ _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 def columns_read(templates: Iterable[str | None], lists: Iterable[Any]) -> list[str]:
-    """The names in some templates, and in keys that take a column or a list of templates."""
+    """The columns that some keys of a task read.
+
+    `templates` are the values of keys that are always templates. Each of `lists` is a column's name, a template, or a
+    list of templates or of messages.
+    """
     sources: list[Any] = list(templates)
     names = set()
     for key in lists:
@@ -176,7 +181,7 @@ def tools(key: str | list[dict[str, Any]], row: Row) -> list[dict[str, Any]]:
     if value in (None, ""):
         return []
     found = []
-    for schema in to_json_types(value if isinstance(value, list) else [value]):
+    for schema in to_json_types(as_list(value)):
         schema = nested(schema)
         function = schema.get("function", schema) if isinstance(schema, dict) else None
         if not isinstance(function, dict) or not isinstance(function.get("name"), str):
@@ -187,9 +192,5 @@ def tools(key: str | list[dict[str, Any]], row: Row) -> list[dict[str, Any]]:
 
 def images(key: str | list[str], row: Row, folder: Path | None) -> dict[int, Part]:
     """The images by their number from 1. An empty value keeps its number, and gives no image."""
-    if isinstance(key, list):
-        values = [render_value(source, row) for source in key]
-    else:
-        found = value_of(key, row)
-        values = found if isinstance(found, list) else [found]
+    values = as_list(value_of(key, row)) if isinstance(key, str) else [render_value(source, row) for source in key]
     return {number: image_part(value, folder) for number, value in enumerate(values, 1) if value}

@@ -22,7 +22,10 @@ def is_built_in(reference: str) -> bool:
 
 
 class RowFunctions(ExitStack):
-    """For one pass over a dataset. Each pass has new workers, so a function that keeps state gives the same rows."""
+    """The workers for one pass over a dataset.
+
+    Each pass has new ones, so that a function that keeps state gives the same rows each time.
+    """
 
     def __init__(self, timeout: float) -> None:
         super().__init__()

@@ -52,7 +52,7 @@ def _image_format(start: bytes, name: str) -> str:
 
 
 def images_version(key: str, samples: Iterable[Sample]) -> str:
-    """A hash of the images and their paths. `samples` is read only if an image has been touched or removed."""
+    """A hash of the images and their paths. It is cached, so `samples` is read only after an image's file changes."""
 
     def state(paths: list[str]) -> str:
         stats = [path.stat() for path in map(Path, paths) if path.exists()]

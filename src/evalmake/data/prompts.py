@@ -15,7 +15,7 @@ from evalmake.data.choices import right_choices
 from evalmake.data.draws import stable_hash
 from evalmake.data.images import Part
 from evalmake.data.templates import render, template
-from evalmake.data.values import Row
+from evalmake.data.values import Row, as_list
 from evalmake.errors import UserError
 from evalmake.records import Message, letter
 
@@ -95,10 +95,6 @@ def _choice_order(task: Task, question: Question) -> list[int]:
     return order
 
 
-def as_list(target: str | list[str]) -> list[str]:
-    return [target] if isinstance(target, str) else target
-
-
 @cache
 def _prompt_of_empty_row(prompt: str) -> str:
     """What the prompt is for a row whose cells are all empty."""
@@ -127,7 +123,7 @@ def rotations(task: Task, question: Question) -> Iterator[Question]:
     yield question
     if task.choice_order == "rotate":
         order = list(range(len(question.choices)))
-        yield from (question.in_order(order[turn:] + order[:turn]) for turn in order[1:])
+        yield from (question.in_order(order[shift:] + order[:shift]) for shift in order[1:])
 
 
 def _wording(task: Task, question: Question) -> str:

@@ -18,7 +18,7 @@ _open_readers: dict[Path, Iterator[Row]] = {}
 
 
 class ObjectCopy:
-    """Stands for an object of the user's own class, which only the worker can import: its text and its attributes."""
+    """The text and the attributes of an object of the user's own class, which only the worker can import."""
 
     def __init__(self, original: object) -> None:
         attributes = getattr(original, "__dict__", {})

@@ -18,7 +18,7 @@ from evalmake.data.row_pass import map_rows, subset_of
 from evalmake.data.shots import draw_shots, shots_for
 from evalmake.data.sources import File
 from evalmake.data.templates import render
-from evalmake.data.values import Row, to_json_types
+from evalmake.data.values import Row, as_list, to_json_types
 from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.records import Sample, letter
@@ -68,7 +68,7 @@ def count_targets(task: Task) -> dict[str, int]:
     """How many rows have each target, whatever the `limit`. In a conversation, only the last turn's target counts."""
 
     def targets_of(file: File, row: Row) -> list[str]:
-        found = prompts.as_list(fields.target(task, row))
+        found = as_list(fields.target(task, row))
         return found[-1:] if task.turns else found
 
     return dict(Counter(target for found in map_rows(task, sources.files(task), targets_of) for target in found))
@@ -150,7 +150,7 @@ def _detect_target_form(task: Task) -> TargetForm:
     detector = TargetFormDetector()
 
     def add(file: File, row: Row) -> None:
-        detector.add(prompts.as_list(fields.target(task, row)), fields.choices(task.choices or [], row))
+        detector.add(as_list(fields.target(task, row)), fields.choices(task.choices or [], row))
 
     for _ in map_rows(task, sources.with_shot_files(task), add):
         # Without a limit, the remaining rows are checked against this form when their samples are made.

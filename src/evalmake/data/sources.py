@@ -58,6 +58,7 @@ def _folder_before_pattern(path: str) -> Path:
 
 
 def _configs(task: Task) -> dict[str, str | None]:
+    """The hub dataset's configs, by the name of their subset."""
     return {config: config for config in task.config} if isinstance(task.config, list) else {"": task.config}
 
 

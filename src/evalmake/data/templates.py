@@ -16,7 +16,7 @@ from evalmake.errors import UserError, describe
 
 
 class _Missing(str):
-    """Stands for a null or NaN as empty text. Jinja's filters and `~` would write None as "None"."""
+    """Empty text that replaces a null or NaN. Jinja's filters and `~` would write None as "None"."""
 
 
 def _wrap_missing(value: Any) -> Any:
@@ -58,7 +58,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 
 _JINJA = _Sandbox(undefined=jinja2.StrictUndefined, finalize=lambda value: text(_finalize(value)))
-_JINJA.filters["tojson"] = lambda value, indent=None: json_text(_finalize(value), indent)  # Jinja's escapes for HTML.
+_JINJA.filters["tojson"] = lambda value, indent=None: json_text(_finalize(value), indent)  # Jinja's own escapes HTML.
 _JINJA.filters |= {"fromjson": nested, "int": _strict(filters.do_int), "float": _strict(filters.do_float)}
 _JINJA.tests["none"] = lambda value: _unwrap_missing(value) is None
 _JINJA.globals = {"range": _JINJA.globals["range"], "namespace": _JINJA.globals["namespace"], "zip": zip}

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Set
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from evalmake.errors import UserError, suggest
 
+T = TypeVar("T")
 Row = dict[str, Any]
 
 MAX_ROW = 64 << 20
@@ -19,7 +20,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class VerbatimFloat(float):
-    """A number that prints as its file spelt it, such as 1.10."""
+    """A number that prints as it was written in its file, such as 1.10."""
 
     spelling: str
 
@@ -89,6 +90,19 @@ def text(value: object) -> str:
     return "" if value is None or value != value else str(value)
 
 
+def as_list(value: T | list[T]) -> list[T]:
+    return value if isinstance(value, list) else [value]
+
+
+def strings_in(value: object) -> Iterator[str]:
+    """Every string in a nested value, but not the keys."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+
+
 def cleaned(value: Any) -> Any:
     """The value with lone surrogates replaced, since UTF-8 cannot encode them, and with each sequence as a list."""
     if isinstance(value, str):
@@ -123,7 +137,7 @@ def json_text(value: Any, indent: int | None = None) -> str:
 
 
 def nested(value: Any) -> Any:
-    """The list or object that a table's cell spells in JSON or, as pandas saves one, in Python."""
+    """Parse a cell that holds a list or an object, as JSON or as a Python literal. Any other value is unchanged."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError):
             return cleaned(JSON.decode(value))

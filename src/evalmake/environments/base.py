@@ -1,6 +1,6 @@
 """The interface between an episode and its environment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, Self
@@ -9,14 +9,14 @@ from msgspec import Struct
 
 from evalmake.config.settings import Settings
 from evalmake.config.task import Task
+from evalmake.data.values import Row as Row
+from evalmake.errors import suggest
 from evalmake.models.protocol import Failed
 from evalmake.records import ToolCall
 
-Row = dict[str, Any]
-
 
 class Opening(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What an environment says before the first step."""
+    """What an environment provides before the first step."""
 
     tools: list[dict[str, Any]] = []
     """Schemas in the form of OpenAI's chat API."""
@@ -36,12 +36,16 @@ class Observation(Struct, frozen=True, omit_defaults=True):
     """The episode ends here."""
 
 
+def unknown_tool_error(name: str, tools: Iterable[str]) -> Observation:
+    return Observation(f"Error: there is no tool named {name}. {suggest(name, tools)}", is_error=True)
+
+
 class EnvironmentLost(Failed):
     """The environment is gone, perhaps through another episode's fault. The episode is started once more."""
 
 
 class Environment:
-    """One episode's world. Its methods are called one at a time. If it is broken, they raise `Failed`."""
+    """The environment of one episode. Its methods are called one at a time. If it is broken, they raise `Failed`."""
 
     async def start(self) -> Opening:
         raise NotImplementedError
@@ -59,7 +63,7 @@ class Environment:
         return None
 
     async def files_read(self) -> dict[str, str]:
-        """After `state`: the hash of each file that it turned out to depend on, by path."""
+        """The hash of each file that the episode has read, by path. It is called after `state`."""
         return {}
 
 
@@ -75,7 +79,7 @@ class EnvironmentKind(Settings, frozen=True, kw_only=True):
         return self
 
     def version(self) -> str:
-        """A digest of the files that decide how it behaves. The options and the row count already."""
+        """A digest of the files that decide how it behaves. The options and the row are hashed elsewhere."""
         return ""
 
     def row_inputs(self, row: Row) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import msgspec
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 
-from evalmake.environments.base import Environment, Observation, Opening
+from evalmake.environments.base import Environment, Observation, Opening, unknown_tool_error
 from evalmake.errors import describe, suggest
 from evalmake.models.base import Failed
 from evalmake.records import ToolCall
@@ -22,9 +22,10 @@ exec 3<>"$folder/lifeline" 4<"$folder/lifeline" 3>&-
 (read line <&4; trap 'kill -s KILL 0' EXIT; trap '' TERM; kill -s TERM 0; rm -rf "$folder") >/dev/null 2>&1 &
 exec "$@" 4<&-
 """
-"""Runs a server beside a shell that kills its process group when the lifeline closes, even if this job is killed.
+"""Runs a server beside a shell that kills its process group when this job ends, even if the job is killed.
 
-The lifeline is a named pipe. Opening it for writing first keeps the opening for reading from blocking.
+The shell reads the named pipe `lifeline`, which the job holds open. It opens the pipe for writing first, because
+opening it only for reading could block.
 """
 
 
@@ -64,7 +65,7 @@ class OpenServers(Environment):
         self._state_tool = state_tool
         self._clients: dict[str, Client] = {}
         self._schemas: dict[str, dict[str, Any]] = {}
-        """Of the tools that the model may call."""
+        """The schemas of the tools that the model may call, by name."""
         self._instructions: list[str] = []
 
     async def add_tools_of(self, client: Client) -> None:
@@ -93,8 +94,7 @@ class OpenServers(Environment):
 
     async def call(self, call: ToolCall) -> Observation:
         if call.name not in self._schemas:
-            hint = suggest(call.name, self._schemas)
-            return Observation(f"Error: there is no tool named {call.name}. {hint}", is_error=True)
+            return unknown_tool_error(call.name, self._schemas)
         try:
             arguments = msgspec.json.decode(call.arguments or "{}", type=dict[str, Any])
         except msgspec.DecodeError as error:

@@ -12,9 +12,9 @@ _reported: dict[str, str] = {}
 
 
 def take_new() -> dict[str, str]:
-    """The state of each path that was read, listed or not found, less those of earlier answers.
+    """The state of each path that was read, listed or not found, unless an earlier call has returned it.
 
-    A path that the episodes work on gets WRITTEN, even if an earlier answer gave its state.
+    A path that the episodes have changed is returned as WRITTEN, even if an earlier call gave its state.
     """
     found = {}
     for path, state in audit.all_reads().items():

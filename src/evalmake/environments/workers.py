@@ -17,37 +17,21 @@ from evalmake.workers import live
 from evalmake.workers.async_client import AsyncWorker
 from evalmake.workers.audit import CHANGED, files_read
 from evalmake.workers.messages import CallError, CallTimeout
+from evalmake.workers.pool import WorkerPool
 
 _MAX_PRIVATE_WORKERS = 8
 
 
-class _Processes:
-    """A worker for each of the user's files, started at its first call."""
-
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-        self._workers: dict[str, AsyncWorker] = {}
-
-    def of(self, file: str) -> AsyncWorker:
-        if file not in self._workers or self._workers[file].error:
-            self._workers[file] = AsyncWorker(file, self._timeout, TIMEOUT_OPTION, THREADS)
-        return self._workers[file]
-
-    def close(self) -> None:
-        for worker in self._workers.values():
-            worker.close()
-
-
 class EpisodeWorkers:
-    """Episodes share workers, which is quick. Those that cannot share one start again, each in processes of its own.
+    """Episodes share workers, which is quick. An episode that cannot share starts again, in workers of its own.
 
-    That is every episode once one has changed a global variable, and those of a worker that has died.
+    That happens if its worker dies, and to every episode once one has changed a global variable.
     """
 
     def __init__(self, timeout: float) -> None:
         self.changed_global = ""
         self._timeout = timeout
-        self._shared = _Processes(timeout)
+        self._shared = self._new_pool()
         self._numbers = count()
         self._lost: WeakSet[asyncio.Task[Any]] = WeakSet()
         """The tasks whose episode has lost its worker. The same task starts it again."""
@@ -59,7 +43,7 @@ class EpisodeWorkers:
         assert task
         if self.changed_global or task in self._lost:
             async with self._private_workers:
-                with closing(_Processes(self._timeout)) as own:
+                with closing(self._new_pool()) as own:
                     yield EpisodeCalls(self, own, next(self._numbers), is_alone=True)
             return
         try:
@@ -67,6 +51,9 @@ class EpisodeWorkers:
         except EnvironmentLost:
             self._lost.add(task)
             raise
+
+    def _new_pool(self) -> WorkerPool:
+        return WorkerPool(self._timeout, TIMEOUT_OPTION, THREADS)
 
     def note_change(self, variable: str) -> None:
         if not self.changed_global:
@@ -80,17 +67,17 @@ class EpisodeWorkers:
 class EpisodeCalls:
     """One episode's calls into the workers."""
 
-    def __init__(self, pool: EpisodeWorkers, processes: _Processes, number: int, is_alone: bool) -> None:
+    def __init__(self, owner: EpisodeWorkers, pool: WorkerPool, number: int, is_alone: bool) -> None:
         self.number = number
+        self._owner = owner
         self._pool = pool
-        self._processes = processes
         self._is_alone = is_alone
         self._workers: dict[str, AsyncWorker] = {}
 
     async def call(self, file: str, label: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """Take one step. A function in the caller's memory cannot get a process of its own, and is not watched."""
         if file not in self._workers:
-            self._workers[file] = self._processes.of(file)
+            self._workers[file] = self._pool.of(file)
         if file in live.FUNCTIONS:
             return await self._call(file, label, function, *arguments)
         step: tuple[Any, ...] = (shared_files.run_watched, self.number, function, *arguments)
@@ -117,7 +104,7 @@ class EpisodeCalls:
 
     def _check_globals(self, changed: str) -> None:
         if changed:
-            self._pool.note_change(changed)
+            self._owner.note_change(changed)
             raise EnvironmentLost(f"an episode changed the global {changed}.")
 
     async def _call(self, file: str, label: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -26,9 +26,9 @@ from evalmake.records import (
 )
 
 RunCall = Callable[[ToolCall, Request], Awaitable[Observation]]
-"""Takes a call, and the conversation that leads up to it."""
+"""Runs a tool call. The request holds the conversation that leads up to the call."""
 MakeUser = Callable[[str], SimulatedUser]
-"""Takes the brief."""
+"""Makes a simulated user from its brief."""
 
 
 class Agent:
@@ -101,7 +101,8 @@ class Agent:
 
     def _limit_reached(self, steps: int) -> str:
         """The key of the limit that allows no further reply, if there is one."""
-        task, usage = self._task, self._usage
+        task = self._task
+        usage = self._usage
         if steps >= task.max_steps:
             return "max_steps"
         if task.max_episode_tokens and usage.input_tokens + usage.output_tokens >= task.max_episode_tokens:
@@ -131,7 +132,7 @@ class Agent:
         return request
 
     async def _hear(self, reply: Reply) -> list[Message]:
-        """The agent's words and the answer to them. Empty if nobody answers."""
+        """Pass a reply to the environment or the user. Returns it with their answer, or nothing if neither answers."""
         if reply.outcome != "ok" or not self._task.has_episodes():
             return []
         heard = await self._environment.hear(reply.text)

@@ -49,7 +49,7 @@ class Log:
         return self.steps
 
     async def append(self, step: Step) -> Step:
-        """Returns the step that the store has in this place. It is another if someone else wrote first."""
+        """Returns the step that is now stored at this position. It differs if another writer came first."""
         request = self._next_request(step)
         self.steps.append(step)
         return (await self._model(request)).step or step
@@ -74,7 +74,7 @@ def is_complete(steps: list[Step]) -> bool:
 
 
 def has_diverged(steps: list[Step], earlier_attempts: list[list[Step]]) -> bool:
-    """Whether the environment answered otherwise than in an earlier attempt, after the same steps."""
+    """Whether the same steps gave another result in an earlier attempt."""
     for earlier in earlier_attempts:
         for now, then in zip(steps, earlier, strict=False):
             if now.action != then.action or now.action == _END:
@@ -96,7 +96,7 @@ class Recording(Environment):
         return await self._record(_START, redacted(await self._environment.start()))
 
     async def call(self, call: ToolCall) -> Observation:
-        return await self._record(_calling(call), _for_model(await self._environment.call(call)))
+        return await self._record(_call_digest(call), _for_model(await self._environment.call(call)))
 
     async def hear(self, text: str) -> Observation:
         return await self._record(digest(text), _for_model(await self._environment.hear(text)))
@@ -111,12 +111,12 @@ class Recording(Environment):
         return result
 
 
-def _calling(call: ToolCall) -> str:
+def _call_digest(call: ToolCall) -> str:
     return digest(call.name, call.arguments)
 
 
 def _for_model(observation: Observation) -> Observation:
-    """This text goes to the model's server."""
+    """The observation redacted and cut to length, since its text goes to the model's server."""
     text = observation.text
     text = f"Error: {redact(text.removeprefix('Error: '))}" if observation.is_error else redacted(text)
     return replace(observation, text=text[:MAX_RESULT_CHARACTERS])
@@ -132,7 +132,7 @@ class Playback(Environment):
         return msgspec.convert(self._next(_START), Opening)
 
     async def call(self, call: ToolCall) -> Observation:
-        return msgspec.convert(self._next(_calling(call)), Observation)
+        return msgspec.convert(self._next(_call_digest(call)), Observation)
 
     async def hear(self, text: str) -> Observation:
         return msgspec.convert(self._next(digest(text)), Observation)

@@ -31,7 +31,7 @@ from evalmake.models.money import Price
 from evalmake.records import Origin, Prediction, Reply, Request, Sample, ToolCall
 from evalmake.store.journals import key_of
 
-_playing = WeakValueDictionary[tuple[Any, ...], asyncio.Lock]()
+_episode_locks = WeakValueDictionary[tuple[Any, ...], asyncio.Lock]()
 """Equal episodes share a log, so they take turns, and the second is played back."""
 
 
@@ -55,7 +55,7 @@ class Episodes:
     def __init__(self, setup: Setup, user: UserModel | None, files: FilesRead, stack: AsyncExitStack) -> None:
         self.files = files
         self.diverged = 0
-        """Episodes in which a tool answered otherwise when it was run again."""
+        """The number of episodes in which a tool gave another result when it was run again."""
         self._setup = setup
         self._user = user
         self._stack = stack
@@ -64,11 +64,11 @@ class Episodes:
         self._open_episodes = asyncio.Semaphore(setup.kind.max_open() or 1 << 30)
 
     async def ask(self, task: Task, sample: Sample, request: Request, model: Model) -> Prediction:
-        """Takes the place of a method's `ask`."""
+        """Play one episode. It has the signature of a method's `ask`, and is used in its place."""
         key = self._key(sample, request)
         episode = _Episode(self._setup, sample, request, model, self._user)
         lock_key = (asyncio.get_running_loop(), self._setup.model_name, key)
-        async with _playing.setdefault(lock_key, asyncio.Lock()):
+        async with _episode_locks.setdefault(lock_key, asyncio.Lock()):
             try:
                 prediction, diverged = await self._play(episode, key, model)
             except EnvironmentLost:
@@ -79,7 +79,7 @@ class Episodes:
         return prediction
 
     async def walk(self, task: Task, sample: Sample, request: Request, model: Model) -> Prediction:
-        """Go through as much of an episode as the store has, and open no environment."""
+        """Play back as much of an episode as the store has, and run no tool. `check` and `forget` use this."""
         attempts, _ = await read_attempts(model, self._setup.dataset, self._key(sample, request))
         episode = _Episode(self._setup, sample, request, model, self._user)
         with suppress(NotRecorded, Failed):
@@ -156,17 +156,18 @@ class _Episode:
             except Failed:
                 raise NotRecorded from None
 
-        return await self.play(_ToolsAlone(task), stored_result)
+        return await self.play(_SchemasOnly(task), stored_result)
 
     def _make_user(self, brief: str) -> SimulatedUser:
         assert self._user and self._setup.task.user
-        first, blank = self._request, self._user.blank
+        first = self._request
+        blank = self._user.blank
         origin = Origin(first.origin.dataset, first.origin.id, repeat=first.origin.repeat)
         request = replace(blank, episode=digest(blank.episode, key_of(first)), origin=origin)
         return SimulatedUser(self._setup.task.user, self._user, request, brief)
 
 
-class _ToolsAlone(Environment):
+class _SchemasOnly(Environment):
     """Offers a dataset's `functions`, and runs none."""
 
     def __init__(self, task: Task) -> None:
@@ -177,7 +178,7 @@ class _ToolsAlone(Environment):
 
 
 def _remembering(model: Model) -> Model:
-    """A request that comes again gets the same reply, so that the meters do not count it twice."""
+    """When an episode is played again, equal requests are answered here, so that their usage is counted only once."""
     replies: dict[int, tuple[Request, Reply]] = {}
 
     async def ask(request: Request) -> Reply:

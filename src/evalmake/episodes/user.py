@@ -16,7 +16,7 @@ _GREETING = "Hello! How can I help you?"
 class UserModel:
     model: Model
     blank: Request
-    """Has its parameters, and in `episode` which agent it talks to."""
+    """A request with no messages. It holds the parameters, and its `episode` identifies the agent."""
     system: str
     """The model's own system prompt, which comes before the brief."""
 

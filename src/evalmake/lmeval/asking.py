@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from evalmake.config.task import Task
 from evalmake.lmeval.records import Form
+from evalmake.methods import overall_outcome
+from evalmake.methods.perplexity import document_loglikelihood
 from evalmake.models.backends.api.backend import Api
 from evalmake.models.backends.local.backend import Local
-from evalmake.models.base import Backend, Failed, Model, Override, Rejected, gather_all
+from evalmake.models.base import Backend, Model, Override, Rejected, gather_all
 from evalmake.models.thinking import stop_strings
 from evalmake.records import Prediction, Prompt, Reply, Request, Sample, Usage, with_system_first
 
@@ -58,7 +60,7 @@ class LmEvalMethod:
             reasoning=replies[0].reasoning,
             loglikelihoods=[loglikelihood for loglikelihood, _ in scored],
             greedy=[greedy for _, greedy in scored],
-            outcome=next((reply.outcome for reply in replies if reply.outcome != "ok"), "ok"),
+            outcome=overall_outcome(replies),
             usage=sum((reply.usage for reply in replies), Usage()),
             metadata={ALL_RESPONSES: texts} if len(texts) > 1 else {},
         )
@@ -114,8 +116,8 @@ def _text(request: Request, reply: Reply) -> str:
 
 
 def _checked_likelihood(request: Request, reply: Reply) -> tuple[float, bool]:
-    if reply.loglikelihood is not None:
-        return reply.loglikelihood, reply.greedy
     if request.rolling:
-        raise Failed(f"the document was not scored ({reply.outcome}), and a perplexity without it would mislead")
-    raise Rejected(f"the model gave no log-likelihood ({reply.outcome})")
+        return document_loglikelihood(reply), reply.greedy
+    if reply.loglikelihood is None:
+        raise Rejected(f"the model gave no log-likelihood ({reply.outcome})")
+    return reply.loglikelihood, reply.greedy

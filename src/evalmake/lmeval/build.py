@@ -22,7 +22,7 @@ _FILES = (SAMPLES_FILE, DOCUMENTS_FILE)
 
 
 def build(settings: LmEval, models: list[Backend], folder: Path, where: str) -> Build:
-    """`folder` is the config file's. The first build of a task downloads its data."""
+    """`folder` holds the config file. The first build of a task downloads its data."""
     if not catalogue.is_installed():
         raise UserError(f"{where}: {catalogue.NOT_INSTALLED}")
     source = Source(settings, str(folder), str(catalogue.index_file()))

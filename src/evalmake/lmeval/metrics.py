@@ -123,8 +123,8 @@ def _group_metrics(
         members = {name: subtasks[name] for name in group.subtasks if label in subtasks[name].metrics}
         if not members:
             continue
-        not_drawn = [name for name in group.subtasks if not subtasks[name].rows]
-        not_drawn = [name for name in not_drawn if label in built.subtasks[name].metrics]
+        declaring = [name for name in group.subtasks if label in built.subtasks[name].metrics]
+        not_drawn = [name for name in declaring if not subtasks[name].rows]
         if is_estimated_from_rows(group, label, subtasks):
             size = sum(built.subtasks[name].size for name in [*members, *not_drawn])
             metric = _from_rows(label, list(members.values()), is_weighted, size)

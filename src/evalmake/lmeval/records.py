@@ -34,7 +34,7 @@ class Source(Struct, frozen=True):
 
     settings: LmEval
     folder: str
-    """The config file's. Relative paths in a task file start here."""
+    """The config file's folder. Relative paths in a task file start here."""
     index_file: str
     """Where lm-eval's index of its tasks is cached. Its name changes when any file of lm-eval does."""
 
@@ -49,7 +49,7 @@ class Subtask(Struct, frozen=True):
 
     size: int
     metrics: dict[str, MetricInfo]
-    """Those that its file declares, by their label. See `label_of`."""
+    """The metrics that its file declares, by their label. See `label_of`."""
 
 
 class Aggregate(Struct, frozen=True):
@@ -64,13 +64,13 @@ class Aggregate(Struct, frozen=True):
 
 
 class Build(Struct, frozen=True, kw_only=True):
-    """A dataset's requests for all its documents, which lie in a folder of the cache."""
+    """A dataset's requests for all its documents, which are kept in a folder of the cache."""
 
     source: Source
     subtasks: dict[str, Subtask]
     aggregates: list[Aggregate]
     version: str
-    """lm-eval's."""
+    """The version of lm-eval."""
     scoring_version: str
     """A digest of the tasks' filters and metrics."""
     request_types: list[str]
@@ -85,7 +85,7 @@ class Build(Struct, frozen=True, kw_only=True):
     data_version: str = ""
     """A digest of the files that match `data_patterns`."""
     folder: str = ""
-    """Its name is a hash of its files, so a job's build is never changed by a later one."""
+    """The build's folder. Its name is a hash of its files, so a later build never changes one that a job is using."""
 
     def path(self, name: str) -> Path:
         return Path(self.folder, name)
@@ -130,7 +130,7 @@ class DocumentScore(Struct, frozen=True, array_like=True):
 
 class SubtaskScores(Struct, frozen=True):
     metrics: dict[str, MetricInfo]
-    """Those that the task gave, which may differ from those that it declares."""
+    """The metrics that the task gave, which may differ from those that it declares."""
     documents: dict[int, DocumentScore]
     custom: dict[str, float]
     """The value of each metric with a `custom` aggregation."""

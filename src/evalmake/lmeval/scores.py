@@ -50,7 +50,7 @@ def _replies(sample: Sample, prediction: Prediction) -> Replies:
 
 
 class _Scored(LmEvalScorer, frozen=True, kw_only=True):
-    """Hands out the scores that lm-eval gave for one task, so that the rules for all scorers apply to them."""
+    """A scorer that returns what lm-eval gave for one task, so that the rules for all scorers apply to it too."""
 
     by_repeat: dict[int, SubtaskScores]
     primary_filter: str

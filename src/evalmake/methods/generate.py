@@ -8,11 +8,12 @@ from evalmake.config.task import Task
 from evalmake.data.new_question import new_question_position
 from evalmake.errors import UserError
 from evalmake.files import digest
+from evalmake.methods import overall_outcome
 from evalmake.models.base import Model
 from evalmake.records import Prediction, Reply, Request, Sample
 
 NO_TEXT = "..."
-"""Stands in the conversation for a reply that is blocked or empty, since servers refuse an empty message."""
+"""Sent back in place of a blocked or empty reply, since servers refuse an empty message."""
 
 
 def check(task: Task, where: str) -> None:
@@ -54,7 +55,7 @@ async def converse(
         earlier=[reply.text for reply in replies[:-1]],
         turn_outcomes=[reply.outcome for reply in replies] if sample.turns else [],
         tool_calls=replies[-1].tool_calls,
-        outcome=next((reply.outcome for reply in replies if reply.outcome != "ok"), "ok"),
+        outcome=overall_outcome(replies),
         usage=sum((reply.usage for reply in replies[1:]), replies[0].usage),
         metadata=replies[-1].metadata,
         earlier_metadata=earlier_metadata if any(earlier_metadata) else [],
@@ -71,7 +72,7 @@ async def reply_to(request: Request, model: Model) -> Reply:
 
 
 def _cut_at_new_question(request: Request, reply: Reply) -> Reply:
-    """The request is unchanged, so this also mends replies that are already stored."""
+    """The reply is cut when it is read, and not by a stop string, so this applies to stored replies too."""
     end = new_question_position(request.text, reply.text)
     if end is None:
         return reply

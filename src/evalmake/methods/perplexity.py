@@ -3,7 +3,7 @@
 from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.models.base import Failed, Model, Rejected
-from evalmake.records import Prediction, Request, Sample
+from evalmake.records import Prediction, Reply, Request, Sample
 
 
 def check(task: Task, where: str) -> None:
@@ -18,13 +18,17 @@ async def ask(task: Task, sample: Sample, request: Request, model: Model) -> Pre
         reply = await model(Request(continuation=document, rolling=True, origin=request.origin))
     except Rejected as error:
         raise Failed(f"the document was rejected, and a perplexity without it would mislead. {error}") from None
-    if reply.loglikelihood is None:
-        raise Failed(f"the document was not scored ({reply.outcome}), and a perplexity without it would mislead")
     return Prediction(
         id=sample.id,
         repeat=request.repeat,
         prompt=document,
-        loglikelihoods=[reply.loglikelihood],
+        loglikelihoods=[document_loglikelihood(reply)],
         outcome=reply.outcome,
         usage=reply.usage,
     )
+
+
+def document_loglikelihood(reply: Reply) -> float:
+    if reply.loglikelihood is None:
+        raise Failed(f"the document was not scored ({reply.outcome}), and a perplexity without it would mislead")
+    return reply.loglikelihood

@@ -94,7 +94,7 @@ class DataFile:
             source = stream.read(limit + 1)
         if len(source) > limit:
             raise UserError(f"it is longer than the limit of {limit >> 20} MB. Save it as JSON Lines, which has none.")
-        return source.removeprefix("\ufeff")
+        return source
 
 
 def find_data_file(path: Path, suffixes: Collection[str], encoding: str | None) -> DataFile:

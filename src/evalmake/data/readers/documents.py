@@ -11,7 +11,7 @@ from evalmake.config.yaml_file import MAX_YAML_BYTES, TAG_PREFIX, Loader, load_y
 from evalmake.data.bad_rows import BadRow
 from evalmake.data.readers.data_file import DataFile
 from evalmake.data.readers.tables import RawRows, TableOptions
-from evalmake.data.values import JSON, Row, VerbatimFloat, cleaned
+from evalmake.data.values import JSON, Row, VerbatimFloat, as_list, cleaned
 from evalmake.errors import UserError
 
 MAX_JSON = 256 << 20
@@ -127,7 +127,7 @@ def yaml_rows(file: DataFile, options: TableOptions) -> RawRows:
 def _table_in(document: Any, options: TableOptions) -> list[Any]:
     """The rows in a document: the document itself, or one of its lists of objects."""
     if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
+        return as_list(document)
     tables = {
         str(key): rows
         for key, rows in document.items()

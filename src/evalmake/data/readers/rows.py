@@ -1,6 +1,6 @@
 """Rows from a file, in whichever format its name says."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from evalmake.data.bad_rows import BadRow, gathering
@@ -13,9 +13,8 @@ from evalmake.data.values import Row
 from evalmake.errors import UserError, describe
 
 
-def read_rows(path: Path, wanted: Iterable[str] = ()) -> Iterator[Row]:
-    """`wanted` are columns that the caller will look for. They help to find a table's header."""
-    return (row for _, row in numbered_rows(path, TableOptions(wanted=frozenset(wanted))))
+def read_rows(path: Path) -> Iterator[Row]:
+    return (row for _, row in numbered_rows(path, TableOptions()))
 
 
 def numbered_rows(path: Path, options: TableOptions) -> Numbered:

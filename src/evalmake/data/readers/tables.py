@@ -41,7 +41,7 @@ def bad_cell(text: str, cause: str) -> BadCell:
 
 
 def formula_error(code: str, advice: str = "") -> BadCell:
-    return bad_cell(code, f"the formula under {{column}} gives {code}. Mend it in the spreadsheet.{advice}")
+    return bad_cell(code, f"the formula under {{column}} gives {code}. Fix it in the spreadsheet.{advice}")
 
 
 def uncalculated_formula() -> BadCell:
@@ -79,7 +79,7 @@ class TableOptions:
         return set(map(normalize_column, self.checked or ()))
 
     def how_to_keep(self) -> str:
-        """The end of a message about text that looks damaged."""
+        """Advice to append to an error about text that looks damaged."""
         return " To keep such text as it is, set `as_published: true`." if self.holds_questions else ""
 
     def choose_table(self, tables: list[str], kind: str) -> str:

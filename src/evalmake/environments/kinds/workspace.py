@@ -13,7 +13,15 @@ from msgspec.structs import asdict, replace
 from evalmake.config.settings import PositiveInt
 from evalmake.config.task import Task
 from evalmake.data.templates import render, render_value
-from evalmake.environments.base import Environment, EnvironmentKind, Observation, OpenEnvironment, Opening, Row
+from evalmake.environments.base import (
+    Environment,
+    EnvironmentKind,
+    Observation,
+    OpenEnvironment,
+    Opening,
+    Row,
+    unknown_tool_error,
+)
 from evalmake.environments.files import (
     Changes,
     fixed_part,
@@ -25,7 +33,7 @@ from evalmake.environments.files import (
     with_texts,
 )
 from evalmake.environments.workspace_tools import SCHEMAS, TOOLS
-from evalmake.errors import UserError, suggest
+from evalmake.errors import UserError
 from evalmake.models.base import Failed
 from evalmake.records import ToolCall
 from evalmake.sandbox import bubblewrap
@@ -131,12 +139,13 @@ class OpenWorkspace(Environment):
 
     async def call(self, call: ToolCall) -> Observation:
         if call.name not in TOOLS:
-            return Observation(f"Error: there is no tool named {call.name}. {suggest(call.name, TOOLS)}", is_error=True)
+            return unknown_tool_error(call.name, TOOLS)
         try:
             arguments = msgspec.json.decode(call.arguments, type=TOOLS[call.name], strict=False)
         except msgspec.DecodeError as error:
             return Observation(f"Error: {error}", is_error=True)
         limits = (self._options.timeout, self._options.output_bytes)
+        # `ending` is an exit status, or a message if the call broke a limit.
         output, ending = await self._ask("run_tool", call.name, asdict(arguments), *limits)
         if isinstance(ending, str):
             return Observation(f"{output}\nError: {ending}".lstrip("\n"), is_error=True)
@@ -145,7 +154,7 @@ class OpenWorkspace(Environment):
         if call.name not in ("shell", "python"):
             return Observation(f"Error: {output}", is_error=True)
         # A program that fails, such as a failing test, is a good call with a bad result.
-        status = ending if ending > 0 else 128 - ending
+        status = ending if ending > 0 else 128 - ending  # As a shell reports a signal.
         return Observation(f"{output}\n(exit status {status})".lstrip("\n"))
 
     async def state(self) -> Any:

@@ -18,13 +18,13 @@ from typing import Any
 import msgspec
 
 from evalmake.data.downloads import is_open_on_hub
+from evalmake.data.values import strings_in
 from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.lmeval.records import DOCUMENTS_FILE, SAMPLES_FILE, Aggregate, Build, Form, Source, Subtask, label_of
 from evalmake.lmeval.worker.aggregations import declared_metrics
 from evalmake.lmeval.worker.loading import FEWSHOT_SEED, load_tasks
 from evalmake.lmeval.worker.own_files import own_files_read
-from evalmake.lmeval.worker.refusals import strings_in
 from evalmake.records import Message, Prompt, RowHashes, Sample, letter
 from evalmake.usercode import hash_files, is_variable
 
@@ -172,7 +172,7 @@ def _sample(task: Any, instances: list[Any], subset: str, prompts: dict[str, lis
 
 
 def _type_name(value: object) -> str:
-    """For the values that JSON lacks. Their `repr` may hold an address, which differs from run to run."""
+    """Used in place of a value that JSON cannot hold. Its `repr` may hold an address, which differs from run to run."""
     return type(value).__name__
 
 

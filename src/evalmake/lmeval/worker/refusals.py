@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evalmake.config.builtin import task_names
+from evalmake.data.values import as_list, strings_in
 
 Config = dict[str, Any]
 
@@ -45,8 +46,7 @@ def _task_configs(name: str, overrides: Config, index: Mapping[str, Any], above:
 
 def _members(group: Config, overrides: Config, index: Mapping[str, Any], above: tuple[str, ...]) -> Iterator[Config]:
     overrides = {key: value for key, value in group.items() if key not in ("group", "task")} | overrides
-    members = group.get("task") or []
-    for member in members if isinstance(members, list) else [members]:
+    for member in as_list(group.get("task") or []):
         if not isinstance(member, dict):
             yield from _task_configs(str(member), overrides, index, above)
         elif "group" in member and "task" in member and member["group"] not in index:
@@ -76,14 +76,6 @@ def _runs_replies(text: str) -> bool:
     if "lm_eval" not in text:
         return False  # The usual case. The catalogue checks every string of every task.
     return text.rpartition("/")[2].startswith(_MODULES) or any(path in text for path in _PATHS)
-
-
-def strings_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(item)
 
 
 def _alternative(name: str) -> str:

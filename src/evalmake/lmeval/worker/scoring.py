@@ -21,7 +21,7 @@ def score_replies(
 ) -> tuple[dict[tuple[str, int], SubtaskScores], dict[str, str]]:
     """The scores, and the hash of each of the user's files that only scoring read. The build covers the other files.
 
-    Both the replies and the scores are by task and repeat. A filter sees all replies of one at once.
+    The replies and the scores are keyed by task and repeat. A filter gets all replies of one key at once.
     """
     tasks = load_tasks(build.source)["tasks"]
     documents = pickle.loads(build.path(DOCUMENTS_FILE).read_bytes())

@@ -20,6 +20,7 @@ from evalmake.data.readers.tables import (
     Records,
     TableOptions,
     find_header,
+    named_width,
     table_rows,
 )
 from evalmake.data.readers.workbooks.sheet import Sheet
@@ -36,7 +37,7 @@ def workbook_rows(file: IO[bytes], options: TableOptions) -> RawRows:
         sheet = _choose_sheet(filled_sheets, heads, options)
         start = find_header(heads[sheet.name], options).position
         header = options.columns or heads[sheet.name][start]
-        width = max((place for place, cell in enumerate(header, 1) if cell), default=1)
+        width = named_width(header) or 1
         header_number = 0 if options.columns else start + 1
         yield from table_rows(_records(sheet, header_number, width), options)
 
