@@ -143,24 +143,29 @@ def test_a_row_function_changes_drops_and_multiplies_rows(tmp_path, load):
         load([*rows, {"word": "d"}], row="mine.py:expand")
 
 
-@pytest.mark.parametrize("answers", ["('a', 'b')", "{'b', 'a'}", "numpy.array(['a', 'b'])", "['a', pandas.NA, 'b']"])
-def test_a_row_function_may_give_any_kind_of_list(tmp_path, load, answers):
-    (tmp_path / "mine.py").write_text(f"import numpy, pandas\ndef f(row): return row | dict(answer={answers})")
-    assert load([{"question": "q"}], row="mine.py:f")[0].target == ["a", "b"]
+def test_a_row_function_may_give_any_kind_of_list(tmp_path, load):
+    kinds = "('a', 'b'), {'b', 'a'}, numpy.array(['a', 'b']), ['a', pandas.NA, 'b']"
+    source = f"import numpy, pandas\ndef f(row): return [row | dict(answer=answer) for answer in ({kinds})]"
+    (tmp_path / "mine.py").write_text(source)
+    assert [sample.target for sample in load([{"question": "q"}], row="mine.py:f")] == [["a", "b"]] * 4
 
 
-@pytest.mark.parametrize("edited", ["data/quiz.csv", "data/labels.txt", "shots.csv", "reader.py", "row.py", "tool.py"])
-def test_the_fingerprint_follows_every_file_that_samples_are_made_from(tmp_path, task, edited):
+def test_the_fingerprint_follows_every_file_that_samples_are_made_from(tmp_path, task):
+    names = ["data/quiz.csv", "data/labels.txt", "shots.csv", "reader.py", "row.py", "tool.py"]
     (tmp_path / "data").mkdir()
-    for name in "data/quiz.csv", "data/labels.txt", "shots.csv", "reader.py", "row.py", "tool.py":
+    for name in names:
         (tmp_path / name).write_text("")
     functions = {"read": "reader.py:f", "row": "row.py:f", "functions": ["tool.py:f"]}
     made = task("data", files="*.csv", other_files="labels.txt", shots={"count": 1, "path": "shots.csv"}, **functions)
     before = fingerprint(made)
-    (tmp_path / edited).write_text("")
+    for name in names:
+        (tmp_path / name).write_text("")
     assert fingerprint(made) == before
-    (tmp_path / edited).write_text("\n")
-    assert fingerprint(made) != before
+    for name in names:
+        (tmp_path / name).write_text("\n")
+        after = fingerprint(made)
+        assert after != before, name
+        before = after
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def reasons(project):
 def test_the_coding_example_passes_two_of_three_tasks(project):
     shutil.copytree(ROOT / "examples/coding", project.folder, dirs_exist_ok=True)
     project.config = yaml.safe_load((project.folder / "eval.yaml").read_text())
-    project.run()
+    assert project.evaluate()
     rows = project.scores("fixes", "scripted")
     assert {row["id"]: row["scores"]["accuracy"] for row in rows} == {"median": 1, "slug": 0, "count": 1}
     assert "' two  words '" in rows[1]["reason"]
