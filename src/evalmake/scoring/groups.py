@@ -39,7 +39,7 @@ def _lower_may_be_better(scorers: ScorerSet) -> bool:
 
 
 def _check_proportions(datasets: dict[str, ScorerSet], where: str) -> None:
-    if not all(member.metric_names for scorers in datasets.values() for member in scorers.members):
+    if not all(scorers.knows_all_metrics() for scorers in datasets.values()):
         return  # A user's function may yet give a metric that the datasets share.
     for name, scorers in datasets.items():
         primary = scorers.task.primary or scorers.names[0]

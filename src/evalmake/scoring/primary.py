@@ -17,7 +17,7 @@ def check_primary(scorers: ScorerSet, where: str, targets_read: bool = False) ->
         raise UserError(f"{where}: `bt_rating` has no paired test. Use `win_rate`, from which it is made.")
     if is_derived(primary) and scorers.greedy and scorers.task.repeats > 1:
         raise UserError(f"{where}: a model decodes greedily, so it has no {primary}. Give it a `temperature` above 0.")
-    if not all(member.metric_names for member in scorers.members):
+    if not scorers.knows_all_metrics():
         return  # A user's function may yet give it.
     if not targets_read and any(scorer.needs_all_targets for scorer in scorers.scorers):
         return  # Some metrics come from the targets. This is checked again when those are read.

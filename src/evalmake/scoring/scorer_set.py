@@ -49,6 +49,10 @@ class ScorerSet:
             if self.vote:
                 self.names.append(self.vote)
 
+    def knows_all_metrics(self) -> bool:
+        """False if a user's function may give more metrics than `names` lists."""
+        return all(member.metric_names for member in self.members)
+
     def _pass_at(self) -> list[int]:
         if self.task.repeats == 1:
             return self.task.pass_at

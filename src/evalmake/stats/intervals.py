@@ -123,7 +123,7 @@ def _strata(n: int, subsets: Labels | None) -> Labels:
 
 
 def indices_by_stratum(n: int, subsets: Labels | None) -> list[Labels]:
-    return indices_by_label(_strata(n, subsets))
+    return [np.arange(n)] if subsets is None else indices_by_label(subsets)
 
 
 def _sums_by(labels: Labels, values: Floats) -> Floats:

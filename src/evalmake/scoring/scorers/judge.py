@@ -21,6 +21,7 @@ from evalmake.scoring.judge.checklist import Criterion
 from evalmake.scoring.judge.verdicts import Verdicts
 from evalmake.scoring.lookup import parse_scorer
 from evalmake.scoring.reason_wording import RIGHT_BY_RULE
+from evalmake.scoring.scorers.classify import Classify
 
 # Judges' replies are stored under their prompts, so a change of any wording here makes users pay again.
 _DEFAULT_RUBRICS = {
@@ -98,6 +99,8 @@ class Judge(ContextScorer, frozen=True, kw_only=True):
         first = parse_scorer(self.first, task, folder, f"{where}.first")
         if metric_names(first)[:1] != ["accuracy"]:
             raise UserError(f"{where}.first: choose a scorer that says right or wrong.")
+        if isinstance(first, Classify) and not first.labels:
+            raise UserError(f"{where}.first: list the `labels`, as in `first: {{name: classify, labels: [a, b]}}`.")
         return replace(resolved, first=first)
 
     def _check_verdicts(self, where: str) -> None:
