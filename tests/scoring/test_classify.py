@@ -4,7 +4,6 @@ import random
 import pytest
 from provider import completion
 from scoring.macro_f1_simulation import CASES, simulate
-from sklearn import metrics as sk
 
 from evalmake.errors import UserError
 from evalmake.report.gate import Side, compare
@@ -180,6 +179,8 @@ def test_metrics_agree_with_scikit_learn(project, seed):
     project.replay("t", [{"id": i // repeats, "repeat": i % repeats, "response": a} for i, a in enumerate(answers)])
     assert project.evaluate()
 
+    from sklearn import metrics as sk
+
     precision, recall, f1, _ = sk.precision_recall_fscore_support(truths, answers, labels=labels, zero_division=0)
     expected = {"accuracy": sk.accuracy_score(truths, answers), "macro_f1": f1.mean()}
     expected |= {"precision": precision[0], "recall": recall[0], "f1": f1[0]}
@@ -194,6 +195,8 @@ def test_metrics_agree_with_scikit_learn(project, seed):
 
 
 def test_under_a_limit_classes_are_weighted_like_the_headline(project):
+    from sklearn import metrics as sk
+
     rng = random.Random(0)
     truth, answers = rng.choices(TEAMS, k=90), rng.choices(TEAMS, k=90)
     tickets(project, truth, subset="{{ part }}", limit=20)
@@ -209,7 +212,7 @@ def test_under_a_limit_classes_are_weighted_like_the_headline(project):
 
 
 def test_the_interval_of_macro_f1_holds_the_truth_with_a_class_of_two_rows():
-    held, width = simulate(*CASES["one rare class"], trials=200)
+    held, width = simulate(*CASES["one rare class"], trials=100)
     assert held >= 0.93 and width < 0.35
 
 

@@ -83,12 +83,12 @@ def test_a_wrong_script_fails_and_the_reason_names_the_case(reply, reason):
 
 
 def test_the_time_limit_is_for_each_case():
-    slow = f"import time\ntime.sleep(0.1)\n{SCRIPT}"
-    assert failure(slow, SUMS * 4, timeout=0.4) == ""
-    assert failure("n = len(input())\nwhile n > 3: pass\nprint(3)", timeout=0.4) == "case 2: out of time (0.4 s)"
-    slow_import = "import time\ntime.sleep(0.4)\ndef add(a, b): return a + b"
-    assert failure(slow_import, ADD, function="add", timeout=0.2) == ""
-    assert failure("def add(a, b):\n    while True: pass", ADD, function="add", timeout=0.2).startswith(
+    slow = f"import time\ntime.sleep(0.05)\n{SCRIPT}"
+    assert failure(slow, SUMS * 4, timeout=0.25) == ""
+    assert failure("n = len(input())\nwhile n > 3: pass\nprint(3)", timeout=0.1) == "case 2: out of time (0.1 s)"
+    slow_import = "import time\ntime.sleep(0.25)\ndef add(a, b): return a + b"
+    assert failure(slow_import, ADD, function="add", timeout=0.1) == ""
+    assert failure("def add(a, b):\n    while True: pass", ADD, function="add", timeout=0.05).startswith(
         "case 1: out of"
     )
 

@@ -12,7 +12,7 @@ from evalmake.records import Prediction, Sample
 from evalmake.sandbox import bubblewrap, cases
 from evalmake.scoring.scorers.code import Code
 
-SLOW = "import time\ndef spin():\n    end = time.process_time() + 0.03\n    while time.process_time() < end: pass\n"
+SLOW = "import time\ndef spin():\n    end = time.process_time() + 0.021\n    while time.process_time() < end: pass\n"
 
 
 @pytest.fixture(autouse=True)

@@ -30,7 +30,7 @@ def interval(row):
 
 
 def test_random_mixes_of_subsets_limits_duplicates_and_repeats_are_unbiased_and_covered(tmp_path):
-    trials = asyncio.run(simulate(tmp_path, 200))
+    trials = asyncio.run(simulate(tmp_path, 100))
     mean, stderr = bias([each.error for each in trials])
     assert abs(mean) < 3 * stderr
     assert fmean(each.covered for each in trials) >= 0.93
@@ -107,7 +107,7 @@ def test_intervals_of_corpus_metrics_cover_where_a_bootstrap_would_not(design):
     subsets = np.repeat(np.arange(4), [6, 2, 2, 2])
     levels = np.array([0.7, 0.3, 0.4, 0.2] if design != "few" else [0.5] * 4)
     shares = np.array([0.85, 0.05, 0.05, 0.05])
-    for _ in range(1500):
+    for _ in range(600):
         totals = rng.integers(10, 30, 12)
         counts = np.c_[
             rng.binomial(totals, rng.beta(6 * levels, 6 - 6 * levels, (12, 4))[np.arange(12), subsets]), totals

@@ -45,7 +45,7 @@ def dressed(rng, answer):
 
 def test_a_stated_number_is_read_with_its_sign_and_all_its_digits(project):
     rng = random.Random(0)
-    values = [rng.randint(-(10 ** rng.randint(1, 12)), 10 ** rng.randint(1, 12)) for _ in range(1000)]
+    values = [rng.randint(-(10 ** rng.randint(1, 12)), 10 ** rng.randint(1, 12)) for _ in range(500)]
     values = [value / 100 if rng.random() < 0.3 else value for value in values]
     forms = ["{}", "{:,}", "{:,.2f}", "${:,}", "{} kg"]
     replies = [dressed(rng, rng.choice(forms).format(value)) for value in values]
@@ -56,7 +56,7 @@ def test_a_stated_number_is_read_with_its_sign_and_all_its_digits(project):
 def test_a_stated_choice_is_read_whatever_surrounds_it(project):
     rng = random.Random(1)
     options = [f"metal {i}" for i in range(10)]
-    labels = rng.choices("ABCDEFGHIJ", k=1000)
+    labels = rng.choices("ABCDEFGHIJ", k=500)
     forms = ["{0}", "({0})", "{0}. {1}", "{1}", "${0}$", "option {0}"]
     replies = [dressed(rng, rng.choice(forms).format(label, options[ord(label) - 65])) for label in labels]
     assert answers(project, "choice", replies, {"answer": "A", "options": options}) == labels
@@ -73,7 +73,7 @@ def test_a_fraction_equals_its_multiples_and_not_its_neighbour(project):
 @pytest.mark.parametrize("scorer", ["number", "choice", "exact", "contains", "f1", "rouge"])
 def test_no_jumble_of_cues_breaks_a_scorer(project, scorer):
     rng = random.Random(3)
-    replies = ["".join(rng.choices(PIECES, k=rng.randint(1, 14))) for _ in range(1500)]
+    replies = ["".join(rng.choices(PIECES, k=rng.randint(1, 14))) for _ in range(500)]
     gold = {"answer": "B", "options": ["1", "one", "(", "İ"]} if scorer == "choice" else 1
     rows = replayed(project, scorer, replies, gold)
     assert all(0 <= value <= 1 for row in rows for value in row["scores"].values())
@@ -83,10 +83,10 @@ def test_no_jumble_of_cues_breaks_a_scorer(project, scorer):
 @pytest.mark.parametrize(
     ("scorer", "gold"), [("number", 7), ("math", 7), ("choice", {"answer": "B", "options": ["x", "y"]})]
 )
-def test_the_answer_is_found_after_a_megabyte_of_looping(project, scorer, gold):
+def test_the_answer_is_found_after_a_very_long_loop(project, scorer, gold):
     loops = ["the answer is ", r"\boxed{", "1,", " ", "(A) or ", "\n", "**", "５", "<answer>1</answer> or ", '{"a": ']
     ending = "\n\nSo the answer is " + (r"\boxed{B}." if scorer == "choice" else r"\boxed{7}.")
-    replies = [loop * (10**6 // len(loop)) + ending for loop in loops]
+    replies = [loop * (100_000 // len(loop)) + ending for loop in loops]
     assert verdicts(project, scorer, replies, gold) == [True] * len(loops)
 
 

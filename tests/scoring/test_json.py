@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from evalmake.errors import UserError
 from evalmake.scoring.extract.json_value import find_json
@@ -163,9 +164,11 @@ def test_a_private_targets_keys_stay_out_of_the_page(project):
 
 def test_the_invoices_example_runs_with_no_key(project):
     example = Path(__file__).parents[2] / "examples/invoices"
-    shutil.copytree(example, project.folder / "invoices", ignore=shutil.ignore_patterns("results", "store"))
-    assert len((example / "eval.yaml").read_text().splitlines()) < 25
-    project.run(command=("evalmake", "run", "invoices/eval.yaml"))
+    shutil.copytree(example, project.folder, ignore=shutil.ignore_patterns("results", "store"), dirs_exist_ok=True)
+    text = (example / "eval.yaml").read_text()
+    assert len(text.splitlines()) < 25
+    project.config = yaml.safe_load(text)
+    assert project.evaluate()
     values = {(row["model"], row["metric"]): float(row["value"]) for row in project.table()}
     assert (values["careful", "accuracy"], values["careful", "valid"]) == (11 / 12, 1)
     assert (values["hasty", "accuracy"], values["hasty", "valid"]) == (6 / 12, 8 / 12)

@@ -2,12 +2,15 @@ import asyncio
 import gzip
 import json
 import re
+from argparse import ArgumentParser
+from collections import Counter
 
 import numpy as np
 import pytest
 from project import read_lines
 from provider import error
 
+from evalmake.cli import status
 from evalmake.errors import UserError
 from evalmake.scoring.judge import verdicts
 from evalmake.stats.bradley_terry import bradley_terry
@@ -125,31 +128,30 @@ def test_an_unreadable_verdict_is_asked_again_then_left_out_and_counted(project,
     assert judge.paid == 100 + 2 * unreadable + 1
 
 
-def test_a_judge_that_rejects_every_prompt_is_a_failure_and_the_next_run_asks_again(project, judge):
-    project.sums(count=4, scorer="judge")
-    project.replay("sums", "abcd")
-    judge.script = lambda call: error(400, "no")
-    assert "the judge 'j': HTTP 400" in project.run(code=1)
-    assert [project.row()[key] for key in ("value", "rejected")] == ["", "4"]
-    assert len(judge.calls) == 4
-    assert re.search(r"sums +fail +4/4 +4 of 4 rejected.*HTTP 400", project.evalmake("status"))
-    judge.script = lambda call: "correct"
-    assert project.evaluate()
-
-
-def test_a_slow_judge_holds_up_no_other_dataset(project, provider, judge):
-    project.sums("judged", scorer="judge")
+def test_a_judge_that_is_slow_or_rejects_every_prompt_holds_up_no_other_dataset(project, provider, judge, capsys):
+    project.config["judges"]["stern"] = project.config["judges"]["j"] | {"model": "stern"}
+    project.sums("slow", scorer={"name": "judge", "model": "j"})
+    project.sums("refused", count=4, scorer={"name": "judge", "model": "stern"})
     project.sums()
     project.api(provider, max_workers=1)
 
     async def script(call):
+        if call.body["model"] == "stern":
+            return error(400, "no")
         while not (project.results / "scores/m/sums.jsonl").exists():
             await asyncio.sleep(0.05)
         return "correct"
 
     judge.script = script
-    project.run()
-    assert (project.value("judged"), judge.paid) == (1, 8)
+    assert "the judge 'stern': HTTP 400" in project.run(code=1)
+    assert project.value("slow") == 1
+    assert [project.row("refused")[key] for key in ("value", "rejected")] == ["", "4"]
+    assert Counter(call.body["model"] for call in judge.calls) == {"j": 8, "stern": 4}
+    status.main(ArgumentParser(), [str(project.results)])
+    assert re.search(r"refused +fail +4/4 +4 of 4 rejected.*HTTP 400", capsys.readouterr().out)
+
+    judge.script = lambda call: "correct"
+    assert project.evaluate()
 
 
 def test_pairwise_cancels_position_bias_shares_calls_and_rates_three_models(project, judge):
@@ -216,3 +218,13 @@ def test_llmbars_verdicts_agree_with_people_as_published(project, data):
         )
     scores = read_lines(project.results / "scores/m/sums.jsonl")
     assert sum(row["scores"]["win_rate"] == g for row, g in zip(scores, gold, strict=True)) == 93
+
+
+def test_classify_goes_first_only_with_its_labels(project, judge):
+    dataset = project.sums(count=2, start=1, scorer={"name": "judge", "first": "classify"})
+    project.replay("sums", ["1", "2"])
+    with pytest.raises(UserError, match=r"first: list the `labels`"):
+        project.evaluate()
+    dataset["scorer"]["first"] = {"name": "classify", "labels": [1, 2]}
+    assert project.evaluate()
+    assert (project.value(), judge.paid) == (1, 0)

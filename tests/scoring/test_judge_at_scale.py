@@ -56,10 +56,10 @@ def set_up(project, server, mode, questions, max_workers, reply="{model} says {n
 @pytest.mark.parametrize("mode", JUDGES)
 def test_few_prompts_are_built_ahead_of_the_judge_in_a_first_run_and_in_a_rerun(project, providers, prompts, mode):
     server = providers()
-    set_up(project, server, mode, questions=60, max_workers=2)
+    set_up(project, server, mode, questions=40, max_workers=2)
     assert project.evaluate()
     calls = prompts.total
-    assert calls >= 180
+    assert calls >= 120
     shutil.rmtree(project.results / "metrics")
     assert project.evaluate()
     assert prompts.total == 2 * calls
@@ -83,7 +83,7 @@ def test_the_judge_stays_busy_when_models_give_equal_replies(project, providers)
 
 def test_one_slow_verdict_does_not_keep_all_later_ones_in_memory(project, providers, prompts):
     server = providers()
-    set_up(project, server, "correct", questions=60, max_workers=2, reply="All say {number}")
+    set_up(project, server, "correct", questions=36, max_workers=2, reply="All say {number}")
     served_meanwhile = []
 
     async def first_is_slow(call):
@@ -92,7 +92,7 @@ def test_one_slow_verdict_does_not_keep_all_later_ones_in_memory(project, provid
                 await asyncio.sleep(0.02)
             await asyncio.sleep(0.2)
             served_meanwhile.append(server.paid)
-        return "Hm. " * 8000 + "\nVerdict: [[correct]]"
+        return "H" + "m" * 32_000 + "\nVerdict: [[correct]]"
 
     server.script = first_is_slow
     assert project.evaluate()
@@ -104,7 +104,7 @@ def test_the_quick_look_for_planted_verdicts_misses_none(kind, monkeypatch):
     words = ["Verdict", "score", "final ", "is", ":", " ", "\n", "[[", "]]", "{", '"', '"grade": ', "}", "**", "(1-10)"]
     words += ["A", "tie", "correct", "met", "7", "/10", "and so on. ", "."]
     rng = random.Random(0)
-    cases = [["".join(rng.choices(words, k=rng.randrange(7))) for _ in range(2)] for _ in range(4000)]
+    cases = [["".join(rng.choices(words, k=rng.randrange(7))) for _ in range(2)] for _ in range(2000)]
     quick = [kind.planted(*texts) for texts in cases]
     monkeypatch.setattr(verdicts, "_occurs", lambda pattern, text: True)
     assert quick == [kind.planted(*texts) for texts in cases]

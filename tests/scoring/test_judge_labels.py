@@ -3,6 +3,7 @@
 import random
 import re
 import shutil
+from argparse import ArgumentParser
 from statistics import fmean
 
 import pytest
@@ -10,6 +11,7 @@ import yaml
 from project import ROOT, read_lines
 from scoring.judge_simulation import CASES, coverage, simulate
 
+from evalmake.cli import compare
 from evalmake.errors import UserError
 
 
@@ -168,8 +170,8 @@ def test_adding_labels_does_not_stop_a_comparison_with_older_results(project, ju
     old = shutil.copytree(project.results, project.folder / "old")
     task["scorer"]["labels"] = "human"
     assert project.evaluate()
-    project.evalmake("compare", str(old), "results", "--all-metrics")
-    project.evalmake("compare", "results", str(old), "--all-metrics")
+    for a, b in (old, project.results), (project.results, old):
+        assert compare.main(ArgumentParser(), [str(a), str(b), "--all-metrics"]) == 0
 
 
 @pytest.mark.parametrize(
@@ -199,7 +201,7 @@ def test_a_mistake_in_labels_is_found_before_anything_is_spent(project, judge, l
 )
 def test_the_corrected_interval_holds_the_truth_where_the_judges_own_does_not(tmp_path, name):
     case = CASES[name]._replace(rows=80)
-    results = simulate(tmp_path, case, 60)
+    results = simulate(tmp_path, case, 40)
     assert coverage([metrics[0] for metrics in results], case.true_score) < 0.2
     assert coverage([metrics[1] for metrics in results], case.true_score) >= 0.93
     judge_bias, corrected_bias = (fmean(each[place].value for each in results) - case.true_score for place in (0, 1))

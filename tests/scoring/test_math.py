@@ -164,24 +164,24 @@ def test_an_answer_in_a_wrong_unit_does_not_vote_with_the_right_one(project):
     assert answers(project, "math", [r"\boxed{5\text{ m}}", r"\boxed{5\text{ cm}}"], "5 m") == ["5", "5 cm"]
 
 
-def test_an_answer_that_cannot_be_worked_out_in_time_is_wrong_and_the_next_is_still_checked(project):
-    replies = [rf"\boxed{{{TOWER}}}", r"\boxed{3^2}", r"\boxed{\sqrt{81}}"]
-    assert verdicts(project, {"name": "math", "timeout": 0.5}, replies, "9") == [False, True, True]
-
-
 def test_time_spent_waiting_for_a_busy_machine_is_not_counted():
     async def with_workers_stopped():
         await asyncio.gather(*(algebra.equal("x", f"{i}x", 5) for i in range(10)))
         workers = workers_of(psutil.Process())
         for worker in workers:
             worker.suspend()
-        asked = asyncio.ensure_future(algebra.equal("2y", "y+y", 0.5))
-        await asyncio.sleep(0.8)
+        asked = asyncio.ensure_future(algebra.equal("2y", "y+y", 0.3))
+        await asyncio.sleep(0.4)
         for worker in workers:
             worker.resume()
         return await asked
 
     assert asyncio.run(with_workers_stopped()) is True
+
+
+def test_an_answer_that_cannot_be_worked_out_in_time_is_wrong_and_the_next_is_still_checked(project):
+    replies = [rf"\boxed{{{TOWER}}}", r"\boxed{3^2}", r"\boxed{\sqrt{81}}"]
+    assert verdicts(project, {"name": "math", "timeout": 0.5}, replies, "9") == [False, True, True]
 
 
 def test_a_broken_worker_fails_the_dataset_and_scores_nothing_wrong(project, monkeypatch):
@@ -205,7 +205,7 @@ def test_a_busy_worker_does_not_outlive_a_killed_parent():
             assert parent.stdout.readline() == b"False\n"
             workers = workers_of(psutil.Process(parent.pid))
             spent = sum(worker.cpu_times().user for worker in workers)
-            wait_for(lambda: sum(w.cpu_times().user for w in workers_of(psutil.Process(parent.pid))) > spent + 0.3)
+            wait_for(lambda: sum(w.cpu_times().user for w in workers_of(psutil.Process(parent.pid))) > spent + 0.15)
         finally:
             parent.kill()
     wait_for(lambda: not any(map(is_alive, workers)), seconds=20)

@@ -5,15 +5,12 @@ import shutil
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from evalmake.errors import UserError
 from evalmake.report.gate import Side, compare
 from evalmake.stats import resampling
 
 MINE = """
-import numpy as np
-
 def errors(response):
     return response.count("x")
 
@@ -115,6 +112,8 @@ def ranked(project, n=80, aggregate="auc", **keys):
 
 
 def test_a_metric_of_the_whole_dataset_has_an_interval_and_a_paired_test(project):
+    from sklearn.metrics import roc_auc_score
+
     labels, scores = ranked(project)
     assert project.evaluate()
     row = project.row("d", "b")

@@ -24,8 +24,7 @@ def unzipped(path):
 def test_reported_cases(project, scorer):
     cases = [case for case in read_lines(Path(__file__).parent / "cases/answers.jsonl") if case["scorer"] == scorer]
     rows = [{"answer": case["gold"]} | ({"options": case["choices"]} if "choices" in case else {}) for case in cases]
-    options = {"name": "math", "timeout": 1} if scorer == "math" else scorer
-    found = verdicts(project, options, [case["response"] for case in cases], rows)
+    found = verdicts(project, scorer, [case["response"] for case in cases], rows)
     assert [case for case, right in zip(cases, found, strict=True) if right != case["correct"]] == []
 
 

@@ -38,11 +38,11 @@ def running(mark):
         "while True: print('x' * 10000)",
         "import os, signal; os.kill(os.getpid(), signal.SIGSTOP)",
         "import os\nif os.fork(): os.wait()\nwhile True: pass",
-        "import os\nfor number in range(1, 32): os.system(f'kill -{number} 1')\nwhile True: pass",
+        "import os\nos.system('for number in $(seq 31); do kill -$number 1; done')\nwhile True: pass",
     ],
 )
 def test_a_program_that_never_ends_runs_out_of_time(program):
-    assert run(program, seconds=0.2) == "out of time (0.2 s)"
+    assert run(program, seconds=0.1) == "out of time (0.1 s)"
 
 
 def test_waiting_for_a_core_is_not_counted():

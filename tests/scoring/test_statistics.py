@@ -3,7 +3,6 @@ import random
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from evalmake.stats import intervals
 from evalmake.stats.pass_at import pass_at
@@ -69,7 +68,7 @@ def test_repeats_give_mean_pass_at_k_and_majority_for_each_question(project):
         {"accuracy": 5 / 12, "pass@2": (5 / 6 + 1 / 2 + 5 / 6) / 3, "pass@4": 1, "maj@4": 0.5}
     )
     assert project.row()["n"] == "3"
-    assert float(project.row()["stderr"]) == pytest.approx(stats.sem([0.5, 0.25, 0.5]))
+    assert float(project.row()["stderr"]) == pytest.approx(np.std([0.5, 0.25, 0.5], ddof=1) / 3**0.5)
 
 
 def test_with_rotated_choices_an_item_must_be_right_in_every_order(project, provider):
@@ -145,19 +144,21 @@ def test_each_result_records_what_made_it_and_that_it_is_of_a_subset(project, pr
 
 
 def test_pass_at_k_is_the_share_of_draws_that_hold_a_right_try():
-    dice = random.Random(0)
+    rng = random.Random(0)
     for _ in range(50):
-        tries = [dice.random() < 0.4 for _ in range(dice.randint(1, 8))]
-        k = dice.randint(1, len(tries))
+        tries = [rng.random() < 0.4 for _ in range(rng.randint(1, 8))]
+        k = rng.randint(1, len(tries))
         assert pass_at(k, sum(tries), len(tries)) == pytest.approx(
             np.mean([any(c) for c in itertools.combinations(tries, k)])
         )
 
 
 def test_intervals_agree_with_scipy():
-    dice = np.random.default_rng(0)
-    for n in dice.integers(2, 200, 40):
-        flips, ratings = (dice.random(n) < dice.random()).astype(float), dice.normal(5, 2, n)
+    from scipy import stats
+
+    rng = np.random.default_rng(0)
+    for n in rng.integers(2, 200, 40):
+        flips, ratings = (rng.random(n) < rng.random()).astype(float), rng.normal(5, 2, n)
         share, rating = intervals.mean(flips, np.arange(n)), intervals.mean(ratings, np.arange(n))
         assert (share.low, share.high) == pytest.approx(
             stats.binomtest(int(flips.sum()), n).proportion_ci(method="wilson")
@@ -165,26 +166,26 @@ def test_intervals_agree_with_scipy():
         assert (rating.low, rating.high) == pytest.approx(stats.ttest_1samp(ratings, 0).confidence_interval())
 
 
-def coin(dice, chances):
-    return (dice.random(np.shape(chances)) < chances).astype(float)
+def coin(rng, chances):
+    return (rng.random(np.shape(chances)) < chances).astype(float)
 
 
 DESIGNS = {
-    "share": lambda dice: (intervals.mean(coin(dice, [0.8] * 100), np.arange(100)), 0.8),
-    "repeats": lambda dice: (intervals.mean(dice.binomial(8, dice.beta(1, 2, 30)) / 8, np.arange(30)), 1 / 3),
-    "clusters": lambda dice: (intervals.mean(coin(dice, dice.beta(1.4, 0.6, 30).repeat(8)), np.arange(240) // 8), 0.7),
-    "macro": lambda dice: (
-        intervals.mean(coin(dice, [0.8] * 20 + [0.4] * 180), np.arange(200), np.arange(200) >= 20),
+    "share": lambda rng: (intervals.mean(coin(rng, [0.8] * 100), np.arange(100)), 0.8),
+    "repeats": lambda rng: (intervals.mean(rng.binomial(8, rng.beta(1, 2, 30)) / 8, np.arange(30)), 1 / 3),
+    "clusters": lambda rng: (intervals.mean(coin(rng, rng.beta(1.4, 0.6, 30).repeat(8)), np.arange(240) // 8), 0.7),
+    "macro": lambda rng: (
+        intervals.mean(coin(rng, [0.8] * 20 + [0.4] * 180), np.arange(200), np.arange(200) >= 20),
         0.6,
     ),
-    "rating": lambda dice: (intervals.mean(dice.integers(1, 11, 40).astype(float), np.arange(40)), 5.5),
-    "group": lambda dice: (
-        intervals.average([intervals.mean(coin(dice, [p] * 60), np.arange(60)) for p in (0.3, 0.9)]),
+    "rating": lambda rng: (intervals.mean(rng.integers(1, 11, 40).astype(float), np.arange(40)), 5.5),
+    "group": lambda rng: (
+        intervals.average([intervals.mean(coin(rng, [p] * 60), np.arange(60)) for p in (0.3, 0.9)]),
         0.6,
     ),
-    "corpus": lambda dice: (
+    "corpus": lambda rng: (
         intervals.corpus(
-            np.c_[dice.binomial(n := dice.integers(5, 30, 150), dice.beta(2, 2, 150)), n],
+            np.c_[rng.binomial(n := rng.integers(5, 30, 150), rng.beta(2, 2, 150)), n],
             np.arange(150),
             lambda s: s[0] / s[1],
         ),
@@ -195,6 +196,6 @@ DESIGNS = {
 
 @pytest.mark.parametrize("design", DESIGNS)
 def test_intervals_cover_the_truth_about_95_times_in_100(design):
-    dice = np.random.default_rng(1)
-    draws = [DESIGNS[design](dice) for _ in range(200 if design == "corpus" else 1000)]
+    rng = np.random.default_rng(1)
+    draws = [DESIGNS[design](rng) for _ in range(200 if design == "corpus" else 1000)]
     assert 0.92 <= np.mean([estimate.low <= truth <= estimate.high for estimate, truth in draws]) <= 0.98

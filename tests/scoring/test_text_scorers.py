@@ -115,7 +115,11 @@ def test_text_is_compared_as_the_options_say(project, scorer, gold, right, wrong
             ["Paris, or Lyon", "It is Lyon, or Paris.", "**Paris**, or **Le Havre**.\nI am not sure."],
         ),
         ("billing", ["Billing, or not."], ["Billing, or shipping.", "Team: shipping, or billing"]),
-        ("12", ["12, or twelve.", "12, or 1 dozen.", "12, or 12.0", "3 rows of 4, or 12."], ["12, or 13.", "It is 11, or 12"]),
+        (
+            "12",
+            ["12, or twelve.", "12, or 1 dozen.", "12, or 12.0", "3 rows of 4, or 12."],
+            ["12, or 13.", "It is 11, or 12"],
+        ),
         ("water", ["Water, or H2O.", "Dihydrogen monoxide, or water."], ["Water, or ice"]),
         ("Now, or never", ["Now, or never."], ["Now"]),
         ("New York", ["It is New\nYork."], ["It is not New\nYork."]),
