@@ -9,7 +9,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalmake.errors import UserError
+from evalmake.errors import UserError, suggest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,18 +44,16 @@ def evaluate(config: Location | Mapping[str, Any], *arguments: str) -> Path:
         with Objects(ResultPaths(results).work / "frames") as objects:
             settings = objects.plain_config(config)
             if objects.need_this_process:
-                status, error = _run_here(settings, arguments)
+                _run_here(settings, arguments)
             else:
-                status, error = _run_command(["run", "-", *arguments], json.dumps(settings, ensure_ascii=False))
+                _run_command(["-", *arguments], results, stdin=json.dumps(settings, ensure_ascii=False))
     else:
         results = results_folder(read_yaml(Path(config)))
-        status, error = _run_command(["run", str(config), *arguments], stdin="")
-    if status:
-        raise UserError(error or f"The run is incomplete. What it found is in {results}.")
+        _run_command([str(config), *arguments], results, stdin="")
     return results
 
 
-def _run_here(settings: dict[str, Any], arguments: tuple[str, ...]) -> tuple[int, str]:
+def _run_here(settings: dict[str, Any], arguments: tuple[str, ...]) -> None:
     """Like `_run_command`, for a config whose objects cannot be sent to another process."""
     from evalmake.plan.parse import parse_config
     from evalmake.plan.plan import make_plan
@@ -74,20 +72,19 @@ def _run_here(settings: dict[str, Any], arguments: tuple[str, ...]) -> tuple[int
         plan = make_plan(parse_config(settings, Path.cwd()))
         is_complete = run_in_process(plan)
         print_table(plan.results)
-    if is_complete:
-        return 0, ""
-    first = next(entry for entry in read_summary(plan.results.root).entries if entry.error)
-    return 1, f"The run is incomplete. {first.label} on {first.dataset}: {first.error}"
+    if not is_complete:
+        first = next(entry for entry in read_summary(plan.results.root).entries if entry.error)
+        raise UserError(f"The run is incomplete. {first.label} on {first.dataset}: {first.error}")
 
 
-def _run_command(arguments: list[str], stdin: str) -> tuple[int, str]:
-    """Run evalmake and echo its output. Returns the exit status and the last error message.
+def _run_command(arguments: list[str], results: Path, stdin: str) -> None:
+    """Call `evalmake run` and echo its output. If it fails, raise its last error message.
 
     It needs a process of its own: Snakemake takes over signals and logging, and cannot run in a notebook's event loop.
     """
-    error = ""
+    error = f"The run is incomplete. What it found is in {results}."
     with subprocess.Popen(
-        [sys.executable, "-m", "evalmake", *arguments],
+        [sys.executable, "-m", "evalmake", "run", *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -101,7 +98,8 @@ def _run_command(arguments: list[str], stdin: str) -> tuple[int, str]:
             print(line, end="", flush=True)
             if line.startswith("evalmake: "):
                 error = line.removeprefix("evalmake: ").strip()
-    return process.returncode, error
+    if process.returncode:
+        raise UserError(error)
 
 
 def load_summary(results: Location = "results") -> "pd.DataFrame":
@@ -119,7 +117,6 @@ def load_samples(results: Location = "results", model: str | None = None, datase
     """A row for each scored sample and repeat: its prediction, its answer and target, and a column for each metric."""
     import pandas as pd
 
-    from evalmake.errors import suggest
     from evalmake.files import read_lines
     from evalmake.plan.paths import ResultPaths
     from evalmake.progress.predictions import as_graded

@@ -54,7 +54,8 @@ class HeartbeatAge:
 
 def beats_within(seconds: float, read_beat: Callable[[], object]) -> bool:
     """Watch a heartbeat for this long at most, and say whether it changed."""
-    first, age = read_beat(), HeartbeatAge()
+    first = read_beat()
+    age = HeartbeatAge()
     while (beat := read_beat()) == first:
         if age.update(beat) >= seconds:
             return False

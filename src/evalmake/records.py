@@ -48,7 +48,7 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     id: str | int
     messages: list[Message]
-    """As they are sent: system prompt, shots and question. Choices are listed in them unless they are to be weighed."""
+    """The system prompt, shots and question, as sent. They list the choices, unless each is scored as text."""
     target: str | list[str] = ""
     """The right answer, or several. With choices, its letter."""
     choices: list[str] = []
@@ -59,7 +59,7 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tools: list[dict[str, Any]] = []
     """Tool schemas in the form of OpenAI's chat API."""
     stop: list[str] = []
-    """How a further question would begin. A base model goes on to invent one, and to answer it."""
+    """Stop strings for a base model, which would otherwise invent a further question and answer it."""
     subset: str = ""
     cluster: str = ""
     """Samples that share one, such as questions on one passage, are not independent."""
@@ -110,7 +110,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     params: dict[str, Any] = {}
     """Set by the user or the task."""
     defaults: dict[str, Any] = {}
-    """Parameters that we chose. They share a key with the same values set by hand."""
+    """evalmake's default parameters. Setting one to the same value in `params` does not change the key."""
     repeat: int = 0
     tools: list[dict[str, Any]] = []
     continuation: str | None = None
@@ -123,6 +123,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     call: "ToolCall | None" = None
     """Ask the store for a step of an episode, and not the model for a reply."""
     call_version: str = ""
+    """With `call`, a digest of what else decides the step, such as the code of the tools."""
     row: dict[str, Any] = {}
     """What an application under test takes from the sample's row."""
     target_columns: dict[str, Any] = {}
@@ -161,7 +162,7 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     arguments: str
     """JSON, as the model wrote it."""
     sealed: dict[str, Any] = {}
-    """Fields of the call that the server wants back with its result, such as Gemini's thought signature."""
+    """Opaque fields of the call that must be sent back with its result, such as Gemini's thought signature."""
 
 
 CallFormat = str | dict[str, Any]
@@ -184,7 +185,7 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     usage: Usage = Usage()
     tool_calls: list[ToolCall] = []
     sealed: dict[str, Any] = {}
-    """Fields of the message that the server wants back with the calls' results: its reasoning, as it was sent."""
+    """Opaque fields of the message that must be sent back with the calls' results, such as signed reasoning."""
     loglikelihood: float | None = None
     """Of the request's continuation, in nats."""
     greedy: bool = False
@@ -196,7 +197,7 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     settings: dict[str, Any] = {}
     """How the reply was really made: the parameters sent, or a local model's device and precision."""
     dropped: list[str] = []
-    """Those of the request's defaults that it was made without, as when a server would not take them."""
+    """The names of the request's `defaults` that were not used, for example because the server rejected them."""
     time: int = 0
     """When it was stored, in seconds since 1970. The store fills it in on reading."""
     metadata: dict[str, Any] = {}
@@ -324,7 +325,7 @@ class ScoreRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A row of the summary, less the names of its model and dataset."""
+    """A row of the summary, without the names of its model and dataset."""
 
     metric: str
     value: float | None = None
@@ -407,4 +408,5 @@ def with_system_first(system: str, messages: list[Message]) -> list[Message]:
 
 def letter(index: int) -> str:
     """The label of a choice: A to Z, then AA, AB and so on."""
-    return (letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
+    prefix = letter(index // 26 - 1) if index >= 26 else ""
+    return prefix + chr(ord("A") + index % 26)

@@ -20,11 +20,11 @@ from evalmake.errors import UserError
 
 T = TypeVar("T")
 
-REDACTED = "[secret]"
+_REDACTED = "[secret]"
 SECRET_NAME = re.compile(r"key|token|secret|sig|code|auth|pass", re.IGNORECASE)
 """Marks the parts of an address's query and command that stay out of a model's identity in the store."""
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 _STASH = "EVALMAKE_SECRET_"
 _REGISTERED = "EVALMAKE_REDACT"
 """Holds the config's credentials as a JSON list, so that jobs inherit them."""
@@ -76,9 +76,14 @@ def stash(value: str, where: str) -> str:
     return f"${{{name}}}"
 
 
+def unstash(reference: str) -> str:
+    """The config's own text for a reference that `stash` gave. Its variables are not filled in."""
+    return os.environ.get(reference.removeprefix("${").removesuffix("}"), reference)
+
+
 def expand(text: str) -> str:
     """Fill in each `${VARIABLE}`."""
-    return _VARIABLE.sub(_expand_reference, text)
+    return VARIABLE.sub(_expand_reference, text)
 
 
 def _expand_reference(reference: re.Match[str]) -> str:
@@ -209,17 +214,17 @@ def redact(text: str) -> str:
     """An error, a line of a log or text for the screen, without credentials. For records, see `redacted`."""
     text = _redact_data(text)
     known = _credentials()
-    text = _redact_beginnings(text, known.beginnings, REDACTED)
-    text = _redact_beginnings(text[::-1], known.reversed_endings, REDACTED[::-1])[::-1]
+    text = _redact_beginnings(text, known.beginnings, _REDACTED)
+    text = _redact_beginnings(text[::-1], known.reversed_endings, _REDACTED[::-1])[::-1]
     for credential in known.ordinary:
         if credential in text:
-            text = re.sub(rf"(?<!\w){re.escape(credential)}(?!\w)", REDACTED, text)
+            text = re.sub(rf"(?<!\w){re.escape(credential)}(?!\w)", _REDACTED, text)
     return text
 
 
 def _redact_data(text: str) -> str:
     for credential in _credentials().distinctive:
-        text = text.replace(credential, REDACTED)
+        text = text.replace(credential, _REDACTED)
     return text
 
 
@@ -248,7 +253,7 @@ def redacted_json(value: object) -> bytes:
 def redacted(record: T) -> T:
     """The record as it will be once it is written and read back. Use it for a record that is also used at once."""
     data = redacted_json(record)
-    return msgspec.json.decode(data, type=type(record)) if REDACTED.encode() in data else record
+    return msgspec.json.decode(data, type=type(record)) if _REDACTED.encode() in data else record
 
 
 def _redact_values(value: Any, field: str = "") -> Any:

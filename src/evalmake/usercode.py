@@ -14,7 +14,7 @@ from evalmake.workers.audit import CHANGED, MISSING, VARIABLE_PREFIX, WRITTEN, s
 DEFAULT_TIMEOUT = 120
 """Seconds that importing a user's file, or one call of a user's function, may take."""
 
-_ABOUT_THE_JOB = re.compile(
+_JOB_VARIABLE = re.compile(
     r"""
     (SLURM|PBS|LSB|LSF|SGE|GITHUB|RUNNER|CI|EVALMAKE|SNAKEMAKE|PYTEST|XDG|SSH|LC)_.* | PYTHON.*
     | .*_(THREADS|VISIBLE_DEVICES|PROXY)
@@ -51,9 +51,14 @@ def source_files(main: Path) -> list[Path]:
     files = [main]
     for file in files:  # The list grows during the loop.
         for name in _imports(file.read_bytes()):
-            found = [main.parent / f"{name}.py", *sorted((main.parent / name).glob("**/*.py"))]
-            files += [path for path in found if path.is_file() and path not in files]
+            files += [path for path in module_files(main.parent, name) if path not in files]
     return files
+
+
+def module_files(folder: Path, module: str) -> list[Path]:
+    """The files in this folder of the top-level module or package that `module` is a part of."""
+    top = module.partition(".")[0]
+    return [path for path in (folder / f"{top}.py", *sorted((folder / top).glob("**/*.py"))) if path.is_file()]
 
 
 @cache
@@ -68,9 +73,9 @@ def _imports(source: bytes) -> list[str]:
 
 
 def hash_files(read: Mapping[str, str]) -> dict[str, str]:
-    """A hash of each file as a worker read it. A file that was edited since gets CHANGED, which matches no hash.
+    """A hash of each file and variable that a worker has read. `read` has the state of each at that time.
 
-    One that the worker wrote stays WRITTEN.
+    A file that was edited since gets CHANGED, which matches no hash. One that the worker wrote stays WRITTEN.
     """
     hashes = {}
     for path, state in read.items():
@@ -79,7 +84,7 @@ def hash_files(read: Mapping[str, str]) -> dict[str, str]:
             continue
         if is_variable(path):
             name = path.removeprefix(VARIABLE_PREFIX)
-            if not (names_a_credential(name) or _ABOUT_THE_JOB.fullmatch(name)):
+            if not (names_a_credential(name) or _JOB_VARIABLE.fullmatch(name)):
                 hashes[path] = _variable_hash(name, None if state == MISSING else state.removeprefix("="))
             continue
         content = _content_hash(path)

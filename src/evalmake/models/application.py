@@ -19,7 +19,7 @@ class Application(Backend, frozen=True, kw_only=True):
     timeout: PositiveFloat = 600
     """Seconds that one call may take."""
     retries: NonNegativeInt = 10
-    """Further tries after a network fault. An error of the application itself gets two at most."""
+    """Retries after a network error. An error of the application itself gets fewer."""
 
     def resolve(self, folder: Path, where: str) -> Self:
         if self.budget or (self.price and (self.price.input or self.price.output)):

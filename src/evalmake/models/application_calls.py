@@ -65,9 +65,9 @@ def inputs_of(request: Request) -> dict[str, Any]:
     }
 
 
-def parameters_of(function: Callable[..., Any]) -> Parameters:
+def load_parameters(reference: str) -> Parameters:
     parameters = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in inspect.signature(load(reference)).parameters.items():
         if parameter.kind == parameter.VAR_KEYWORD:
             parameters[ANY_KEYWORD] = False
         elif parameter.kind != parameter.VAR_POSITIONAL:
@@ -83,20 +83,16 @@ def arguments_for(parameters: Parameters, request: Request) -> dict[str, Any]:
     return {name: value for name, value in available.items() if name in parameters}
 
 
-def load_parameters(reference: str) -> Parameters:
-    return parameters_of(load(reference))
-
-
 def call_application(reference: str, arguments: dict[str, Any]) -> Called:
     result: Reply | Exception
     try:
-        result = reply_from(finished(load(reference)(**arguments)))
+        result = _reply_from(finished(load(reference)(**arguments)))
     except (Exception, SystemExit) as error:
-        result = failure_from(error)
+        result = _failure_from(error)
     return result, take_new_accesses()
 
 
-def reply_from(result: object) -> Reply:
+def _reply_from(result: object) -> Reply:
     """A function returns text, or a dict with `response`, whose other keys are metadata."""
     fields = dict(result) if isinstance(result, Mapping) else {"response": result}
     response = fields.pop("response", None)
@@ -135,7 +131,7 @@ def _plain(value: Any) -> Any:
     return str(value)
 
 
-def failure_from(error: BaseException) -> Exception:
+def _failure_from(error: BaseException) -> Exception:
     """What an exception from the user's function means for the request."""
     import traceback
 

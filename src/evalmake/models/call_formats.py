@@ -48,6 +48,7 @@ def parse_calls(reply: Reply, request: Request, markers: Markers = True) -> Repl
     if isinstance(reply.call_format, dict):
         text, calls = _by_response_template(reply.text, reply.call_format, request.tools)
     elif reply.call_format == "harmony":
+        # Its calls are messages between those of the reasoning, so they are taken out first.
         rest, calls = _harmony(reply.text, request.tools)
         reasoning, answer = split_thinking(rest, markers)
         text = answer or ""
@@ -62,6 +63,24 @@ def parse_calls(reply: Reply, request: Request, markers: Markers = True) -> Repl
     ]
     sealed = {"reasoning_content": reasoning} if reasoning else {}
     return replace(reply, text=text.strip(), reasoning=reasoning, tool_calls=tool_calls, sealed=sealed)
+
+
+def sendable_arguments(arguments: Any) -> Any:
+    """A past tool call's arguments as a JSON object. Servers parse the history, and reject it for anything else.
+
+    Invalid arguments are wrapped in an object, so that the model can still see what it wrote.
+    """
+    if not isinstance(arguments, str):
+        return arguments
+    with suppress(ValueError, RecursionError):
+        if isinstance(json.loads(arguments), dict):
+            return arguments
+    return json.dumps({"invalid_arguments": arguments}, ensure_ascii=False)
+
+
+def parsed_arguments(arguments: Any) -> Any:
+    """As `sendable_arguments`, for Anthropic's API and for chat templates, which take a dict in place of JSON text."""
+    return json.loads(sendable_arguments(arguments)) if isinstance(arguments, str) else arguments
 
 
 def _as_text(arguments: Any) -> str:

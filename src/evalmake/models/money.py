@@ -1,4 +1,4 @@
-"""What replies cost, and what a request is likely to."""
+"""Prices, and estimates of a request's tokens."""
 
 from typing import Annotated
 

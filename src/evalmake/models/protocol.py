@@ -51,7 +51,7 @@ class GatewayTimeout(CostlyFailure):
 
 
 class Rejected(Failed):
-    """The server turns down this request for good, for a reason that we cannot classify."""
+    """The server permanently rejects this request, for a reason that we cannot classify."""
 
 
 class Stop(UserError):

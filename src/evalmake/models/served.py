@@ -37,7 +37,7 @@ class Change:
 
 
 class ServedModel:
-    """The first thing that a server said of each field, kept in the model's folder in the store."""
+    """The first value that a server gave for each field of a `Description`. It is kept in the model's folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -69,7 +69,7 @@ class ServedModel:
         write_json(self._aliases_path, self._aliases)
 
     def take_over(self, other: "ServedModel") -> None:
-        """For replies that are copied here, so that the next run checks its server against theirs."""
+        """Adopt the record of a folder whose replies are copied here, so that the next run checks its server."""
         change = self.change_in([other.recorded])
         if change and change.before not in other._aliases:
             raise UserError(

@@ -40,7 +40,9 @@ def schema_of(name: str, function: Callable[..., Any]) -> dict[str, Any]:
         definitions = msgspec.json.schema(arguments_type(function))["$defs"]
     except (TypeError, NameError) as error:
         raise UserError(f"{name}() needs parameters whose types JSON can express: {error}") from None
-    parameters = definitions.pop("Arguments") | ({"$defs": definitions} if definitions else {})
+    parameters = definitions.pop("Arguments")
+    if definitions:
+        parameters["$defs"] = definitions
     del parameters["title"]
     described = {"name": name, "description": inspect.getdoc(function) or ""}
     return {"type": "function", "function": described | {"parameters": parameters}}

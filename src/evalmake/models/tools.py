@@ -47,7 +47,7 @@ def spelt_out(message: Message) -> str:
 
 
 def keeping_steps(model: Model) -> Model:
-    """Hands an episode's steps back to the store, which keeps them like replies. Other requests are passed on."""
+    """Answers a request that stores an episode's step with that step, so that it is stored like a reply."""
 
     async def ask(request: Request) -> Reply:
         if not request.call:

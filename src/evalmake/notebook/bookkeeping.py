@@ -18,7 +18,7 @@ _ADDING_METHODS = ("append", "extend", "add")
 class Uses:
     read_variables: set[str] = field(default_factory=set)
     read_attributes: set[str] = field(default_factory=set)
-    """With every text in the code, since `getattr` may be given it."""
+    """Includes every string constant of the code, since it may be passed to `getattr`."""
     added_attributes: set[str] = field(default_factory=set)
 
     def update(self, other: "Uses") -> None:
@@ -42,7 +42,8 @@ def uses_in(code: CodeType) -> Uses:
         if instruction.opname in _VARIABLE_LOADS + _ATTRIBUTE_LOADS:
             only_adds = (name, instruction.positions) in stores or _adds_an_item(instructions[index + 1 : index + 4])
             if instruction.opname in _ATTRIBUTE_LOADS:
-                (uses.added_attributes if only_adds else uses.read_attributes).add(name)
+                attributes = uses.added_attributes if only_adds else uses.read_attributes
+                attributes.add(name)
             elif not only_adds:
                 uses.read_variables.add(name)
         elif instruction.opname == "LOAD_CONST":

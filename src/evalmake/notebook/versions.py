@@ -18,7 +18,7 @@ from evalmake.workers.audit import is_library_file
 
 _MAX_DEPTH = 100
 _SIMPLE_TYPES = (type(None), bool, int, float, complex, str)
-_BOOKKEEPING = ("__module__", "__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__annotations__")
+_CLASS_INTERNALS = ("__module__", "__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__annotations__")
 
 
 def version_of(function: object) -> str:
@@ -50,14 +50,14 @@ class _Hasher:
             return of_type
         self._known[id(value)] = (value, of_type + bytes([self._depth]))  # What a cycle back to it finds.
         self._depth += 1
-        hashes = [self.hash(part) for part in self._parts_of(value)]
+        hashes = [self.hash(part) for part in self._parts_to_hash(value)]
         self._depth -= 1
         if isinstance(value, set | frozenset):
             hashes.sort()
         self._known[id(value)] = (value, _sha256(b"".join([of_type, *hashes])))
         return self._known[id(value)][1]
 
-    def _parts_of(self, value: Any) -> Iterable[Any]:
+    def _parts_to_hash(self, value: Any) -> Iterable[Any]:
         if isinstance(value, FunctionType):
             if is_library_file(value.__code__.co_filename) or value.__code__.co_filename.startswith("<frozen"):
                 # It may be a decorator's wrapper, with the user's function in its closure.
@@ -67,13 +67,13 @@ class _Hasher:
             return _function_parts(value, uses)
         parts = list(_parts_of(value))
         if self._ignored_attributes and _is_users(sys.modules.get(type(value).__module__)):
-            # An object that has no attribute yet has None as its state.
-            return [self._without_ignored(part) or None if type(part) is dict else part for part in parts]
+            return [self._without_ignored(part) if type(part) is dict else part for part in parts]
         return parts
 
-    def _without_ignored(self, attributes: dict[str, Any]) -> dict[str, Any]:
+    def _without_ignored(self, attributes: dict[str, Any]) -> dict[str, Any] | None:
+        """None if nothing is left, which is what pickle saves for an object without attributes."""
         ignored = [name for name in self._ignored_attributes if type(attributes.get(name)) in PLAIN_TYPES]
-        return {name: value for name, value in attributes.items() if name not in ignored}
+        return {name: value for name, value in attributes.items() if name not in ignored} or None
 
 
 def _sha256(data: Any) -> bytes:
@@ -100,7 +100,7 @@ def _parts_of(value: Any) -> Iterable[Any]:
     if isinstance(value, type):
         if not _is_users(sys.modules.get(value.__module__)):
             return [_name_of(value)]
-        return [value.__bases__, {name: item for name, item in vars(value).items() if name not in _BOOKKEEPING}]
+        return [value.__bases__, {name: item for name, item in vars(value).items() if name not in _CLASS_INTERNALS}]
     return _object_parts(value)
 
 

@@ -52,7 +52,7 @@ def _add_folder(file: Path) -> None:
 
 def forget_files() -> None:
     """Undo `import_file`, so that a config that is read again in this process gets the code as it is now."""
-    for name in list(sys.modules) if _modules else ():
+    for name in list(sys.modules):
         if name.partition(".")[0] in _modules:
             del sys.modules[name]
     for folder in _folders:

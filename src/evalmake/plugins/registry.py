@@ -72,17 +72,15 @@ class Kind(Generic[T]):
 
     def find(self, name: object, where: str) -> type[T]:
         """The class that a config names. Entry points are looked up only for a name that is not built in."""
-        found: type[T]
         if name in self.builtin_names():
-            found = getattr(import_module(f"{self.package}.{name}"), self.attribute)
-        elif name in self.registered_names():
-            found = _in_use[self.group, str(name)]
-        elif entry := entry_point(self.group, name):
-            found = self._register_installed(entry)
-        else:
-            known = [*self.builtin_names(), *self.registered_names(), *self.installed_names()]
-            raise UserError(f"{where}: '{name}' is not known. {suggest(name, known)}")
-        return found
+            found: type[T] = getattr(import_module(f"{self.package}.{name}"), self.attribute)
+            return found
+        if name in self.registered_names():
+            return _in_use[self.group, str(name)]
+        if entry := entry_point(self.group, name):
+            return self._register_installed(entry)
+        known = [*self.builtin_names(), *self.registered_names(), *self.installed_names()]
+        raise UserError(f"{where}: '{name}' is not known. {suggest(name, known)}")
 
     def _register_installed(self, entry: "EntryPoint") -> type[T]:
         with importing(f"'{entry.name}' ({entry.value})"):

@@ -106,7 +106,7 @@ def _revision(backend: Backend) -> object:
 def changed_models(store: Path, models: Mapping[str, Backend]) -> dict[str, str]:
     """The models whose server now holds other weights than gave their stored replies, each with what to do.
 
-    It takes no time unless a server has named its weights before, and one that cannot be reached counts as unchanged.
+    Nothing is requested unless a server has named its weights before. One that cannot be reached counts as unchanged.
     """
     remote = {name: model for name, model in models.items() if model.stored and model.remote and not model.needs}
     served = {name: ServedModel(find_folder(store, model.identity())) for name, model in remote.items()}

@@ -4,7 +4,7 @@ A request passes through these wrappers in this order, and its reply comes back 
 
 1. `parsing` (models/base.py) splits the reasoning from the answer, and cuts the answer at a stop string.
 2. `CachedModel` (store/cached.py) returns the stored reply if there is one, and stores a new one.
-3. `keeping_steps` (models/tools.py) turns back a request that only stores a step of an episode.
+3. `keeping_steps` (models/tools.py) answers a request that only stores a step of an episode.
 4. `Budget.ask` (store/budget.py) reserves the money for it. Only with a `budget`.
 5. `ModelGuard` (store/guard.py) stops the model if its server now holds other weights. Only for remote models.
 6. `LazyModel` (this file) opens the back end at the first request.
@@ -24,7 +24,7 @@ from functools import partial
 from pathlib import Path
 
 from evalmake.errors import describe
-from evalmake.files import digest, write_json
+from evalmake.files import digest
 from evalmake.models.base import Backend, Failed, Model, Seat, Stop, parsing
 from evalmake.models.tools import keeping_steps
 from evalmake.records import Reply, Request, Usage
@@ -125,12 +125,11 @@ async def _open(stack: AsyncExitStack, backend: Backend, seat: Seat, settings: S
         identity = backend.identity()
     folder = model_folder(seat.store, identity)
     try:
-        write_json(folder / "identity.json", identity)
+        confirm_folder(folder, identity)
     except OSError as error:
         if error.errno not in _READ_ONLY:
             raise
         return _read_only_model(stack, backend, seat, f"none can be stored, because {seat.store} is read-only")
-    confirm_folder(folder)
     seat = replace(seat, folder=folder)
     our_lease = await stack.enter_async_context(lease(folder / "leases", seat, settings.lease_timeout))
     journals = stack.enter_context(closing(Journals(folder, seat.writer)))

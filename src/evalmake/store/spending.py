@@ -46,7 +46,7 @@ class Ledger:
 def ledgers(store: Path, backends: Iterable[Backend]) -> dict[Path, Ledger]:
     """One for each model that has a price, by its folder.
 
-    A journal does not say which of a model's entries paid. So the dearest gives the price, and no budget is overrun.
+    A journal does not say which of a model's entries paid. So the highest price counts, and no budget is overrun.
     """
     prices = defaultdict(list)
     for backend in backends:

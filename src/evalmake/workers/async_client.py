@@ -55,7 +55,8 @@ class AsyncWorker(asyncio.Protocol):
         """Run a function of ours in the worker. `label` begins the message of a CallError."""
         if self.error:
             raise CallError(self.error)
-        number, future = next(self._numbers), self._loop.create_future()
+        number = next(self._numbers)
+        future = self._loop.create_future()
         self._pending[number] = _PendingCall(label, future)
         if not self._unsent:
             self._loop.call_soon(self._send)

@@ -44,6 +44,7 @@ class _Accesses:
         """The state of each file or folder when it was read."""
         self.written: set[str] = set()
         self.new: dict[str, str] = {}
+        """What `take_new_accesses` has not returned yet."""
         self.changed_folders: set[str] = set()
         """The code has added an entry to each of these, or removed one."""
         self.temporary_folders: set[str] = set()
@@ -194,11 +195,18 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
                 record_access(path)
 
 
-def _record_entry_change(event: str, file: Any) -> None:
+def _absolute(file: Any) -> str | None:
+    """None for a file descriptor, and for a relative path once the working folder has been deleted."""
     try:
-        path = os.path.abspath(os.fsdecode(file))
+        return None if isinstance(file, int) else os.path.abspath(os.fsdecode(file))
     except OSError:
-        return  # The working folder has been deleted.
+        return None
+
+
+def _record_entry_change(event: str, file: Any) -> None:
+    path = _absolute(file)
+    if not path:
+        return
     if event == "os.mkdir" and os.path.lexists(path):
         return  # As with `exist_ok`, nothing is made.
     accesses = _accesses()
@@ -210,14 +218,9 @@ def _record_entry_change(event: str, file: Any) -> None:
 
 
 def record_access(file: Any, writing: bool = False) -> None:
-    if isinstance(file, int):
-        return
-    try:
-        path = os.path.abspath(os.fsdecode(file))
-    except OSError:
-        return  # The working folder has been deleted.
+    path = _absolute(file)
     accesses = _accesses()
-    if is_library_file(path) or path in accesses.written:
+    if not path or is_library_file(path) or path in accesses.written:
         return
     if writing:
         accesses.written.add(path)
@@ -231,4 +234,5 @@ def _record_read(accesses: _Accesses, path: str, state: str) -> None:
     if accesses.read.get(path, state) != state:
         state = CHANGED
     if accesses.read.get(path) != state:
-        accesses.read[path] = accesses.new[path] = state
+        accesses.read[path] = state
+        accesses.new[path] = state

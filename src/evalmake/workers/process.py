@@ -14,7 +14,7 @@ _GUARD = "read line; kill -s KILL 0"
 
 
 class WorkerProcess:
-    def __init__(self, threads: int = 1) -> None:
+    def __init__(self, threads: int) -> None:
         self.socket, worker_socket = socket.socketpair()
         with worker_socket:
             self._worker = subprocess.Popen(

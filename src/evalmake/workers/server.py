@@ -43,7 +43,8 @@ def serve(connection: socket.socket, threads: int) -> None:
 
     calls = _calls(connection)
     # The first call is the import, which many libraries need to be on the main thread.
-    for call in calls if threads == 1 else islice(calls, 1):
+    on_main_thread = calls if threads == 1 else islice(calls, 1)
+    for call in on_main_thread:
         answer(call)
     started = 0
     try:

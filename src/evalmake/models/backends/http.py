@@ -30,7 +30,7 @@ _CREDENTIAL_IN_QUERY = re.compile(
     r"(.*(api|access|auth|secret|subscription)[-_]?)?key|.*(token|secret|password|signature)|auth|code|sig",
     re.IGNORECASE,
 )
-_CHOOSING_HEADER = re.compile("index|collection|namespace|partition|prompt|variant|experiment|dataset", re.IGNORECASE)
+_ROUTING_HEADER = re.compile("index|collection|namespace|partition|prompt|variant|experiment|dataset", re.IGNORECASE)
 
 
 class _EndpointError(CostlyFailure):
@@ -65,8 +65,7 @@ class Http(Application, frozen=True, kw_only=True):
 
     def _as_api(self) -> Api:
         """Addresses, credentials and connections are handled as an API's are."""
-        keys = ("api_key_env", "headers", "proxy", "ca_file", "client_cert", "timeout")
-        return Api(model="", base_url=self.http, **{key: getattr(self, key) for key in keys})
+        return Api(model="", base_url=self.http, **_connection_settings(self))
 
     def resolve(self, folder: Path, where: str) -> Self:
         api = self._as_api().resolve_connection(folder, where, address_key="http")
@@ -74,12 +73,11 @@ class Http(Application, frozen=True, kw_only=True):
             self._check_templates()
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
-        self.check_params_taken(self._names(), where, "Put it in `body`, as in `{{ params.NAME }}`.")
-        keys = ("headers", "proxy", "ca_file", "client_cert")
-        return replace(super().resolve(folder, where), http=api.base_url[0], **{key: getattr(api, key) for key in keys})
+        self.check_params_taken(self._body_variables(), where, "Put it in `body`, as in `{{ params.NAME }}`.")
+        return replace(super().resolve(folder, where), http=api.base_url[0], **_connection_settings(api))
 
     def _check_templates(self) -> None:
-        if not self._names():
+        if not self._body_variables():
             raise UserError('`body` is the same for every row. Write it as in `body: {question: "{{ prompt }}"}`.')
         if any("${" in source for source in _templates_in(self.body)):
             raise UserError("variables are not filled in under `body`. Put a credential under `headers`.")
@@ -87,12 +85,11 @@ class Http(Application, frozen=True, kw_only=True):
             if template(source).names != ["json"]:
                 raise UserError(f'`{key}` must read `json` and nothing else, as in "{{{{ json.answer }}}}".')
 
-    def _names(self) -> set[str]:
-        """The variables that the body reads."""
+    def _body_variables(self) -> set[str]:
         return {name for source in _templates_in(self.body) for name in template(source).names}
 
     def columns(self) -> list[str]:
-        return sorted(self._names() - {"prompt", "messages", "params", *self.own_params()})
+        return sorted(self._body_variables() - {"prompt", "messages", "params", *self.own_params()})
 
     def identity(self) -> dict[str, Any]:
         """Unlike an API's, it keeps the address under a `revision`, since two applications may both have a `v1`."""
@@ -100,9 +97,9 @@ class Http(Application, frozen=True, kw_only=True):
         identity = self._as_api().identity() | {"templates": templates, "revision": self.revision}
         # An API's identity leaves out every name such as `index_key`, which may well choose what answers here.
         query = parse_qsl(urlsplit(expand(self.http)).query)
-        choosing = [(name, value) for name, value in query if not _CREDENTIAL_IN_QUERY.fullmatch(name)]
-        choosing += [(name, expand(value)) for name, value in self.headers.items() if _CHOOSING_HEADER.search(name)]
-        return identity | {"options": digest(sorted(choosing))}
+        routing = [(name, value) for name, value in query if not _CREDENTIAL_IN_QUERY.fullmatch(name)]
+        routing += [(name, expand(value)) for name, value in self.headers.items() if _ROUTING_HEADER.search(name)]
+        return identity | {"options": digest(sorted(routing))}
 
     def missing_credentials(self) -> str:
         return self._as_api().missing_credentials()
@@ -138,6 +135,11 @@ class Http(Application, frozen=True, kw_only=True):
         if isinstance(response, dict | list):
             raise Failed(f"`response` is {_excerpt(response)}, not text. To score it as JSON, add `| tojson`.")
         return Reply(text=response if isinstance(response, str) else json_text(response), metadata=as_stored(metadata))
+
+
+def _connection_settings(model: Http | Api) -> dict[str, Any]:
+    keys = ("api_key_env", "headers", "proxy", "ca_file", "client_cert", "timeout")
+    return {key: getattr(model, key) for key in keys}
 
 
 def _templates_in(value: Any) -> Iterator[str]:

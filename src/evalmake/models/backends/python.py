@@ -40,7 +40,7 @@ class Inspection(Struct, frozen=True):
     files: dict[str, str] = {}
     """A hash of each of the user's files that the import read."""
     folders: dict[str, str] = {}
-    """The same for the project's own folders, if it listed them. They hold results too, so they are no part of it."""
+    """A hash of each project folder that the import listed. Results go there too, so it is not in the identity."""
 
 
 class Python(Application, frozen=True, kw_only=True):
@@ -51,7 +51,9 @@ class Python(Application, frozen=True, kw_only=True):
     """As `file.py:function`, relative to the config file. Editing it, or what it imports or reads, asks again."""
     _inspection: Inspection = Inspection()
     _folders: list[Path] = []
+    """The function's folder, the config's, and the working folder. Files that it reads in these count as its own."""
     _edition: int = 0
+    """Counts the edits of files that its calls have read. See plan/editions.py."""
 
     def resolve(self, folder: Path, where: str) -> Self:
         reference = existing_function(self.python, folder, f"{where}.python")
@@ -102,10 +104,6 @@ class Python(Application, frozen=True, kw_only=True):
     @asynccontextmanager
     async def open(self, seat: Seat) -> AsyncIterator[Model]:
         workers = ApplicationWorkers(self.python, self._inspection.version, self.timeout, self.workers(seat))
-        with closing(workers):
-            yield self._with_retries(workers, seat)
-
-    def _with_retries(self, workers: ApplicationWorkers, seat: Seat) -> Model:
         name = usercode.name_of(self.python)
         kinds_logged: set[str] = set()
 
@@ -122,7 +120,8 @@ class Python(Application, frozen=True, kw_only=True):
             result.args = (f"{name}(): {result}",)
             raise result
 
-        return Retrying(ask, self.workers(seat), self.retries, seat.activity)
+        with closing(workers):
+            yield Retrying(ask, self.workers(seat), self.retries, seat.activity)
 
 
 def _inspect(reference: str, folders: list[Path], timeout: float) -> Inspection:

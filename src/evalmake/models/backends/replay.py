@@ -123,17 +123,22 @@ def _add_response(responses: dict[_Key, dict[str, Reply]], row: Row) -> None:
     if isinstance(response, list | dict):
         raise UserError("`response` must be the reply's text alone. Give each of several its own row.")
     if response is None and not calls:
-        return  # No reply was had, which is not the same as an empty one.
+        return  # A missing reply is not the same as an empty one.
     key = _Key(text(dataset).strip(), text(sample_id).strip(), *(_whole_number(name, row) for name in _NUMBERS))
     reply = Reply(text=text(response), tool_calls=calls, metadata=_metadata(row))
-    variant = text(row.get(column_name("variant", row) or "")).strip()
+    variant = text(_optional("variant", row)).strip()
     first = responses[key].setdefault(variant, reply)
     if (first.text, first.tool_calls) != (reply.text, reply.tool_calls):
         raise UserError(f"a second response for id '{key.id}'. Number them in a `repeat` column.")
 
 
+def _optional(name: str, row: Row) -> Any:
+    spelling = column_name(name, row)
+    return row[spelling] if spelling else None
+
+
 def _tool_calls(row: Row) -> list[ToolCall]:
-    value = nested(row.get(column_name(_CALLS, row) or ""))
+    value = nested(_optional(_CALLS, row))
     if not text(value).strip():
         return []
     calls = []
@@ -155,7 +160,7 @@ def _metadata(row: Row) -> dict[str, Any]:
 
 def _whole_number(name: str, row: Row) -> int:
     """pandas saves 1 as 1.0 in a column that has empty cells."""
-    written = text(row.get(column_name(name, row) or "")).strip()
+    written = text(_optional(name, row)).strip()
     if not re.fullmatch(r"([0-9]+(\.0+)?)?", written):
         raise UserError(f"`repeat`, `turn` and `rotation` are whole numbers, but `{name}` is {written!r:.40}.")
     return int(written.partition(".")[0] or 0)

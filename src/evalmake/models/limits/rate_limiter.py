@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from evalmake.models.base import Activity, Stop
 from evalmake.models.limits.adaptive_concurrency import AdaptiveConcurrency
 from evalmake.models.limits.adaptive_rate import AdaptiveRate
 from evalmake.models.limits.peers import HEARTBEAT_SECONDS, RateLimitPeers
+from evalmake.models.protocol import Activity, Stop
 
 _CATCH_UP_SECONDS = 0.05
 """Timers fire late. This much lost time may be made up, so that the rate holds without bursts."""

@@ -3,8 +3,9 @@
 import json
 from itertools import groupby, takewhile
 
-from evalmake.models.backends.api.formats import Format, Json, data_url, outcome_of, sendable_arguments
+from evalmake.models.backends.api.formats import Format, Json, image_url, outcome_of
 from evalmake.models.base import Passing
+from evalmake.models.call_formats import parsed_arguments
 from evalmake.records import Message, Reply, Request, ToolCall, Usage
 
 _DEFAULT_MAX_TOKENS = 16_000
@@ -40,14 +41,18 @@ def _content(message: Message) -> str | list[Json]:
 def _blocks(message: Message) -> list[Json]:
     content = message.get("content") or []
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    # The API rejects a text block that is blank.
-    return [_block(part) for part in parts if part["type"] != "text" or part["text"].strip()]
+    return list(map(_block, _without_blank_text(parts)))
+
+
+def _without_blank_text(blocks: list[Json]) -> list[Json]:
+    """The API rejects a text block that is blank."""
+    return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
 
 
 def _block(part: Json) -> Json:
     if part["type"] not in ("image", "image_url"):
         return part
-    url = part["image_url"]["url"] if part["type"] == "image_url" else data_url(part)
+    url = image_url(part)
     if not url.startswith("data:"):
         return {"type": "image", "source": {"type": "url", "url": url}}
     media_type, _, data = url.removeprefix("data:").partition(";base64,")
@@ -61,9 +66,7 @@ def _tool(tool: Json) -> Json:
 
 
 def _tool_use(call: Json) -> Json:
-    arguments = sendable_arguments(call["function"].get("arguments", "{}"))
-    if isinstance(arguments, str):
-        arguments = json.loads(arguments)
+    arguments = parsed_arguments(call["function"].get("arguments", "{}"))
     return {"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": arguments}
 
 
@@ -89,7 +92,7 @@ def _reply(body: Json) -> Reply:
         reasoning="\n\n".join(block["thinking"] for block in blocks if block.get("thinking")),
         outcome="truncated" if stop_reason == "pause_turn" else outcome_of(stop_reason),
         tool_calls=calls,
-        sealed={_CONTENT: [b for b in blocks if b["type"] != "text" or b["text"].strip()]} if calls else {},
+        sealed={_CONTENT: _without_blank_text(blocks)} if calls else {},
     )
 
 

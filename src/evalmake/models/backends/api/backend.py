@@ -126,7 +126,8 @@ class Api(ApiSettings, frozen=True, kw_only=True):
         if headers := routing_headers(self.headers):
             identity["headers"] = headers
         # The same messages are another prompt under another API, and other windows give another perplexity.
-        others = {"api": self.api != "chat" and self.api, "tokenizer": self.tokenizer, "context": self.context_length}
+        api = None if self.api == "chat" else self.api
+        others = {"api": api, "tokenizer": self.tokenizer, "context": self.context_length}
         return identity | {key: value for key, value in others.items() if value}
 
     def under_revision(self, name: str) -> Self | None:
@@ -155,11 +156,11 @@ class Api(ApiSettings, frozen=True, kw_only=True):
         unsupported: dict[str, str] = {}
         if self.api == "completions":
             unsupported |= dict.fromkeys(BEYOND_TEXT, "`api: completions` takes text alone")
+        no_echo = "its API gives no log-probabilities for a prompt"
         if self.batch or self.api in ("responses", "anthropic"):
-            unsupported |= dict.fromkeys(LIKELIHOODS, "its API gives no log-probabilities for a prompt")
+            unsupported |= dict.fromkeys(LIKELIHOODS, no_echo)
         elif is_openai(self.addresses()[0]):
-            needing_echo = [feature for feature in LIKELIHOODS if feature != LETTERS]
-            unsupported |= dict.fromkeys(needing_echo, "its API gives no log-probabilities for a prompt")
+            unsupported |= {feature: no_echo for feature in LIKELIHOODS if feature != LETTERS}
         return unsupported
 
     def may_be_base_model(self) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from evalmake.models.base import Failed, InternalError, Passing, RateLimitError, Rejected, Stop
+from evalmake.models.protocol import Failed, InternalError, Passing, RateLimitError, Rejected, Stop
 from evalmake.records import Outcome
 
 _MAX_MESSAGE_CHARS = 600
@@ -78,7 +78,7 @@ class Response:
 
 
 class PromptRejected(Exception):
-    """The server turned down this prompt for good, which is an outcome and not a fault."""
+    """The server will never answer this prompt. That is stored as the reply's outcome, and is not retried."""
 
     def __init__(self, outcome: Outcome, message: str) -> None:
         super().__init__(message)

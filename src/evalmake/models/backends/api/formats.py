@@ -12,6 +12,7 @@ from typing import Any
 
 from evalmake.models.backends.api.errors import Response, check
 from evalmake.models.base import Failed, Passing, Stop
+from evalmake.models.call_formats import sendable_arguments
 from evalmake.records import Message, Outcome, Reply, Request, ToolCall, Usage
 
 Json = dict[str, Any]
@@ -25,7 +26,7 @@ _COMPLETION_TOKENS = 4096
 """The completions API stops at 16 tokens unless told otherwise."""
 
 
-def usage_of(body: Json) -> Usage:
+def _usage(body: Json) -> Usage:
     usage = body.get("usage") or {}
     inputs = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
     outputs = usage.get("completion_tokens_details") or usage.get("output_tokens_details") or {}
@@ -45,7 +46,7 @@ class Format:
     path: str
     body: Callable[[Request], Json]
     reply: Callable[[Json], Reply]
-    usage: Callable[[Json], Usage] = usage_of
+    usage: Callable[[Json], Usage] = _usage
     default_max_tokens: Callable[[Request], int] | None = None
     """For an API that needs a length limit, the one to send if the user set none."""
     length_field: str | None = None
@@ -56,19 +57,6 @@ def outcome_of(finish_reason: str | None) -> Outcome:
     if _REFUSED.search(finish_reason or ""):
         return "refused"
     return "truncated" if _TRUNCATED.search(finish_reason or "") else "ok"
-
-
-def sendable_arguments(arguments: Any) -> Any:
-    """A past tool call's arguments as a JSON object. Servers parse the history, and reject it for anything else.
-
-    The call's result has told the model of its mistake, and here it can still see what it wrote.
-    """
-    if not isinstance(arguments, str):
-        return arguments
-    with suppress(ValueError, RecursionError):
-        if isinstance(json.loads(arguments), dict):
-            return arguments
-    return json.dumps({"invalid_arguments": arguments}, ensure_ascii=False)
 
 
 def _sendable_call(call: Json) -> Json:
@@ -85,7 +73,10 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def data_url(image: Json) -> str:
+def image_url(image: Json) -> str:
+    """The URL of a message's image. A file becomes a data URL."""
+    if "image_url" in image:
+        return str(image["image_url"]["url"])
     data = Path(image["path"]).read_bytes()
     if hashlib.sha256(data).hexdigest() != image["sha256"]:
         raise Failed(f"{image['path']} changed during the run")
@@ -120,7 +111,7 @@ def _chat_message(message: Message) -> Message:
 
 def _chat_part(part: Json) -> Json:
     if part["type"] == "image":
-        return {"type": "image_url", "image_url": {"url": data_url(part)}}
+        return {"type": "image_url", "image_url": {"url": image_url(part)}}
     return part
 
 
@@ -177,16 +168,16 @@ def _responses_body(request: Request) -> Json:
             items.append({"role": message["role"], "content": content})
         for call in message.get("tool_calls") or ():
             items.append({"type": "function_call", "call_id": call["id"], **_sendable_call(call)["function"]})
-    # Unlike chat, this API is strict unless told, and then makes the model fill in every optional argument.
+    # Unlike chat, this API defaults to `strict`, which makes the model fill in every optional argument.
     tools = [{"type": "function", "strict": False, **tool["function"]} for tool in request.tools]
-    return {"input": items, "store": False} | ({"tools": tools} if tools else {})
+    body = {"input": items, "store": False}
+    return body | {"tools": tools} if tools else body
 
 
 def _responses_part(part: Json) -> Json:
     if part["type"] == "text":
         return {"type": "input_text", "text": part["text"]}
-    url = part["image_url"]["url"] if "image_url" in part else data_url(part)
-    return {"type": "input_image", "image_url": url}
+    return {"type": "input_image", "image_url": image_url(part)}
 
 
 def _responses_reply(body: Json) -> Reply:

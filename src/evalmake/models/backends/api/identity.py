@@ -9,14 +9,14 @@ from pathlib import Path
 from evalmake import usercode
 from evalmake.errors import UserError
 from evalmake.files import digest, sha256_of
-from evalmake.secrets import expand, names_a_credential
+from evalmake.secrets import VARIABLE, expand, names_a_credential, unstash
 
 _ROUTING = re.compile(r"model|rout|deployment|version|virtual")
 _BOOKKEEPING = re.compile(
     r"accept.*|content-.*|connection|user-agent|(http-)?referer|x-(openrouter-)?title|baggage|openai-(organization|project)"
     r"|.*(trace|request-id|correlation|idempotency).*"
 )
-"""Headers that say who is asking or how bytes travel, and never which model answers."""
+"""Headers about the client or the connection. They never choose the model."""
 _OUTPUT_OPTION = re.compile(r"-.*\b(log|logs|logfile|out|output|pid|pidfile|cache|save|dump|trace)\b.*|\d?>+")
 _OUTPUT_SUFFIXES = (".log", ".out", ".pid", ".lock", ".db", ".sqlite", ".sqlite3", ".jsonl")
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|js)\b")
@@ -40,8 +40,7 @@ def routing_headers(headers: Mapping[str, str]) -> dict[str, str]:
 def _is_credential(name: str, value: str) -> bool:
     if _ROUTING.search(name) and not re.search("api-?key|token|secret|auth", name):
         return False  # Such as x-routing-key, or Portkey's virtual key, which picks the provider.
-    written = os.environ.get(value[2:-1], value)  # The config's own text, which `stash` has put there.
-    variables = re.findall(r"\$\{(\w+)\}", written)
+    variables = VARIABLE.findall(unstash(value))
     # The last word says what a header holds: x-auth-token is a credential, and x-token-budget is not.
     last_word = re.split("[-_]", re.sub(r"[-_]v?\d+$", "", name))[-1]
     return any(map(names_a_credential, [last_word, *variables]))
@@ -56,7 +55,7 @@ def command_files(parts: list[str], folder: Path) -> dict[str, str]:
     hashes = {}
     for file in files:
         name = os.path.relpath(file, folder) if file.is_relative_to(folder) else str(file)
-        hashes[name] = usercode.version(f"{file}:") if file.suffix == ".py" else sha256_of(file)
+        hashes[name] = usercode.file_version(file) if file.suffix == ".py" else sha256_of(file)
     return hashes
 
 
@@ -73,13 +72,8 @@ def _named_files(parts: list[str], folder: Path) -> Iterator[Path]:
         elif " " in part:
             yield from _scripts_in(part, folder)  # As in `sh -c "python app.py"`.
         elif (module := _MODULE.fullmatch(part)) and (option == "-m" or module[2]):
-            yield from _module_files(folder, module[1])  # As in `python -m app` and `uvicorn app:api`.
+            yield from usercode.module_files(folder, module[1])  # As in `python -m app` and `uvicorn app:api`.
 
 
 def _scripts_in(text: str, folder: Path) -> list[Path]:
     return [folder / name for name in dict.fromkeys(_SCRIPT.findall(text)) if os.path.isfile(folder / name)]
-
-
-def _module_files(folder: Path, module: str) -> list[Path]:
-    top = module.partition(".")[0]
-    return [path for path in (folder / f"{top}.py", *sorted((folder / top).glob("**/*.py"))) if path.is_file()]

@@ -5,6 +5,7 @@ import json
 import re
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -70,6 +71,7 @@ class ReplicaPool:
         self._answered = False
         self._failing_since = 0.0
         self._start_times: dict[object, float] = {}
+        """Of the requests in flight."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -83,10 +85,10 @@ class ReplicaPool:
         """The first replica's. A model that uses batches has no other."""
         return self._replicas[0].transport
 
-    async def get(self, path: str) -> Response:
-        return await self.request(lambda transport: transport.send(path), read_json)
+    async def get(self, path: str, read: Read | None = None) -> Response:
+        return await self.request(lambda transport: transport.send(path), read or read_json)
 
-    async def post(self, path: str, body: dict[str, Any], repeat: int = 0) -> Response:
+    async def post(self, path: str, body: dict[str, Any]) -> Response:
         """A streamed reply is returned as the body that a plain one would have had."""
 
         async def read(response: RawResponse) -> Any:
@@ -99,16 +101,16 @@ class ReplicaPool:
         return await self.request(lambda transport: transport.send(path, body), read)
 
     async def request(self, send: Send, read: Read) -> Response:
+        """A replica that cannot be reached is skipped at once. Only the last one's error is raised."""
         for _ in self._replicas[1:]:
-            try:
+            with suppress(Unreachable):
                 return await self._request(self._choose(), send, read)
-            except Unreachable:
-                continue
         try:
             return await self._request(self._choose(), send, read)
         except Unreachable as error:
             now = time.monotonic()
             self._failing_since = self._failing_since or now
+            # A request that has outlasted the time limit for connecting must have a connection.
             connected = any(now - began > CONNECT_SECONDS + 1 for began in self._start_times.values())
             if not self._answered and not connected and now - self._failing_since > _DEAD_SECONDS:
                 raise Stop(f"{error}. Is the server up, and its address right?") from None

@@ -64,7 +64,7 @@ class ApiSettings(Backend, frozen=True, kw_only=True):
     timeout: PositiveFloat = 1800
     """Seconds that one request may take, not counting its wait in our queue."""
     retries: NonNegativeInt = 10
-    """Further tries after a passing fault. Throttling and outages use none. With 0, no outage is waited for."""
+    """Retries after a temporary error. Rate limits and outages use none. With 0, no outage is waited for."""
     rpm: PositiveFloat | None = None
     """Requests a minute, over all shards. Without it, the provider's limit is found."""
     tpm: PositiveFloat | None = None

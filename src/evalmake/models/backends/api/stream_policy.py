@@ -24,7 +24,7 @@ class StreamPolicy:
         self._streaming_refused = False
         self._asks_for_usage = api.api in ("chat", "completions")
 
-    async def post(self, path: str, body: dict[str, Any], repeat: int = 0) -> Response:
+    async def post(self, path: str, body: dict[str, Any], repeat: int) -> Response:
         if self._api.stream is False or body.get("echo"):  # A prompt's log-probabilities come at once.
             return await self._replicas.post(path, body)
         if self._api.stream:

@@ -3,11 +3,10 @@
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
-from typing import Any, Protocol
+from typing import Protocol
 
+from evalmake.models.backends.api.formats import Json
 from evalmake.models.base import Failed
-
-Json = dict[str, Any]
 
 MAX_STREAM_BYTES = 256 << 20
 """More than a plain reply may have, since each token comes wrapped in some 250 bytes."""

@@ -155,8 +155,10 @@ class Local(Backend, frozen=True, kw_only=True):
         return [checkpoint.fingerprint() for checkpoint in self._checkpoints()], self._options()
 
     def identity(self) -> dict[str, Any]:
-        model, *adapter = (checkpoint.identity() for checkpoint in self._checkpoints())
-        return model | ({"adapter": adapter[0]} if adapter else {}) | self._options()
+        identity, *adapters = (checkpoint.identity() for checkpoint in self._checkpoints())
+        if adapters:
+            identity["adapter"] = adapters[0]
+        return identity | self._options()
 
     def has_slow_identity(self) -> bool:
         return any(checkpoint.needs_hashing() for checkpoint in self._checkpoints())

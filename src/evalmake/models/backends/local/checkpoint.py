@@ -35,14 +35,15 @@ class Checkpoint:
     def identity(self) -> dict[str, object]:
         if self.commit:
             return {"hub": self.name, "commit": self.commit}
-        files = self._files(self.fetch())
+        self.fetch()  # This raises if the weights are missing.
+        files = self._files()
         with ThreadPoolExecutor(_HASHING_THREADS) as threads:
             hashes = list(threads.map(sha256_of, files))
         return {"files": {file.name: sha256 for file, sha256 in zip(files, hashes, strict=True)}}
 
     def needs_hashing(self) -> bool:
         """Whether `identity` would have to read large files."""
-        return not self.commit and any(map(is_slow_to_hash, self._files(Path(self.name))))
+        return not self.commit and any(map(is_slow_to_hash, self._files()))
 
     def saved_dtype(self) -> str:
         """The precision that its config names. It is float32 if the config names none, or does not exist yet."""
@@ -57,7 +58,7 @@ class Checkpoint:
     def fingerprint(self) -> object:
         if self.commit:
             return self.name, self.commit
-        stats = {file.name: file.stat() for file in self._files(Path(self.name))}
+        stats = {file.name: file.stat() for file in self._files()}
         return {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()}
 
     def chat_template(self) -> str:
@@ -104,8 +105,9 @@ class Checkpoint:
                 return
         raise UserError(f"{self.name} has no weights that transformers can read.")
 
-    def _files(self, folder: Path) -> list[Path]:
+    def _files(self) -> list[Path]:
         """The files that affect replies. A trainer's script, logs and optimizer state are left out."""
+        folder = self._folder()
         found = {file for pattern in (*_CONFIG_FILES, "*.safetensors", *_PICKLES) for file in folder.glob(pattern)}
         return [file for file in sorted(found) if file.is_file() and (self.trust_remote_code or file.suffix != ".py")]
 

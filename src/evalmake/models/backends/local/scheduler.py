@@ -52,7 +52,7 @@ class Engine:
         self._max_batch_size = max_batch_size
         self._thread = thread
         self._queues: dict[tuple[str, bool], deque[_PendingRequest]] = {}
-        """By dataset and by whether the requests are for generation, in the order first seen."""
+        """A queue for each dataset and kind of request (true for generation), in the order first seen."""
         self._running: set[_PendingRequest] = set()
         self._arrived = asyncio.Event()
 

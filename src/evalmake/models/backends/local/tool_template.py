@@ -1,13 +1,11 @@
 """Gives tools to a model through its chat template, and finds the format in which the model writes its calls."""
 
-import json
 from os.path import commonprefix
 from typing import Any
 
 from evalmake.files import digest
-from evalmake.models.backends.api.formats import sendable_arguments
 from evalmake.models.base import Stop
-from evalmake.models.call_formats import CALL_FORMATS, parse_calls
+from evalmake.models.call_formats import CALL_FORMATS, parse_calls, parsed_arguments
 from evalmake.models.tokens import PromptEncoder
 from evalmake.records import CallFormat, Message, Reply, Request
 
@@ -47,7 +45,7 @@ def find_call_format(encoder: PromptEncoder, eos_ids: set[int]) -> CallFormat:
     candidates: list[CallFormat] = [getattr(tokenizer, "response_template", None) or "", *CALL_FORMATS]
     for call_format in candidates:
         reply = parse_calls(Reply(text=written, call_format=call_format), Request(tools=_PROBE_TOOLS))
-        found = [(call.name, json.loads(sendable_arguments(call.arguments))) for call in reply.tool_calls]
+        found = [(call.name, parsed_arguments(call.arguments)) for call in reply.tool_calls]
         if found == [(_PROBE_NAME, _PROBE_ARGUMENTS)]:
             return call_format
     raise Stop(
@@ -57,9 +55,10 @@ def find_call_format(encoder: PromptEncoder, eos_ids: set[int]) -> CallFormat:
 
 
 def _reply_start(prompt: str, whole: str) -> int:
-    """Where the two differ. They may part inside a tag, as `<think>` and `<tool_call>` do, which is then kept whole."""
+    """Where the two first differ. If that is inside a tag, as for `<think>` and `<tool_call>`, the tag's start."""
     shared = commonprefix([prompt, whole])  # noqa: RUF071 (these are not paths)
-    return shared.rfind("<") if shared.rfind("<") > shared.rfind(">") and shared != prompt else len(shared)
+    is_inside_tag = shared != prompt and shared.rfind("<") > shared.rfind(">")
+    return shared.rfind("<") if is_inside_tag else len(shared)
 
 
 def _render(tokenizer: Any, messages: list[Message], **options: bool) -> str:
@@ -87,11 +86,7 @@ def template_messages(messages: list[Message], call_format: CallFormat) -> list[
 
 
 def _template_call(call: dict[str, Any]) -> dict[str, Any]:
-    """Templates take the arguments as an object."""
-    arguments = sendable_arguments(call["function"]["arguments"])
-    if isinstance(arguments, str):
-        arguments = json.loads(arguments)
-    function = {"name": call["function"]["name"], "arguments": arguments}
+    function = {"name": call["function"]["name"], "arguments": parsed_arguments(call["function"]["arguments"])}
     return {"id": _short_id(call["id"]), "type": "function", "function": function}
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +19,7 @@ from evalmake.models.backends.api.backend import Api
 from evalmake.models.backends.api.identity import command_files
 from evalmake.models.base import Model, Seat
 from evalmake.models.served import Description
-from evalmake.secrets import SECRET_NAME, expand, stash
+from evalmake.secrets import SECRET_NAME, expand, stash, unstash
 
 _WEIGHT_SUFFIXES = (".safetensors", ".gguf", ".bin", ".pt", ".pth")
 _CONFIG_SUFFIXES = (".json", ".jinja", ".model")
@@ -50,25 +50,23 @@ class Serve(Api, frozen=True, kw_only=True):
         return checked
 
     def _argv(self) -> list[str]:
-        command = os.environ[self.serve[2:-1]]  # `stash` has replaced the command with `${VARIABLE}`.
         # Split before variables are filled in, so that a value stays one word.
-        return [os.path.expanduser(expand(word)) for word in shlex.split(command)]
+        return [os.path.expanduser(expand(word)) for word in shlex.split(unstash(self.serve))]
 
-    def _secrets(self) -> list[str]:
-        """The values of options such as --api-key."""
+    def _parts_without_secrets(self) -> list[str]:
+        """The command's words, with `--name=value` split in two. Values of options such as --api-key are left out."""
         parts = [part for word in self._argv() for part in word.split("=", 1)]
-        secrets = []
+        secrets = set()
         for option, value in pairwise(parts):
             is_option = option.startswith("-") or option.isupper()
             last_word = re.split(r"[-_]", option.removesuffix("-code"))[-1]  # --trust-remote-code holds no secret.
             if is_option and SECRET_NAME.fullmatch(last_word) and not value.startswith("-"):
-                secrets.append(value)
-        return secrets
+                secrets.add(value)
+        return [part for part in parts if part not in secrets]
 
     def identity(self) -> dict[str, Any]:
-        secrets = self._secrets()
+        parts = self._parts_without_secrets()
         weights = {}
-        parts = [part for word in self._argv() for part in word.split("=", 1) if part not in secrets]
         for part in parts[1:]:
             path = Path(self._folder, part)
             files = sorted(path.iterdir()) if part and os.path.isdir(path) else [path]
@@ -95,9 +93,11 @@ class Serve(Api, frozen=True, kw_only=True):
         from evalmake.models.backends.api.connect import connect
         from evalmake.models.backends.serve.process import running
 
-        server = running(self._argv(), Path(self._folder), self.start_timeout, seat.activity, gpus=self.gpus)
-        async with server as address, connect(replace(self, base_url=address), seat) as model:
-            yield model
+        with ExitStack() as gpu_locks:
+            environment = machine.server_environment(self.gpus, gpu_locks)
+            server = running(self._argv(), Path(self._folder), environment, self.start_timeout, seat.activity)
+            async with server as address, connect(replace(self, base_url=address), seat) as model:
+                yield model
 
 
 BACKEND = Serve

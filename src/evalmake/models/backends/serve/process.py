@@ -9,14 +9,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 import psutil
 
-from evalmake import machine
-from evalmake.models.base import Activity, Stop
+from evalmake.models.protocol import Activity, Stop
 from evalmake.secrets import redact
 
 _GUARD = 'read line; kill -s TERM -- "-$0" && sleep 3 && kill -s KILL -- "-$0"'
@@ -39,18 +38,9 @@ def _is_healthy(port: int) -> bool:
 
 @asynccontextmanager
 async def running(
-    argv: list[str], folder: Path, timeout: float, activity: Activity, gpus: int | None = None
-) -> AsyncIterator[str]:
-    """Yields the address of the server, once it is healthy."""
-    with ExitStack() as gpu_locks:
-        async with _started(argv, folder, machine.server_environment(gpus, gpu_locks), timeout, activity) as address:
-            yield address
-
-
-@asynccontextmanager
-async def _started(
     argv: list[str], folder: Path, environment: dict[str, str], timeout: float, activity: Activity
 ) -> AsyncIterator[str]:
+    """Yields the address of the server, once it is healthy."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [word.replace("{port}", str(port)) for word in argv]

@@ -2,24 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any
 
-import anthropic
 import msgspec
 
-from evalmake.models.backends.api.batches.queue import (
-    BatchRecord,
-    BatchStatus,
-    Resubmit,
-    checked_body,
-    poll_interval,
-    read_rows,
-)
+from evalmake.models.backends.api.batches.queue import BatchRecord, BatchStatus, Resubmit, poll_interval
+from evalmake.models.backends.api.batches.sdk_calls import call_sdk, checked_body, list_batches, read_rows
 from evalmake.models.backends.api.formats import Json
 from evalmake.models.backends.api.prompt_cache import PromptCache
-from evalmake.models.backends.api.replicas import ReplicaPool, read_json
+from evalmake.models.backends.api.replicas import ReplicaPool
 from evalmake.models.backends.api.transports.anthropic_sdk import AnthropicTransport
 
 _CLOCK_SKEW_SECONDS = 3600
@@ -40,7 +33,6 @@ class AnthropicBatchApi:
     def __init__(self, replicas: ReplicaPool, cache: PromptCache | None) -> None:
         assert isinstance(replicas.transport, AnthropicTransport)
         self._replicas = replicas
-        self._transport = replicas.transport
         self._batches = replicas.transport.client.messages.batches.with_raw_response
         self._cache = cache
         self._unsent: dict[str, list[Any]] = {}
@@ -64,7 +56,9 @@ class AnthropicBatchApi:
 
     async def find(self, record: BatchRecord) -> str | None:
         """Another model's batch may be as large and as old as ours. Only its results tell, so they are waited for."""
-        async for batch in self._created_since(float(record.file) - _CLOCK_SKEW_SECONDS):
+        async for batch in list_batches(self._replicas, self._batches.list, cursor_name="after_id"):
+            if datetime.fromisoformat(batch["created_at"]).timestamp() < float(record.file) - _CLOCK_SKEW_SECONDS:
+                break
             if sum(batch["request_counts"].values()) == len(record.ids):
                 began = time.monotonic()
                 while not (progress := await self.progress(batch["id"])).ended:
@@ -78,29 +72,13 @@ class AnthropicBatchApi:
         if status != "ended":
             return BatchStatus(status)
         # Not from the batch's `results_url`, which could lead our key to another host.
-        path = f"/messages/batches/{batch}/results"
-        rows = checked_body(await self._replicas.request(lambda transport: transport.send(path), read_rows))["rows"]
+        rows = checked_body(await self._replicas.get(f"/messages/batches/{batch}/results", read_rows))["rows"]
         if all(row["result"]["type"] == "canceled" for row in rows):
             return BatchStatus(status, ended=True, failure="was cancelled")
         return BatchStatus(status, ended=True, lines={row["custom_id"]: _line(row["result"]) for row in rows})
 
-    async def _created_since(self, earliest: float) -> AsyncIterator[Json]:
-        """Newest first."""
-        page = await self._page(anthropic.omit)
-        while page["data"]:
-            for batch in page["data"]:
-                if datetime.fromisoformat(batch["created_at"]).timestamp() < earliest:
-                    return
-                yield batch
-            if not page.get("has_more"):
-                return
-            page = await self._page(page["data"][-1]["id"])
-
-    async def _page(self, after: str | anthropic.Omit) -> Json:
-        return await self._call(lambda: self._batches.list(limit=100, after_id=after))
-
     async def _call(self, call: Callable[[], Awaitable[Any]]) -> Json:
-        return checked_body(await self._replicas.request(lambda _: self._transport.raw(call()), read_json))
+        return checked_body(await call_sdk(self._replicas, call))
 
 
 def _line(result: Json) -> tuple[int, Any]:

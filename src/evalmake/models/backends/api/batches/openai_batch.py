@@ -1,18 +1,16 @@
 """OpenAI's Files and Batch APIs, which Azure and others also serve, through the openai package."""
 
 import re
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
-import openai
 
-from evalmake.models.backends.api.batches.queue import BatchRecord, BatchStatus, checked_body, read_rows
-from evalmake.models.backends.api.errors import Response
+from evalmake.models.backends.api.batches.queue import BatchRecord, BatchStatus
+from evalmake.models.backends.api.batches.sdk_calls import call_sdk, checked_body, list_batches, read_rows
 from evalmake.models.backends.api.formats import Json
-from evalmake.models.backends.api.replicas import Read, ReplicaPool, read_json
+from evalmake.models.backends.api.replicas import ReplicaPool
 from evalmake.models.backends.api.transports.openai_sdk import OpenAITransport
-from evalmake.models.base import RateLimitError
+from evalmake.models.protocol import RateLimitError
 
 _FILE_NOT_READY = re.compile(r"file\b.*\b(pending|running|uploaded|processing)\b", re.IGNORECASE)
 
@@ -21,7 +19,6 @@ class OpenAIBatchApi:
     def __init__(self, replicas: ReplicaPool) -> None:
         assert isinstance(replicas.transport, OpenAITransport)
         self._replicas = replicas
-        self._transport = replicas.transport
         self._files = replicas.transport.client.files.with_raw_response
         self._batches = replicas.transport.client.batches.with_raw_response
 
@@ -30,13 +27,15 @@ class OpenAIBatchApi:
             {"custom_id": name, "method": "POST", "url": f"/v1{path}", "body": msgspec.Raw(body)}
             for name, body in requests.items()
         )
-        response = await self._call(lambda: self._files.create(file=("batch.jsonl", content), purpose="batch"))
+        file = ("batch.jsonl", content)
+        response = await call_sdk(self._replicas, lambda: self._files.create(file=file, purpose="batch"))
         return str(checked_body(response)["id"])
 
     async def create(self, record: BatchRecord) -> str:
         endpoint: Any = f"/v1{record.path}"
-        response = await self._call(
-            lambda: self._batches.create(input_file_id=record.file, endpoint=endpoint, completion_window="24h")
+        response = await call_sdk(
+            self._replicas,
+            lambda: self._batches.create(input_file_id=record.file, endpoint=endpoint, completion_window="24h"),
         )
         if response.status == 400 and _FILE_NOT_READY.search(str(response.body)):
             # Azure checks a file for some time after its upload. Like a 429, that is waited for and uses no retry.
@@ -44,17 +43,13 @@ class OpenAIBatchApi:
         return str(checked_body(response)["id"])
 
     async def find(self, record: BatchRecord) -> str | None:
-        page = await self._page(openai.omit)
-        while True:
-            for batch in page["data"]:
-                if batch.get("input_file_id") == record.file:
-                    return str(batch["id"])
-            if not (page.get("has_more") and page["data"]):
-                return None
-            page = await self._page(page["data"][-1]["id"])
+        async for batch in list_batches(self._replicas, self._batches.list, cursor_name="after"):
+            if batch.get("input_file_id") == record.file:
+                return str(batch["id"])
+        return None
 
     async def progress(self, batch: str) -> BatchStatus:
-        found = checked_body(await self._call(lambda: self._batches.retrieve(batch)))
+        found = checked_body(await call_sdk(self._replicas, lambda: self._batches.retrieve(batch)))
         status = found["status"]
         if status not in ("completed", "expired", "cancelled", "failed"):
             return BatchStatus(status)
@@ -67,11 +62,6 @@ class OpenAIBatchApi:
         failure = f"{status}: {found.get('errors')}" if status in ("failed", "cancelled") else ""
         return BatchStatus(status, ended=True, lines=lines, failure=failure)
 
-    async def _page(self, after: str | openai.Omit) -> Json:
-        return checked_body(await self._call(lambda: self._batches.list(limit=100, after=after)))
-
     async def _rows(self, file: str) -> list[Json]:
-        return list(checked_body(await self._call(lambda: self._files.content(file), read_rows))["rows"])
-
-    async def _call(self, call: Callable[[], Awaitable[Any]], read: Read = read_json) -> Response:
-        return await self._replicas.request(lambda _: self._transport.raw(call()), read)
+        response = await call_sdk(self._replicas, lambda: self._files.content(file), read_rows)
+        return list(checked_body(response)["rows"])

@@ -11,12 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from evalmake.files import digest, read_json, write_json
-from evalmake.models.backends.api.errors import Response, check
+from evalmake.models.backends.api.errors import Response
 from evalmake.models.backends.api.formats import Json
-from evalmake.models.backends.api.replicas import parse
 from evalmake.models.backends.api.settings import BATCH_REQUESTS
-from evalmake.models.backends.api.transports.plain import RawResponse
-from evalmake.models.base import Activity, Failed, Passing, Stop
+from evalmake.models.protocol import Activity, Failed, Passing, Stop
 from evalmake.models.retry import RetryLoop
 
 T = TypeVar("T")
@@ -73,21 +71,6 @@ class BatchApi(Protocol):
     async def progress(self, batch: str) -> BatchStatus: ...
 
 
-def checked_body(response: Response) -> Json:
-    return check(response, answered_before=False)
-
-
-async def read_rows(response: RawResponse) -> Any:
-    """A batch's results as `{"rows": [...]}`, or an error's body. They are paid for, so no size limit applies."""
-    data = b"".join([chunk async for chunk in response.chunks])
-    if response.status != 200:
-        return parse(data.decode(errors="replace"))
-    rows = [parse(line.decode(errors="replace")) for line in data.split(b"\n") if line.strip()]
-    if not rows or not all(isinstance(row, dict) and "custom_id" in row for row in rows):
-        raise Passing("the batch's output is not JSON Lines")
-    return {"rows": rows}
-
-
 def poll_interval(began: float) -> float:
     return min(0.2 + (time.monotonic() - began) / 10, 60)
 
@@ -122,9 +105,9 @@ class Batches:
         record = self._records[record_file]
         record.ids.discard(request_id)
         self._record_file_of.pop(request_id, None)
-        if request_id not in (record.lines or {}):
+        if not record.lines or request_id not in record.lines:
             raise Passing("the batch ended without this request")
-        return Response(*(record.lines or {})[request_id])
+        return Response(*record.lines[request_id])
 
     def close(self, journaled: bool) -> None:
         """`journaled` says that every reply handed out has been stored."""
@@ -169,7 +152,7 @@ class Batches:
         if len(requests) > self._max_batch_size:
             raise Resubmit
         size = 0
-        while size != len(requests):
+        while size != len(requests):  # Wait until no more requests join this batch.
             size = len(requests)
             await asyncio.sleep(_QUIET_SECONDS)
         if self._gathering and self._gathering[0] == record_file:
@@ -180,7 +163,7 @@ class Batches:
         await self._collect(record_file, may_exist=False)
 
     async def _create(self, record: BatchRecord, may_exist: bool) -> str:
-        """Creating is what costs. After a crash or a lost response it may have happened already, so look first."""
+        """Creating a batch costs money. After a crash or a lost response it may exist already, so look first."""
 
         async def create() -> str:
             nonlocal may_exist
