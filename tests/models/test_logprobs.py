@@ -8,6 +8,7 @@ from provider import completion, error
 
 from evalmake.errors import UserError
 from evalmake.plan.parse import parse_config
+from evalmake.report.summary import read_summary
 
 
 def echo(tokens):
@@ -48,6 +49,28 @@ def test_perplexity_allows_for_the_tokens_that_sglang_reserves(project, provider
     else:
         assert not project.evaluate()
         assert "Lower this model's `context_length`" in project.status("book")["error"]
+
+
+@pytest.mark.xdist_group("torch")
+@pytest.mark.parametrize("retries", [1, 0])
+def test_an_error_in_a_long_document_does_not_pay_for_its_earlier_windows_again(project, provider, retries):
+    project.dataset("book", [{"question": " the" * 50}], method="perplexity", target=None)
+    price = {"input": 1e6, "output": 0}
+    project.api(provider, tokenizer="openai-community/gpt2", context_length=16, retries=retries, price=price)
+
+    def script(call):
+        if isinstance(call.body["prompt"], str):
+            return echo_words(call)
+        if len(provider.calls) == 4:  # The third window, after the probe.
+            return error(500)
+        return echo(["x"] * len(call.body["prompt"])) | {"usage": {"prompt_tokens": 1}}
+
+    provider.script = script
+    assert project.evaluate() == bool(retries)
+    windows_paid = 4 if retries else 2
+    assert (provider.paid - 1, read_summary(project.results).spent) == (windows_paid, windows_paid)
+    if retries:
+        assert project.predictions("book")[0]["loglikelihoods"] == [-50]
 
 
 def quiz(project, count=4, **keys):
@@ -161,6 +184,14 @@ def test_a_server_without_log_probabilities_stops_the_model(project, provider, r
     assert not project.evaluate()
     assert "`method: generate`" in project.status("quiz")["error"]
     assert len(provider.calls) <= 3
+
+
+def test_a_paid_reply_without_log_probabilities_counts_as_spent(project, provider):
+    quiz(project, count=2)
+    project.api(provider, max_workers=1, retries=1, price={"input": 1e5, "output": 0})
+    provider.script = lambda call: "B" if len(provider.calls) == 3 else first_token({"B": 0.9})(call)
+    assert project.evaluate()
+    assert read_summary(project.results).spent == pytest.approx(provider.paid) == 3
 
 
 def test_openai_may_weigh_letters_but_not_text(project):

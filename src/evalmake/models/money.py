@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, json
 from msgspec.structs import replace
 
 from evalmake.config.settings import Settings
@@ -57,6 +57,9 @@ def prompt_bytes(request: Request) -> int:
     """The size of the prompt. Each message's role and each image count as a fixed number of bytes."""
     size = len((request.continuation or "").encode()) + len(str(request.tools or ""))
     for message in request.messages:
+        if message.get("tool_calls"):
+            size += len(json.encode(message))  # With the calls' arguments, and the reasoning that is sent back.
+            continue
         content = message.get("content") or ""
         for part in [{"text": content}] if isinstance(content, str) else content:
             size += len(part["text"].encode()) + 16 if "text" in part else 4 * _IMAGE_TOKENS

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
-from itertools import takewhile
+from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -25,6 +25,10 @@ _NO_ECHO_MESSAGE = (
     "this server does not echo the prompt's log-probabilities, which `method: {}` needs. "
     "Use `method: generate`, or for choices `weigh: letter`, or skip this model with the dataset's `models:` key."
 )
+
+
+ScoredWindows = dict[int, list[Reply]]
+"""By the length of the windows, the replies for a document's first windows."""
 
 
 class NoEcho(Stop):
@@ -51,7 +55,7 @@ class _Echo:
         return Reply(loglikelihood=max(sum(logprobs), LOG_ZERO), greedy=greedy, usage=self.usage, model=self.model)
 
 
-class LogprobClient:
+class EchoClient:
     def __init__(self, api: ApiSettings, client: Client, method: str) -> None:
         self._api = api
         self._client = client
@@ -59,9 +63,12 @@ class LogprobClient:
         self._encoder: PromptEncoder | None = None
         self._loading = asyncio.Lock()
 
-    async def __call__(self, request: Request) -> Reply:
+    async def __call__(self, request: Request, scored: ScoredWindows | None = None) -> Reply:
+        """One attempt. Pass the same `scored` to each attempt at a document, so that no window is paid for twice."""
         try:
-            return await (self._document(request) if request.rolling else self._continuation(request))
+            if request.rolling:
+                return await self._document(request, {} if scored is None else scored)
+            return await self._continuation(request)
         except PromptRejected as rejection:
             if request.rolling and rejection.outcome == "too_long":
                 advice = "Set this model's `tokenizer` and `context_length`"
@@ -109,14 +116,14 @@ class LogprobClient:
             return echo.reply(start)
         # Tokens that are parts of a character do not spell the text. So echo the context alone, and compare.
         before = await self._echo(request, context)
-        start = len(list(takewhile(bool, map(str.__eq__, before.tokens, echo.tokens))))
+        start = len(commonprefix([before.tokens, echo.tokens]))  # noqa: RUF071 (these are not paths)
         if start < len(before.tokens) - 2 or start == len(echo.tokens):
             if request is PROBE:
                 raise NoEcho(self._no_echo_message)
             raise Failed("the server's tokens do not line up with the prompt")
         return replace(echo.reply(start), usage=echo.usage + before.usage)
 
-    async def _document(self, request: Request) -> Reply:
+    async def _document(self, request: Request, scored: ScoredWindows) -> Reply:
         if not (self._api.tokenizer and self._api.context_length):
             return (await self._echo(request, request.continuation or "")).reply(1)
         async with self._loading:
@@ -124,17 +131,18 @@ class LogprobClient:
                 _load_encoder, self._api.tokenizer, self._api.context_length
             )
         try:
-            return await self._in_windows(request, self._encoder)
+            return await self._in_windows(request, self._encoder, scored)
         except PromptRejected as rejection:
             if rejection.outcome != "too_long":
                 raise
-        # The first window is a full one, so nothing has been paid for yet.
+        # Try again with the shorter windows that SGLang takes. It rejects the first, so nothing has been paid yet.
         self._encoder.max_length = max(2, self._api.context_length - _EXTRA_TOKENS - _RESERVED_TOKENS)
-        return await self._in_windows(request, self._encoder)
+        return await self._in_windows(request, self._encoder, scored)
 
-    async def _in_windows(self, request: Request, encoder: "PromptEncoder") -> Reply:
-        replies = []
-        for span in encoder.spans([request])[0]:
+    async def _in_windows(self, request: Request, encoder: "PromptEncoder", scored: ScoredWindows) -> Reply:
+        replies = scored.setdefault(encoder.max_length, [])
+        [spans] = encoder.spans([request])
+        for span in spans[len(replies) :]:
             echo = await self._echo(request, span.tokens.tolist())
             replies.append(echo.reply(len(echo.tokens) - len(span.tokens) + span.start))
         usage = sum((reply.usage for reply in replies), Usage())

@@ -14,7 +14,7 @@ from evalmake.files import digest
 from evalmake.models.backends.api.client import Client
 from evalmake.models.backends.api.errors import BadRequestError, PromptRejected
 from evalmake.models.backends.api.formats import FORMATS, Json, outcome_of
-from evalmake.models.base import Failed, Passing, Stop
+from evalmake.models.base import Failed, Passing, Seat, Stop
 from evalmake.models.retry import RetryLoop
 from evalmake.models.thinking import left_open
 from evalmake.records import LOG_ZERO, Reply, Request, Usage
@@ -60,9 +60,10 @@ class _Question:
 class LetterReader:
     """Answers the requests for all of a question's letters from one API call. Their cache keys are as with an echo."""
 
-    def __init__(self, api: str, client: Client, retry_loop: RetryLoop) -> None:
+    def __init__(self, api: str, seat: Seat, client: Client, retry_loop: RetryLoop) -> None:
         self._is_chat = api == "chat"
         self._format = FORMATS[api]
+        self._seat = seat
         self._client = client
         self._retry_loop = retry_loop
         self._length_field = "max_tokens"
@@ -111,7 +112,11 @@ class LetterReader:
                     raise
         self._length_field = length_field
         self._count = count
-        return self._read(request, body, Reply(usage=usage, model=str(body.get("model") or ""), settings=params))
+        try:
+            return self._read(request, body, Reply(usage=usage, model=str(body.get("model") or ""), settings=params))
+        except (Passing, Stop):
+            self._seat.billed(request, usage)
+            raise
 
     def _read(self, request: Request, body: Json, reply: Reply) -> _FirstToken:
         if self._client.was_cut(request, body, reply.usage):
@@ -126,7 +131,9 @@ class LetterReader:
         # A model that ends its reply at once has no first token, and some servers then list none.
         ended_at_once = choice.get("finish_reason") == "stop" and not self._format.reply(body).text
         if not logprobs and not ended_at_once:
-            raise Passing("the reply has no `top_logprobs`") if self._answered else Stop(_NO_LOGPROBS_MESSAGE)
+            if self._answered:
+                raise Passing("the reply has no `top_logprobs`")
+            raise Stop(_NO_LOGPROBS_MESSAGE)
         likeliest = max(logprobs, key=logprobs.__getitem__, default="")
         if left_open(likeliest):
             raise Stop(

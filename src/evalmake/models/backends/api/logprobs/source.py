@@ -3,12 +3,13 @@
 import asyncio
 
 from evalmake.models.backends.api.client import Client
-from evalmake.models.backends.api.logprobs.echo import PROBE, LogprobClient, NoEcho
+from evalmake.models.backends.api.logprobs.echo import PROBE, EchoClient, NoEcho, ScoredWindows
 from evalmake.models.backends.api.logprobs.letters import LetterReader
 from evalmake.models.backends.api.settings import ApiSettings, is_openai
-from evalmake.models.base import LOGPROB_METHODS, Failed, InternalError, Seat, Stop
+from evalmake.models.base import LOGPROB_METHODS, Seat
+from evalmake.models.protocol import Failed, InternalError, Stop
 from evalmake.models.retry import RetryLoop
-from evalmake.records import Reply, Request
+from evalmake.records import Reply, Request, Usage
 
 _PROBE_RETRIES = 4
 
@@ -21,7 +22,7 @@ class LogprobSource:
         self._retry_loop = retry_loop
         self._internal_errors = 0
         self._method = next((method for method in LOGPROB_METHODS if method in seat.methods), "")
-        self._echo_client = LogprobClient(api, client, self._method)
+        self._echo_client = EchoClient(api, client, self._method)
         self._probing = asyncio.Lock()
         self._echoes: bool | None = False if is_openai(api.addresses()[0]) else None
         self._letters: LetterReader | None = None
@@ -34,9 +35,14 @@ class LogprobSource:
 
     async def __call__(self, request: Request) -> Reply:
         if request.origin.letter and not await self._has_echo():
-            self._letters = self._letters or LetterReader(self._api.api, self._client, self._retry_loop)
+            self._letters = self._letters or LetterReader(self._api.api, self._seat, self._client, self._retry_loop)
             return await self._letters(request)
-        return await self._retry_loop.run(lambda: self._echo_client(request))
+        scored: ScoredWindows = {}
+        try:
+            return await self._retry_loop.run(lambda: self._echo_client(request, scored))
+        except (Failed, Stop):
+            self._seat.billed(request, sum((reply.usage for replies in scored.values() for reply in replies), Usage()))
+            raise
 
     async def _has_echo(self) -> bool:
         """An echo is preferred, since it scores every letter, and as a local model does."""
