@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -82,7 +82,8 @@ def sha256_of(path: Path) -> str:
     sha256 = read_json(cache_file, str)
     if not sha256:
         sha256 = _read_sha256(path)
-        write_json(cache_file, sha256)
+        with suppress(OSError):  # The cache folder may be read-only.
+            write_json(cache_file, sha256)
     return sha256
 
 

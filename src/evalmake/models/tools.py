@@ -17,11 +17,13 @@ TIMEOUT_OPTION = "the dataset's `function_timeout`"
 
 def schemas(task: Task) -> list[dict[str, Any]]:
     """The schemas of the task's functions, in the format of OpenAI's chat API."""
-    return _schemas(tuple(task.functions), task.function_timeout)
+    versions = tuple(map(usercode.version, task.functions))
+    return _schemas(tuple(task.functions), task.function_timeout, versions)
 
 
 @cache
-def _schemas(references: tuple[str, ...], timeout: float) -> list[dict[str, Any]]:
+def _schemas(references: tuple[str, ...], timeout: float, versions: tuple[str, ...]) -> list[dict[str, Any]]:
+    """`versions` is only for the cache: a notebook may run again after an edit, in the same process."""
     found = {}
     for file in dict.fromkeys(map(usercode.file_of, references)):
         with Worker(file, timeout, TIMEOUT_OPTION) as worker:
