@@ -49,6 +49,7 @@ def save_tiny(folder, architecture="llama", seed=0, start=False, template=None, 
     tokenizer.save_pretrained(folder)
     special = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
     keys = {"vocab_size": len(VOCABULARY), "initializer_range": 0.3, **special, **ARCHITECTURES[architecture], **sizes}
+    torch.set_num_threads(1)  # More threads only slow down such a small model.
     torch.manual_seed(seed)
     model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(architecture, **keys))
     model.save_pretrained(folder)
@@ -98,7 +99,7 @@ def ask(folder, requests, adjust=None, **keys):
     """The replies, or the errors in their place. `adjust` is handed the engine's runner once it is loaded."""
 
     async def asking():
-        async with Local(local=str(folder), **keys).resolve(Path(), "m").open(Seat("m", Path())) as engine:
+        async with Local(local=str(folder), cores=1, **keys).resolve(Path(), "m").open(Seat("m", Path())) as engine:
             if adjust:
                 adjust(engine._runner)
             return await asyncio.gather(*map(parsing(engine, True), requests), return_exceptions=True)

@@ -104,7 +104,8 @@ def test_the_whole_row_is_sent_without_its_target(project, service):
     assert "Q0" not in str(service.bodies())
 
 
-def test_a_bad_response_fails_its_own_row_with_the_cause(project, service):
+def test_a_bad_response_fails_its_own_row_with_the_cause(project, service, monkeypatch):
+    monkeypatch.setattr("evalmake.models.retry.backoff", lambda attempt: 0.01)
     replies = [
         ((200, {"text": "Q0"}), "has no attribute 'answer'"),
         ((200, {"answer": None}), "`response` is empty"),
@@ -113,11 +114,11 @@ def test_a_bad_response_fails_its_own_row_with_the_cause(project, service):
         ((200, b"<html>Sign in"), "no JSON"),
         ((422, {"detail": "bad user"}), "HTTP 422"),
         ((500, {"detail": "KeyError"}), "tried 6 times"),
-        (None, "no reply within 1 s (tried 3 times)"),
+        (None, "no reply within 0.5 s (tried 3 times)"),
         ((200, {"answer": 8}), ""),
     ]
     service.answer = lambda body: replies[int(body["question"])][0] or time.sleep(5)
-    service.model["timeout"] = 1
+    service.model["timeout"] = 0.5
     project.dataset("d", [{"question": i, "answer": i} for i in range(len(replies))], tolerate_failures=0.9)
     project.evaluate()
     for prediction, (_, cause) in zip(project.predictions("d"), replies, strict=True):

@@ -1,7 +1,6 @@
 """Data frames and functions in the config of `evalmake.evaluate`."""
 
 import asyncio
-import functools
 import os
 import re
 import signal
@@ -130,9 +129,10 @@ def test_a_log_or_a_counter_changes_the_version_only_if_the_code_reads_it(read):
 
 
 def test_a_version_outlives_the_kernel():
-    program = f"{CELL}\nfrom evalmake.notebook.versions import version_of\nprint(version_of(answer))"
-    run = functools.partial(subprocess.check_output, [sys.executable, "-c", program])
-    assert run(env=os.environ | {"PYTHONHASHSEED": "1"}) == run(env=os.environ | {"PYTHONHASHSEED": "2"})
+    cell = CELL.replace('{"p", "q", "r"}', "set(string.ascii_letters)")  # Its order differs in each process.
+    program = f"{cell}\nfrom evalmake.notebook.versions import version_of\nprint(version_of(answer))"
+    printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": "random"})
+    assert printed.decode().strip() == cell_version(cell)
 
 
 def test_a_version_follows_a_module_that_the_function_imports(tmp_path, monkeypatch):

@@ -10,29 +10,28 @@ from project import read_lines
 
 import evalmake
 
-READS = ['os.environ["MARK"]', 'os.getenv("MARK", "")', 'environ.get("MARK")', "AT_IMPORT"]
 HEADER = "import os\nfrom os import environ\n"
 LOG = "open('calls.log', 'a').write('1\\n')"
 
 
-def write_app(project, read, function):
-    at_import = 'AT_IMPORT = os.environ.get("MARK")\n' if read == "AT_IMPORT" else ""
-    (project.folder / "app.py").write_text(HEADER + at_import + function.replace("READ", read))
+def write_app(project, source):
+    (project.folder / "app.py").write_text(HEADER + source)
 
 
 def calls(project):
     return len(read_lines(project.folder / "calls.log"))
 
 
-@pytest.mark.parametrize("read", READS)
-def test_a_model_is_asked_again_when_its_variable_changes_but_not_when_it_changes_back(project, monkeypatch, read):
-    write_app(project, read, f"def answer(prompt):\n    {LOG}\n    return READ")
+def test_a_model_is_asked_again_when_its_variable_changes_but_not_when_it_changes_back(project, monkeypatch):
+    reads = 'os.environ["A"] + os.getenv("B", "") + environ.get("C") + AT_IMPORT'
+    write_app(project, f'AT_IMPORT = os.environ.get("D")\ndef answer(prompt):\n    {LOG}\n    return {reads}')
     project.models["m"] = {"python": "app.py:answer"}
-    project.dataset("d", [{"question": "?", "answer": "new"}], scorer="exact")
-    for mark, value, total in [("old", 0, 1), ("new", 1, 2), ("old", 0, 2)]:
-        monkeypatch.setenv("MARK", mark)
+    project.dataset("d", [{"question": "?", "answer": "x"}], scorer="exact")
+    for values, total in [("0000", 1), ("1000", 2), ("0100", 3), ("0010", 4), ("0001", 5), ("0000", 5)]:
+        for name, value in zip("ABCD", values, strict=True):
+            monkeypatch.setenv(name, value)
         assert project.evaluate()
-        assert (project.value("d"), calls(project)) == (value, total)
+        assert (project.predictions("d")[0]["response"], calls(project)) == (values, total)
 
 
 def test_keys_job_settings_and_copies_of_the_environment_ask_nothing_again(project, monkeypatch):
@@ -43,7 +42,7 @@ def test_keys_job_settings_and_copies_of_the_environment_ask_nothing_again(proje
         dict(os.environ), {{**os.environ}}, os.environ.copy(), [os.environ[name] for name in os.environ]
         return "x"
     """
-    write_app(project, "", source)
+    write_app(project, source)
     project.models["m"] = {"python": "app.py:answer"}
     project.dataset("d", [{"question": "?", "answer": "x"}], scorer="exact")
     for number in (1, 2):
@@ -69,7 +68,7 @@ def test_keys_job_settings_and_copies_of_the_environment_ask_nothing_again(proje
     ids=["scorer", "row", "environment"],
 )
 def test_other_functions_run_again_when_their_variable_is_set(project, monkeypatch, source, keys):
-    write_app(project, 'os.getenv("MARK", "unset")', source)
+    write_app(project, source.replace("READ", 'os.getenv("MARK", "unset")'))
     project.dataset("d", [{"question": "?", "answer": "new"}], **keys)
     project.replay("d", ["new"])
     assert project.evaluate()

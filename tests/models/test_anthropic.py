@@ -16,8 +16,7 @@ either_way = pytest.mark.parametrize("stream", [False, True], ids=["plain", "str
 
 
 @pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(retry, "backoff", lambda attempt: 0.01)
+def short_outages(monkeypatch):
     monkeypatch.setattr(retry, "MAX_OUTAGE_SECONDS", 1)
 
 

@@ -108,6 +108,7 @@ def test_a_server_that_leaves_cached_tokens_out_of_its_count_raises_no_alarm(fin
         assert not detector.was_cut(request, Usage(input_tokens=uncached), fingerprint)
 
 
+@pytest.mark.xdist_group("torch")  # The tokenizer imports it.
 def test_no_text_raises_an_alarm_when_the_server_reads_it_whole():
     from transformers import AutoTokenizer
 

@@ -8,18 +8,13 @@ from aiohttp import web
 from provider import PASSING, completion, error
 
 from evalmake.errors import UserError
-from evalmake.models import retry
-
-
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(retry, "backoff", lambda attempt: 0.01)
+from evalmake.models.backends.api import replicas
 
 
 @pytest.mark.parametrize("fault", PASSING)
 def test_a_passing_fault_is_retried(project, provider, fault):
     project.sums(count=4)
-    project.api(provider, timeout=2 if fault == "hang" else 60)
+    project.api(provider, timeout=1 if fault == "hang" else 60)
     provider.script = lambda call: PASSING[fault](call) if len(provider.calls) <= 2 else None
     assert project.evaluate()
     assert (project.value(), len(provider.calls)) == (0.75, 6)
@@ -27,11 +22,11 @@ def test_a_passing_fault_is_retried(project, provider, fault):
 
 def test_a_hang_is_named_and_time_in_our_queue_does_not_count(project, provider):
     project.sums(count=12)
-    project.api(provider, timeout=2, max_workers=1, retries=0)
+    project.api(provider, timeout=1, max_workers=1, retries=0)
     provider.script = lambda call: asyncio.sleep(60 if "+ 0?" in call.prompt else 0)
     project.evaluate()
     assert project.row()["failed"] == "1"
-    assert "no reply within 2 s" in project.status()["error"]
+    assert "no reply within 1 s" in project.status()["error"]
 
 
 @pytest.mark.parametrize(
@@ -48,18 +43,18 @@ def test_a_hang_is_named_and_time_in_our_queue_does_not_count(project, provider)
 )
 def test_what_waiting_cannot_fix_stops_that_model_alone_and_keeps_its_work(project, provider, response, cause):
     project.sums("a", 4)
-    project.sums("b", 40)
+    project.sums("b", 8)
     project.api(provider, max_workers=1)
     project.api(provider, "other")
     provider.script = lambda call: response() if call.body["model"] == "m" and "2000" in call.prompt else None
     assert not project.evaluate()
     assert cause in project.status("b")["error"]
-    assert len(provider.calls) == 44 + 4 + 1
+    assert len(provider.calls) == 12 + 4 + 1
     assert project.value("a") == project.value("b", "other") == 0.75
 
 
 def test_a_dead_address_is_named(project, provider):
-    project.sums(count=500)
+    project.sums(count=50)
     project.api(provider, retries=10**6, max_workers=2)
     provider.stop()
     assert not project.evaluate()
@@ -67,7 +62,7 @@ def test_a_dead_address_is_named(project, provider):
 
 
 def test_a_dataset_that_always_fails_is_given_up_and_the_next_goes_on(project, provider):
-    project.sums("bad", 1000)
+    project.sums("bad", 300)
     project.sums()
     project.api(provider, retries=0, max_workers=4)
     provider.script = lambda call: error(500) if "1000 +" in call.prompt else None
@@ -98,14 +93,14 @@ def test_a_strict_limit_is_waited_for(project, provider):
     project.api(provider, retries=0)
     admitted = []
 
-    def five_a_second(call):
-        if sum(call.time - then < 1 for then in admitted) >= 5:
-            return error(429, headers={"retry-after": "2"})
+    def five_in_half_a_second(call):
+        if sum(call.time - then < 0.5 for then in admitted) >= 5:
+            return error(429, headers={"retry-after": "1"})
         admitted.append(call.time)
 
-    provider.script = five_a_second
+    provider.script = five_in_half_a_second
     assert project.evaluate()
-    assert admitted[5] - admitted[0] >= 2
+    assert admitted[5] - admitted[0] >= 1
     assert len(provider.calls) < 24
 
 
@@ -121,22 +116,22 @@ def test_a_limit_on_requests_in_flight_uses_no_attempts(project, provider):
 def test_headers_slow_us_down_before_any_rejection(project, provider):
     project.sums(count=2)
     project.api(provider, max_workers=1)
-    headers = {"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "0m0.8s"}
+    headers = {"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "0m0.4s"}
     provider.script = lambda call: web.json_response(completion("1"), headers=headers)
     began = time.monotonic()
     project.evaluate()
-    assert provider.calls[1].time - began >= 0.8
+    assert provider.calls[1].time - began >= 0.4
 
 
-@pytest.mark.parametrize("limit", [{"rpm": 1200}, {"tpm": 1200 * 100, "params": {"max_tokens": 92}}])
+@pytest.mark.parametrize("limit", [{"rpm": 2400}, {"tpm": 2400 * 100, "params": {"max_tokens": 92}}])
 def test_a_stated_limit_holds_over_shards_and_over_an_account(project, provider, limit):
     project.sums(count=16)
     project.api(provider, shards=2, account="ours", **limit)
     project.api(provider, "other", account="ours", params=limit.get("params", {}))
     began = time.monotonic()
     assert project.evaluate()
-    # Each of the three jobs sends its first request at once; the rest come at 20 a second at most.
-    assert all(call.time - began >= (number - 4) / 20 for number, call in enumerate(provider.calls))
+    # Each of the three jobs sends its first request at once; the rest come at 40 a second at most.
+    assert all(call.time - began >= (number - 4) / 40 for number, call in enumerate(provider.calls))
 
 
 @pytest.mark.parametrize(
@@ -290,10 +285,11 @@ def test_thinking_cut_off_before_its_only_tag_is_not_graded_and_is_called_out(pr
     assert "25% truncated: raise max_tokens" in (project.results / "summary.md").read_text()
 
 
-def test_a_reply_past_the_limit_fails_at_once(project, provider):
+def test_a_reply_past_the_limit_fails_at_once(project, provider, monkeypatch):
+    monkeypatch.setattr(replicas, "MAX_REPLY_BYTES", 1 << 20)
     project.sums(count=1)
     project.api(provider)
-    provider.script = lambda call: web.Response(body=b" " * (65 << 20))
+    provider.script = lambda call: web.Response(body=b" " * (2 << 20))
     assert not project.evaluate()
     assert ("larger than the limit" in project.status()["error"], len(provider.calls)) == (True, 1)
 

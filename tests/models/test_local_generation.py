@@ -80,8 +80,9 @@ def test_replies_are_the_same_when_they_outgrow_memory(tmp_path):
 
         runner.model.get_output_embeddings().register_forward_hook(lambda module, inputs, _: refuse(module, inputs))
 
-    for adjust in (cramped, refusing):
-        assert_greedy(model, cases, ask(tmp_path, requests, adjust))
+    when_cramped, when_refused = (ask(tmp_path, requests, adjust) for adjust in (cramped, refusing))
+    assert_greedy(model, cases, when_cramped)
+    assert [replace(reply, settings={}) for reply in when_refused] == [replace(r, settings={}) for r in when_cramped]
 
 
 @pytest.mark.parametrize(("template", "text", "dropped"), [(None, "1", []), (TEMPLATE, "1\n\n2", ["stop"])])

@@ -1,6 +1,7 @@
 """Shortcuts around the tokenizer must give what the tokenizer gives."""
 
 import random
+from functools import cache
 
 import pytest
 from tiny_models import request, save_tiny  # noqa: F401  `save_tiny` puts these tests on the worker that has torch.
@@ -17,6 +18,7 @@ def text(rng, pieces):
     return "".join(rng.choice(PIECES) * rng.choice([1] * 30 + [3, 50, 131]) for _ in range(pieces))
 
 
+@cache
 def trained_tokenizer(kind):
     import tokenizers
     import transformers
@@ -31,13 +33,14 @@ def trained_tokenizer(kind):
     alphabet = tokenizers.pre_tokenizers.ByteLevel.alphabet()
     trainer = tokenizers.trainers.BpeTrainer(vocab_size=330, special_tokens=["<|end|>"], initial_alphabet=alphabet)
     core.train_from_iterator([text(random.Random(seed), 100) for seed in range(20)], trainer)
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<|end|>")
+    template = "{{ messages[0].content }}"
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<|end|>", chat_template=template)
 
 
 @pytest.mark.parametrize("kind", ["bytes", "sentencepiece"])
 def test_a_long_context_is_tokenized_once_and_each_choice_gets_the_tokens_of_its_whole_text(kind, monkeypatch):
     tokenizer, rng = trained_tokenizer(kind), random.Random(kind)
-    contexts = [text(rng, 150) for _ in range(100)]
+    contexts = [text(rng, 150) for _ in range(50)]
     cases = [(context, rng.choice([text(rng, 2), "end|>"])) for context in contexts for _ in range(8)]
     expected = tokenizer([context + choice for context, choice in cases])["input_ids"]
     encoder, seen, encode = PromptEncoder(tokenizer, 10**6, False, {}), [], PromptEncoder._encode
@@ -51,7 +54,6 @@ def test_a_long_context_is_tokenized_once_and_each_choice_gets_the_tokens_of_its
 @pytest.mark.parametrize("stop", ["then", "a ", "é", "n ü", "\n1"])
 def test_a_reply_stops_at_the_token_that_completes_its_stop_string(kind, stop):
     tokenizer = trained_tokenizer(kind)
-    tokenizer.chat_template = "{{ messages[0].content }}"
     tokens = tokenizer.encode(f"23.{stop}the 23")
     sequence = Sequence(request("a"), SamplingParams(stop=stop), PromptEncoder(tokenizer, 99, None, {}), set())
     while not sequence.reply:

@@ -1,11 +1,8 @@
 import json
-import os
 import re
-import signal
 
 import pytest
 from aiohttp import web
-from project import wait_for
 from provider import answer, completion, error
 
 from evalmake.errors import UserError
@@ -96,7 +93,7 @@ def test_the_responses_api_leaves_a_tools_optional_arguments_optional(project, p
 class BatchApi:
     def __init__(self, provider):
         self.files, self.batches, self.billed = {}, [], []
-        self.ready, self.expire_after, self.lose_response, self.most = True, None, False, 99
+        self.expire_after, self.lose_response, self.most, self.in_progress = None, False, 99, False
         provider.routes = {
             "POST /v1/files": self.upload,
             "GET /v1/files/": self.content,
@@ -147,11 +144,13 @@ class BatchApi:
         return web.json_response({"data": self.batches, "has_more": False})
 
     async def retrieve(self, request):
-        batch = self.batches[int(request.path.split("/")[3])]
-        return web.json_response(batch if self.ready else {"status": "in_progress"})
+        if self.in_progress:
+            self.in_progress = False
+            return web.json_response({"status": "in_progress"})
+        return web.json_response(self.batches[int(request.path.split("/")[3])])
 
 
-@pytest.mark.parametrize("mishap", [{}, {"expire_after": 5}, {"lose_response": True}])
+@pytest.mark.parametrize("mishap", [{"in_progress": True}, {"expire_after": 5}, {"lose_response": True}])
 def test_a_batch_bills_each_reply_once_at_half_price(project, provider, mishap):
     api = BatchApi(provider)
     vars(api).update(mishap)
@@ -165,15 +164,24 @@ def test_a_batch_bills_each_reply_once_at_half_price(project, provider, mishap):
     assert not list(project.folder.glob("store/models/*/batches/*"))
 
 
-def test_a_restart_collects_the_batch_and_keeps_what_it_does_not_need_yet(project, provider):
+def die_while_polling(project, provider, monkeypatch, batch):
+    """Leaves the batches' records as a kill would, since the job does not get to tidy them."""
+
+    async def locked_out(request):
+        return error(401)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Batches, "close", lambda self, journaled: None)
+        patch.setattr(provider, "routes", {f"GET /v1/batches/{batch}": locked_out} | provider.routes)
+        assert not project.evaluate()
+
+
+def test_a_restart_collects_the_batch_and_keeps_what_it_does_not_need_yet(project, provider, monkeypatch):
     api = BatchApi(provider)
-    api.ready = False
-    dataset, _ = project.sums(), project.api(provider, batch=True)
-    process = project.start()
-    wait_for(lambda: api.batches)
-    os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    api.ready, dataset["limit"] = True, 3
+    dataset = project.sums()
+    project.api(provider, batch=True)
+    die_while_polling(project, provider, monkeypatch, batch=0)
+    dataset["limit"] = 3
     assert project.evaluate()
     dataset["limit"] = 8
     assert project.evaluate()
@@ -181,18 +189,11 @@ def test_a_restart_collects_the_batch_and_keeps_what_it_does_not_need_yet(projec
 
 
 def test_a_kill_while_an_expired_batchs_rest_is_out_pays_for_nothing_twice(project, provider, monkeypatch):
-    monkeypatch.setattr(Batches, "close", lambda self, journaled: None)
     api = BatchApi(provider)
     api.expire_after = 5
     project.sums()
     project.api(provider, batch=True)
-
-    async def locked_out(request):
-        return error(401)
-
-    provider.routes = {"GET /v1/batches/1": locked_out} | provider.routes
-    assert not project.evaluate()
-    del provider.routes["GET /v1/batches/1"]
+    die_while_polling(project, provider, monkeypatch, batch=1)
     assert project.evaluate()
     assert (len(api.billed), len(api.batches)) == (7, 2)
 

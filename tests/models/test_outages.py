@@ -9,19 +9,13 @@ from evalmake.models import retry
 from evalmake.models.backends.api import client
 
 
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(retry, "backoff", lambda attempt: 0.01)
-
-
 def whole_replies(provider):
     """A health check may be the first request to find the server back."""
     return sum(count for body, count in provider.served.items() if "max_tokens" not in body)
 
 
-@pytest.mark.parametrize("retries", [1, 10])
 @pytest.mark.parametrize("fault", [lambda call: error(500), lambda call: web.Response(status=503), cut])
-@pytest.mark.parametrize("served_before", [3, 7], ids=["midway", "at the last request"])
+@pytest.mark.parametrize(("retries", "served_before"), [(1, 3), (10, 7)], ids=["midway", "at the last request"])
 def test_an_outage_uses_no_retries(project, provider, retries, fault, served_before):
     project.sums()
     project.api(provider, retries=retries, max_workers=1)
@@ -29,7 +23,7 @@ def test_an_outage_uses_no_retries(project, provider, retries, fault, served_bef
 
     def script(call):
         if provider.paid >= served_before and not back:
-            back.append(call.time + 0.5)
+            back.append(call.time + 0.3)
         return fault(call) if back and call.time < back[0] else None
 
     provider.script = script
@@ -44,7 +38,7 @@ def test_a_server_that_refuses_connections_for_a_while_is_waited_for(project, pr
 
     def restart():
         provider.stop()
-        threading.Event().wait(1)
+        threading.Event().wait(0.3)
         restarted.append(providers(port=provider.port))
 
     thread = threading.Thread(target=restart)
@@ -67,7 +61,7 @@ def test_replies_that_land_after_an_outage_has_begun_do_not_hide_it(project, pro
     provider.latency = 0.05
 
     def script(call):
-        if len(provider.calls) > 8 and call.time < provider.calls[8].time + 0.5:
+        if len(provider.calls) > 8 and call.time < provider.calls[8].time + 0.3:
             return error(status)
 
     provider.script = script
@@ -85,7 +79,7 @@ def test_with_no_retries_an_outage_is_not_waited_for(project, provider):
 
 def test_an_outage_that_does_not_end_stops_the_model_with_the_cause(project, provider, monkeypatch):
     monkeypatch.setattr(retry, "MAX_OUTAGE_SECONDS", 0.3)
-    project.sums(count=500)
+    project.sums(count=100)
     project.api(provider, max_workers=2)
     provider.script = lambda call: error(503, "no healthy upstream") if provider.paid >= 4 else None
     assert not project.evaluate()

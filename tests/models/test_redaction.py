@@ -20,26 +20,6 @@ def files_holding(project, text):
     return [path for path in files if text.encode() in path.read_bytes()]
 
 
-def test_a_key_that_a_scorer_quotes_or_prints_is_nowhere(project, provider, monkeypatch):
-    monkeypatch.setenv("GRADER_API_KEY", KEY)
-    (project.folder / "mine.py").write_text(
-        "import os, urllib.parse\n"
-        "key = os.environ['GRADER_API_KEY']\n"
-        "print('using', key)\n"
-        "def fails():\n"
-        "    os.system('echo $GRADER_API_KEY')\n"
-        "    raise OSError('403 for https://grader.invalid/v1?' + urllib.parse.urlencode({'key': key}))\n"
-        "def quotes(): return {'score': 1, 'answer': key, 'reason': f'sent {key:.25}'}\n"
-        "def returns(): return 'x' * 75 + key\n"
-    )
-    for name in ("fails", "quotes", "returns"):
-        project.sums(name, count=1, scorer=f"mine.py:{name}")
-    project.api(provider)
-    assert "?key=[secret]" in project.run(code=1)
-    assert project.value("quotes") == 1
-    assert not files_holding(project, "9f8e7d6c")
-
-
 @pytest.mark.parametrize("params", [{"api_key": KEY}, {"extra_headers": {"Authorization": f"Bearer {KEY}"}}])
 @pytest.mark.parametrize("place", ["model", "override", "dataset"])
 def test_a_key_among_params_is_refused_naming_the_right_keys(project, provider, params, place):

@@ -10,17 +10,37 @@ from evalmake.errors import UserError
 SECRETS = ["sk-test-0123/456789", "header-9f8e7d6c", "query-5b4a3c2d", "pass-1a2b3c4d", "literal-0f1e2d3c"]
 
 
-def test_no_secret_reaches_a_file_or_the_screen_even_when_the_server_echoes_it(project, provider, monkeypatch):
+GRADER_KEY = "sk-7e6d5c4b/3a2f+1e0d9c8bAbCdEfGh"
+LEAKY_SCORERS = """
+import os, urllib.parse
+key = os.environ['GRADER_API_KEY']
+print('using', key)
+def fails():
+    os.system('echo $GRADER_API_KEY')
+    raise OSError('403 for https://grader.invalid/v1?' + urllib.parse.urlencode({'key': key}))
+def quotes(): return {'score': 1, 'answer': key, 'reason': f'sent {key:.25}'}
+def returns(): return 'x' * 75 + key
+"""
+
+
+def test_no_secret_reaches_a_file_or_the_screen_when_a_server_or_a_scorer_quotes_it(project, provider, monkeypatch):
+    monkeypatch.setenv("GRADER_API_KEY", GRADER_KEY)
     monkeypatch.setenv("THE_KEY", SECRETS[0])
     monkeypatch.setenv("THE_HEADER", SECRETS[1])
-    project.sums("echoed")
-    project.sums("rejected")
+    (project.folder / "mine.py").write_text(LEAKY_SCORERS)
+    for name in ("fails", "quotes", "returns"):
+        project.sums(name, count=1, start=1000, scorer=f"mine.py:{name}")
+    project.sums("echoed", start=1000)
+    project.sums("rejected", start=2000)
     address = provider.url.replace("//", f"//me:{SECRETS[3]}@") + f"?key={SECRETS[2]}"
     headers = {"X-One": "${THE_HEADER}", "X-Two": SECRETS[4]}
     project.api(provider, base_url=address, api_key_env="THE_KEY", headers=headers, max_workers=1)
     echo = " ".join(SECRETS)
     provider.script = lambda call: error(401, echo) if "2000" in call.prompt else completion(echo) | {"model": echo}
-    assert "[secret]" in project.run(code=1)
+    screen = project.run(code=1)
+    assert "?key=[secret]" in screen
+    assert "HTTP 401: [secret]" in screen
+    assert project.value("quotes") == 1
     sent = provider.calls[0]
     assert [sent.headers[name] for name in ("Authorization", "X-One", "X-Two")] == [
         f"Bearer {SECRETS[0]}",
@@ -29,7 +49,7 @@ def test_no_secret_reaches_a_file_or_the_screen_even_when_the_server_echoes_it(p
     assert sent.request.query["key"] == SECRETS[2]
     for path in project.folder.rglob("*"):
         if path.is_file() and path.name != "eval.yaml":
-            assert not [secret for secret in SECRETS if secret.encode() in path.read_bytes()], path
+            assert not [secret for secret in [*SECRETS, "7e6d5c4b"] if secret.encode() in path.read_bytes()], path
 
 
 def test_openai_variables_go_elsewhere_only_when_named(project, provider, monkeypatch):
@@ -99,7 +119,7 @@ def test_the_environments_proxy_is_for_other_machines(project, providers, monkey
 
 
 def test_a_private_certificate_is_trusted_only_when_given(project, providers):
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
         [*command.split(), "-keyout", "k", "-out", "ca.pem"], cwd=project.folder, check=True, capture_output=True
     )

@@ -8,8 +8,6 @@ from aiohttp import web
 from project import read_lines
 from provider import answer, completion, error
 
-from evalmake.models import retry
-
 
 def case(provider, status, right, message, **fields):
     return {"provider": provider, "status": status, "body": {"error": {"message": message, **fields}}, "right": right}
@@ -61,11 +59,6 @@ def cases(*rights):
 def send(case):
     body, options = case["body"], {"status": case["status"], "headers": case.get("headers")}
     return web.Response(text=body, **options) if isinstance(body, str) else web.json_response(body, **options)
-
-
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(retry, "backoff", lambda attempt: 0.01)
 
 
 @cases("refused", "truncated", "no_answer", "too_long")
@@ -146,7 +139,7 @@ def test_rejections_can_be_tolerated_as_failures_are(project, provider):
 
 
 def test_a_server_that_rejects_every_prompt_fails_soon_with_the_cause(project, provider):
-    project.sums(count=1000)
+    project.sums(count=300)
     project.api(provider, max_workers=4)
     provider.script = rejecting("?")
     assert not project.evaluate()

@@ -7,16 +7,10 @@ from aiohttp import web
 from provider import answer, completion, cut, error
 
 from evalmake.errors import UserError
-from evalmake.models import retry
 from evalmake.models.backends.api import stream_policy, streams
 from evalmake.models.backends.api.replicas import parse
 
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5}
-
-
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(retry, "backoff", lambda attempt: 0.01)
 
 
 def encoded(events):

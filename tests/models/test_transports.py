@@ -11,14 +11,13 @@ from provider import PASSING, answer, completion, error
 
 from evalmake.models import retry
 from evalmake.models.backends.api import settings
-from evalmake.models.backends.api.transports import openai_sdk, plain
+from evalmake.models.backends.api.transports import plain
 
 DEPLOYMENT = "/openai/deployments/mine?api-version=2024-10-21"
 
 
 @pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(retry, "backoff", lambda attempt: 0.01)
+def short_outages(monkeypatch):
     monkeypatch.setattr(retry, "MAX_OUTAGE_SECONDS", 1)
 
 
@@ -97,8 +96,8 @@ def test_another_servers_batch_api_gets_none_of_openais_variables(project, provi
 
 
 def test_openai_itself_gets_its_variables_through_its_sdk(project, provider, monkeypatch):
-    for module in (settings, openai_sdk):
-        monkeypatch.setattr(module, "is_openai", lambda address: True)
+    for module in ("settings", "transports.openai_sdk"):
+        monkeypatch.setattr(f"evalmake.models.backends.api.{module}.is_openai", lambda address: True)
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Mine: private-123")
     project.sums(count=1)
     project.api(provider, api_key_env="OPENAI_API_KEY")

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from argparse import ArgumentParser
+from contextlib import chdir
 from pathlib import Path
 
 import jsonschema
@@ -14,6 +16,7 @@ import yaml
 from project import ROOT
 
 from evalmake import UserError, plugins
+from evalmake.cli import check, compare, schema
 from evalmake.models import backends
 from evalmake.plan.plan import RUN_VARIABLE, frozen_plan
 from evalmake.scoring import scorers
@@ -117,36 +120,53 @@ def packaged(docs, monkeypatch):
     return docs
 
 
-def test_the_docs_examples_run_in_snakemake_and_can_be_checked_and_compared(docs):
-    assert "What is the capital of France?" in docs.evalmake("check", "eval.yaml")
+@pytest.fixture
+def command(project, capsys):
+    """Runs a command in this process, which forgets its plug-ins first. Returns what the command printed."""
+
+    def run(module, *words):
+        plugins.use_files([], [])
+        project.save()
+        capsys.readouterr()
+        with chdir(project.folder):
+            assert not module.main(ArgumentParser(), list(words))
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_docs_examples_run_in_snakemake_and_can_be_checked_and_compared(docs, command):
+    assert "What is the capital of France?" in command(check, "eval.yaml")
     docs.run()
     assert [docs.value("brief", model, "accuracy") for model in docs.models] == [1, 0]
     assert [docs.value("brief", model, "wordiness") for model in docs.models] == [4 / 5, 20 / 5]
     assert [docs.value("capitals", model) for model in docs.models] == [0.25, 0.25]
-    assert re.search(r"wordiness +polly +chatty +0\.80* +4", docs.evalmake("compare", "polly", "chatty"))
+    assert re.search(r"wordiness +polly +chatty +0\.80* +4", command(compare, "polly", "chatty"))
 
-    schema = json.loads(docs.evalmake("schema", "eval.yaml"))
-    jsonschema.validate(docs.config, schema)
+    validator = jsonschema.Draft202012Validator(json.loads(command(schema, "eval.yaml")))
+    validator.validate(docs.config)
     docs.datasets["brief"]["scorer"][0]["most"] = "few"
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(docs.config, schema)
+        validator.validate(docs.config)
 
     # Edited code is not the formula that the results were scored by.
     edit(docs, "wordiness.py", "return said / wanted", "return said / wanted + 1")
-    assert "only with the code of its scorer" in docs.evalmake("compare", "polly", "chatty", code=2)
+    with pytest.raises(UserError, match="only with the code of its scorer"):
+        command(compare, "polly", "chatty")
 
 
-def test_a_corpus_metric_is_compared_with_a_baseline_whose_plugin_file_has_moved(docs):
+def test_a_corpus_metric_is_compared_with_a_baseline_whose_plugin_file_has_moved(docs, command):
     assert docs.evaluate()
     docs.results.rename(docs.folder / "baseline")
     (docs.folder / "wordiness.py").rename(docs.folder / "moved.py")
     docs.config["plugins"] = ["mine.py", "moved.py"]
     assert docs.evaluate()
-    screen = docs.evalmake("compare", "baseline:polly", "results:polly", "--fail-on-drop")
+    screen = command(compare, "baseline:polly", "results:polly", "--fail-on-drop")
     assert re.search(r"wordiness .* 0\.80* +0\.80* ", screen)
 
 
 def test_the_docs_examples_run_from_an_installed_package(packaged):
+    packaged.models["chatty"]["shards"] = 1
     packaged.run()
     assert [packaged.value("brief", model) for model in packaged.models] == [1, 0]
     assert packaged.value("capitals", "polly") == 0.25

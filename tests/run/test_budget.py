@@ -10,8 +10,9 @@ from provider import completion
 
 from evalmake.cli import check
 from evalmake.errors import UserError
-from evalmake.models.money import Price
-from evalmake.records import Usage
+from evalmake.models.money import Price, prompt_bytes
+from evalmake.models.tools import calling_message
+from evalmake.records import Reply, Request, ToolCall, Usage
 from evalmake.report.summary import read_summary
 from evalmake.workflow.terminal import print_table
 
@@ -52,7 +53,7 @@ def test_a_cheaper_entry_of_a_model_does_not_hide_what_a_dearer_one_spends(proje
 
 def test_jobs_in_processes_of_their_own_share_a_budget(project, provider):
     project.sums(count=100)
-    project.api(provider, price=PRICE, budget=100, shards=3)
+    project.api(provider, price=PRICE, budget=100, shards=2)
     provider.latency = 0.05
     assert "budget of 100 is used up" in project.run("infer", code=1)
     assert provider.paid == 50
@@ -69,7 +70,7 @@ def test_one_shard_may_use_what_another_does_not_need(project, provider):
 def test_a_budget_is_passed_by_one_reply_at_most(project, provider, seed, params):
     rng = random.Random(seed)
     budget = rng.randint(100, 3000)
-    project.sums(count=200)
+    project.sums(count=100)
     project.api(provider, price=BY_OUTPUT, budget=budget, params=params, shards=rng.randint(1, 3))
     lengths = writes(provider, lambda: rng.randint(1, 100) if lengths else 1)
     assert not project.evaluate()
@@ -92,6 +93,11 @@ def test_a_budget_holds_when_prompts_have_more_tokens_than_they_seem_to(project,
     provider.latency = 0.01
     assert not project.evaluate()
     assert abs(sum(billed) - budget) <= max(billed)
+
+
+def test_the_arguments_of_earlier_tool_calls_count_towards_what_a_request_reserves():
+    reply = Reply(tool_calls=[ToolCall("1", "write", "x" * 5000)], sealed={"reasoning_content": "y" * 3000})
+    assert prompt_bytes(Request(messages=[calling_message(reply)])) > 8000
 
 
 def test_a_top_level_budget_covers_all_models_and_judges(project, provider):

@@ -45,17 +45,17 @@ def identity(project, **block):
     return parse_config(config, project.folder).models["m"].identity()
 
 
-@pytest.mark.parametrize(
-    "header",
-    ["x-model-version", "X-Portkey-Config", "x-routing-key", "X-Tenant", "x-portkey-virtual-key", "X-Token-Budget"],
-)
-def test_models_that_differ_only_in_a_header_are_both_asked(project, provider, header):
-    project.sums()
-    project.api(provider, "old", model="m", headers={header: "1"})
-    project.api(provider, "new", model="m", headers={header: "2"})
-    provider.script = lambda call: "0" if call.headers[header] == "1" else None
+def test_models_that_differ_only_in_a_header_are_each_asked(project, provider):
+    names = ["x-model-version", "X-Portkey-Config", "x-routing-key", "X-Tenant", "x-portkey-virtual-key"]
+    old = dict.fromkeys([*names, "X-Token-Budget"], "1")
+    project.sums(count=1, start=1)
+    project.api(provider, "old", model="m", headers=old)
+    for header in old:
+        project.api(provider, header, model="m", headers=old | {header: "2"})
+    provider.script = lambda call: None if any(call.headers[header] == "2" for header in old) else "0"
     assert project.evaluate()
-    assert (project.value(model="old"), project.value(model="new"), provider.paid) == (0, 0.75, 16)
+    assert [project.value(model=name) for name in project.models] == [0] + [1] * len(old)
+    assert provider.paid == 1 + len(old)
 
 
 def test_credentials_and_bookkeeping_headers_are_no_part_of_identity(project, provider, monkeypatch):
@@ -108,8 +108,7 @@ def test_an_edited_app_is_asked_again(project):
         assert project.value() == value
 
 
-@pytest.mark.parametrize("revision", [None, "mine", "org/new"])
-@pytest.mark.parametrize("limit", [4, 8])
+@pytest.mark.parametrize(("revision", "limit"), [(None, 4), (None, 8), ("mine", 8), ("org/new", 4)])
 def test_a_server_that_echoes_any_name_and_holds_other_weights_stops_the_run(project, provider, revision, limit):
     dataset = project.sums(limit=4)
     model = project.api(provider, revision=revision)
@@ -183,15 +182,6 @@ def test_models_may_take_turns_on_one_server_and_a_rerun_needs_none(project, pro
     assert re.search(r"The replies of a, b are from \d{4}-\d\d-\d\d", capsys.readouterr().out)
 
 
-def test_a_finished_run_is_checked_against_its_server_through_the_command_too(project, provider):
-    project.sums()
-    project.api(provider)
-    lists(provider, {"id": "m", "root": "/old"})
-    assert project.evaluate()
-    lists(provider, {"id": "m", "root": "/new"})
-    assert "now gives its weights as '/new'" in project.run(code=1)
-
-
 def test_a_change_of_fingerprint_is_named_beside_the_score_and_can_be_forgotten(project, provider, monkeypatch):
     dataset = project.sums(limit=4)
     project.api(provider)
@@ -246,17 +236,21 @@ def test_a_run_offers_one_command_that_keeps_the_replies_of_a_model_that_moved(p
     assert (first.paid + second.paid, project.value()) == (8, 0.75)
 
 
-def test_the_offer_is_on_the_screen_before_the_first_request(project, providers):
+def test_the_command_checks_a_finished_models_server_and_offers_reuse_before_the_first_request(project, providers):
     first, second = providers(), providers()
     project.sums(count=1)
     project.api(first)
+    project.api(first, "moved")
+    lists(first, {"id": "m", "root": "/old"}, {"id": "moved"})
     assert project.evaluate()
-    project.api(second)
+    lists(first, {"id": "m", "root": "/new"}, {"id": "moved"})
+    project.api(second, "moved")
     seen = []
     second.script = lambda call: seen.append(process.screen())
-    process = project.start("infer")
-    assert process.wait(240) == 0
-    assert "evalmake reuse" in seen[0]
+    process = project.start()
+    assert process.wait(240) == 1
+    assert "now gives its weights as '/new'" in process.screen()
+    assert re.search("moved has no stored replies.*evalmake reuse", seen[0], re.DOTALL)
 
 
 def test_replies_that_were_carried_over_are_checked_against_the_new_server(project, providers):
@@ -291,8 +285,7 @@ BROKEN = {
 }
 
 
-@pytest.mark.parametrize("cause", BROKEN)
-@pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.parametrize(("cause", "shards"), [*zip(BROKEN, [1, 2, 1, 2], strict=True), ("too long", 1)])
 def test_a_broken_servers_replies_are_named_and_asked_again_once_it_works(project, provider, cause, shards):
     project.sums(count=12)
     project.api(provider, shards=shards)

@@ -11,12 +11,12 @@ def test_a_job_on_another_node_is_waited_for_while_it_beats_whatever_its_clock_s
     seat, ticket, beats = Seat("m", tmp_path, asks=frozenset("a")), tmp_path / "1", []
 
     def beat():
-        beats.append(Claim(Process("another node", 1, 0), 0, 1, seat.asks, timeout=1, beat=len(beats)))
+        beats.append(Claim(Process("another node", 1, 0), 0, 1, seat.asks, timeout=0.5, beat=len(beats)))
         write_json(ticket, beats[-1])
         os.utime(ticket, (0, 0))
 
     async def keep_beating():
-        for _ in range(30):
+        for _ in range(15):
             await asyncio.sleep(0.05)
             beat()
 

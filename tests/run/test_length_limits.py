@@ -98,10 +98,20 @@ def test_under_sampling_reuse_does_not_favour_short_replies(project, provider, l
     assert fmean(lengths(project)) == pytest.approx(fmean(min(n, limit) for n in range(1, 101)), abs=4.5)
     assert min(map(len, history.values())) == 1
     assert all(seeds.count(seed) < len(limits) for seeds in history.values() for seed in seeds if seed)
-    paid, before = provider.paid, lengths(project)
-    shutil.rmtree(project.results)
-    assert project.evaluate()
-    assert (provider.paid, lengths(project)) == (paid, before)
+
+
+def test_a_rerun_after_rejection_sampling_gives_the_same_replies_and_asks_nothing(project, provider):
+    project.sums(count=20)
+    model = project.api(provider)
+    rng = random.Random(0)
+    provider.script = lambda call: of_length(rng.randint(1, 100), call)
+    for limit in (30, 60, 100, 50):
+        model["params"] = {"max_tokens": limit, "temperature": 1}
+        assert project.evaluate()
+        before = (provider.paid, lengths(project))
+        shutil.rmtree(project.results)
+        assert project.evaluate()
+        assert (provider.paid, lengths(project)) == before
 
 
 def test_under_sampling_replies_of_unknown_length_are_all_asked_again(project, provider):

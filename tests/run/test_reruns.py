@@ -14,7 +14,7 @@ def test_prompts_that_were_too_long_are_asked_again_once_the_context_has_grown(p
 
 def test_a_result_with_too_long_prompts_stands_while_the_server_is_down(project, provider):
     project.sums()
-    project.api(provider)
+    project.api(provider, retries=0)
     provider.script = lambda call: error(400, code="context_length_exceeded") if "+ 1" in call.prompt else None
     assert project.evaluate()
     provider.stop()

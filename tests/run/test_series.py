@@ -95,18 +95,15 @@ def test_a_deleted_step_of_an_earlier_training_is_left_out(series):
         assert list(values(series)) == ["run-3", "run-20"]
 
 
-@pytest.mark.parametrize("kept", [None, 0, 20, -1])
-def test_a_half_written_checkpoint_waits_until_it_is_whole(series, capsys, kept):
+def test_a_half_written_checkpoint_waits_until_it_is_whole(series, capsys):
     weights = checkpoint(series, 100) / "model.safetensors"
     whole = weights.read_bytes()
-    if kept is None:
-        weights.unlink()
-    else:
+    weights.unlink()
+    for kept in (0, 20, -1, len(whole)):
+        assert series.evaluate()
+        assert list(values(series)) == ["run-3", "run-20"]
+        assert "step-100 is left out, because its weights are not all written" in capsys.readouterr().out
         weights.write_bytes(whole[:kept])
-    assert series.evaluate()
-    assert list(values(series)) == ["run-3", "run-20"]
-    assert "step-100 is left out, because its weights are not all written" in capsys.readouterr().out
-    weights.write_bytes(whole)
     assert series.evaluate()
     assert list(values(series)) == ["run-3", "run-20", "run-100"]
 

@@ -1,7 +1,5 @@
 """Entries, judges and tools that meet in one store."""
 
-import shutil
-
 import pytest
 from provider import completion
 
@@ -83,8 +81,7 @@ def test_editing_what_a_scorer_imports_rescores(project, provider):
     (project.folder / "rules.py").write_text("VALUE = 2")
     assert project.evaluate()
     (project.folder / "rules.py").write_text("VALUE = 30")
-    shutil.rmtree(project.folder / "__pycache__", ignore_errors=True)
-    project.run()
+    assert project.evaluate()
     assert project.value() == 30
 
 

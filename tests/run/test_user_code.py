@@ -1,8 +1,7 @@
 """The user's scorers, tools and row functions run apart from evalmake, and what they read is followed."""
 
 import json
-import os
-import signal
+import re
 import textwrap
 from contextlib import suppress
 
@@ -16,7 +15,8 @@ from evalmake.errors import UserError
 ACCIDENTS = {
     "import ctypes; ctypes.string_at(0)": "Segmentation fault",
     "import os; os._exit(0)": "exit code 0",
-    "import re; re.match('(a+)+$', 'a' * 99 + 'b')": "did not finish within 1.5 s",
+    # It hangs with the GIL held, as a runaway regular expression does.
+    "import ctypes; ctypes.PyDLL(None).sleep(99)": "did not finish within 1.5 s",
 }
 
 
@@ -46,15 +46,17 @@ def call_tool_then_repeat_its_result(call):
     return completion(None, "tool_calls", tool_calls=[{"id": "c", "function": {"name": "f", "arguments": arguments}}])
 
 
-@pytest.mark.parametrize(("accident", "message"), [*ACCIDENTS.items(), ("raise SystemExit(0)", "SystemExit")])
-def test_a_scorer_that_crashes_exits_or_hangs_costs_only_its_dataset(project, accident, message):
-    write(project, "mine.py", f"def f(target):\n    if target == '1005': {accident}\n    return True")
-    project.sums(scorer={"name": "mine.py:f", "timeout": 1.5})
+def test_a_scorer_that_crashes_exits_or_hangs_costs_only_its_dataset(project):
+    accidents = ACCIDENTS | {"raise SystemExit(0)": "SystemExit"}
+    branches = "".join(f"    if target == '{100 * n + 5}': {accident}\n" for n, accident in enumerate(accidents))
+    write(project, "mine.py", f"def f(target):\n{branches}    return True")
+    for number in range(len(accidents)):
+        project.sums(f"d{number}", start=100 * number, scorer={"name": "mine.py:f", "timeout": 1.5})
     project.sums("other", scorer="mine.py:f")
     replay_right_answers(project)
     assert not project.evaluate()
-    assert "f() on id 5: " in project.row()["notes"]
-    assert message in project.row()["notes"]
+    for number, message in enumerate(accidents.values()):
+        assert re.search(rf"f\(\) on id 5: .*{message}", project.row(f"d{number}")["notes"])
     assert project.value("other") == 1
 
 
@@ -131,10 +133,7 @@ def test_a_failing_row_or_read_function_costs_only_its_dataset(project, provider
     project.sums(**{key: "mine.py:f"})
     project.sums("other")
     project.api(provider, shards=2)
-    if key == "row":
-        assert not project.evaluate()
-    else:
-        assert "f() failed" in project.run(code=1)
+    assert not project.evaluate()
     assert "f() failed" in project.row()["notes"]
     assert (project.row()["value"], project.value("other"), provider.paid) == ("", 0.75, 8)
     write(project, "mine.py", "def f(source):\n    return {'question': '1 + 2', 'answer': 3}")
@@ -177,17 +176,27 @@ def test_read_and_row_functions_may_keep_state_change_folder_and_give_their_own_
     assert "Item(number=" in str(project.predictions("d")[0]["prompt"])
 
 
-@pytest.mark.parametrize(("accident", "message"), ACCIDENTS.items())
-def test_a_tool_that_crashes_or_hangs_costs_only_its_dataset(project, provider, accident, message):
-    write(project, "mine.py", f"async def f(question):\n    if '1000' in question: {accident}\n    return 2000")
-    project.sums(count=1, functions=["mine.py:f"], function_timeout=1.5)
-    project.sums("other", count=1, functions=["mine.py:f"])
+def test_a_tool_that_crashes_or_hangs_costs_only_its_dataset(project, provider):
+    branches = "".join(f"    if 'is {n} +' in question: {accident}\n" for n, accident in enumerate(ACCIDENTS))
+    write(project, "mine.py", f"async def f(question):\n{branches}    return 2000")
+    for number in range(len(ACCIDENTS)):
+        project.sums(f"d{number}", count=1, start=number, functions=["mine.py:f"], function_timeout=1.5)
+    project.sums("other", count=1, start=2000, functions=["mine.py:f"])
     project.api(provider)
     provider.script = call_tool_then_repeat_its_result
     assert not project.evaluate()
-    assert "the tool f failed" in project.status()["error"]
-    assert message in project.status()["error"]
+    for number, message in enumerate(ACCIDENTS.values()):
+        assert re.search(f"the tool f failed.*{message}", project.status(f"d{number}")["error"])
     assert project.value("other") == 1
+
+
+def test_an_edited_tool_is_offered_with_its_new_description_in_the_same_process(project, provider):
+    project.sums(count=1, functions=["mine.py:f"])
+    project.api(provider)
+    for description in ("Old.", "New."):
+        write(project, "mine.py", f"def f():\n    {description!r}")
+        assert project.evaluate()
+        assert provider.calls[-1].body["tools"][0]["function"]["description"] == description
 
 
 def test_tool_calls_run_side_by_side_and_one_that_hangs_fails_alone(project, provider):
@@ -209,23 +218,20 @@ def test_tool_calls_run_side_by_side_and_one_that_hangs_fails_alone(project, pro
 
 def test_a_worker_and_its_children_end_when_their_job_is_killed(project):
     source = """
-        import os, re, subprocess
-        def f():
-            child = subprocess.Popen(["sleep", "300"])
-            with open("draft", "w") as file:
-                print(os.getppid(), os.getpid(), child.pid, file=file)
-            os.rename("draft", "pids")
-            re.match("(a+)+$", "a" * 99 + "b")
+        import ctypes, os, subprocess
+        child = subprocess.Popen(["sleep", "300"])
+        with open("draft", "w") as file:
+            print(os.getpid(), child.pid, file=file)
+        os.rename("draft", "pids")
+        ctypes.PyDLL(None).sleep(300)
     """
     write(project, "mine.py", source)
-    project.sums(scorer="mine.py:f")
-    replay_right_answers(project)
-    run = project.start()
+    program = "from evalmake.workers.client import Worker; Worker('mine.py', 300, 'timeout')"
+    job = project.start(command=("python", "-c", program))
     wait_for((project.folder / "pids").exists)
-    job, *others = map(int, (project.folder / "pids").read_text().split())
-    os.kill(run.pid, signal.SIGKILL)
-    os.kill(job, signal.SIGKILL)
-    assert wait_for(lambda: all(map(is_gone, others)), seconds=20)
+    pids = list(map(int, (project.folder / "pids").read_text().split()))
+    job.kill()
+    assert wait_for(lambda: all(map(is_gone, pids)), seconds=20)
 
 
 READERS = {
@@ -246,6 +252,18 @@ def test_editing_a_file_that_a_function_read_gives_the_new_score(project, key, r
     replay_right_answers(project)
     for value in (1, 0):
         write(project, "lib/value.py", f"V = {value}")
+        assert project.evaluate()
+        assert project.value() == value
+
+
+def test_an_edit_of_a_large_file_is_noticed_when_the_cache_folder_cannot_be_written(project, monkeypatch):
+    monkeypatch.setattr("evalmake.files._MIN_BYTES_TO_CACHE_HASH", 100_000)
+    write(project, "cache", "A file stands where the cache folder would be.")
+    write(project, "mine.py", "def f(): return float(open('table').read(1))")
+    project.sums(count=1, scorer="mine.py:f")
+    replay_right_answers(project)
+    for value in (1, 0):
+        write(project, "table", str(value) * 200_000)
         assert project.evaluate()
         assert project.value() == value
 
@@ -302,12 +320,16 @@ def test_a_scorer_edited_during_a_run_and_restored_gives_the_present_scorers_sco
     assert (project.value(), provider.paid) == (1, 1)
 
 
-def test_forceall_rescores_even_if_no_file_has_changed(project, provider, monkeypatch):
-    write(project, "mine.py", "import os\ndef f(): return int(os.environ['GRADE'])")
+def test_forceall_rescores_even_if_no_file_has_changed_and_a_broken_dataset_is_named(project, provider, monkeypatch):
+    # A variable that is read from a copy of the environment is not tracked, so only --forceall brings its new value.
+    write(project, "mine.py", "import os\ndef f(): return int(os.environ.copy()['GRADE'])")
     project.sums(count=1, scorer="mine.py:f")
     project.api(provider)
-    monkeypatch.setenv("GRADE", "1")
-    assert project.evaluate()
-    monkeypatch.setenv("GRADE", "2")
-    project.run("--forceall")
+    for grade in ("1", "2"):
+        monkeypatch.setenv("GRADE", grade)
+        assert project.evaluate()
+        assert project.value() == 1
+    write(project, "reader.py", "def f(source): __import__('os')._exit(3)")
+    project.sums("broken", read="reader.py:f")
+    assert "f() failed" in project.run("--forceall", code=1)
     assert (project.value(), provider.paid) == (2, 1)

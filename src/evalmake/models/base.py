@@ -19,14 +19,10 @@ from evalmake.models.call_formats import parse_calls
 from evalmake.models.money import Price
 from evalmake.models.protocol import Activity as Activity
 from evalmake.models.protocol import Failed as Failed
-from evalmake.models.protocol import GatewayTimeout as GatewayTimeout
-from evalmake.models.protocol import InternalError as InternalError
 from evalmake.models.protocol import Model as Model
 from evalmake.models.protocol import Passing as Passing
-from evalmake.models.protocol import RateLimitError as RateLimitError
 from evalmake.models.protocol import Rejected as Rejected
 from evalmake.models.protocol import Stop as Stop
-from evalmake.models.protocol import Unreachable as Unreachable
 from evalmake.models.retry import Retrying
 from evalmake.models.served import Description
 from evalmake.models.thinking import Markers, parse_reply
