@@ -151,12 +151,17 @@ def _install_hooks() -> None:
 
         def __getitem__(self, name: str) -> Any:
             # Code that copies all variables, as for a subprocess, does not depend on each of them.
-            if vars(_listed).get(name) is not name and (accesses := _observed()) and _is_read_by_user():
+            if not _came_from_listing(name) and (accesses := _observed()) and _is_read_by_user():
                 state = f"={accesses.variables[name]}" if name in accesses.variables else MISSING
                 _record_read(accesses, f"{VARIABLE_PREFIX}{name}", state)
             return super().__getitem__(name)
 
     os.environ.__class__ = ObservedEnviron
+
+
+def _came_from_listing(name: str) -> bool:
+    """Goes by the string's identity. Python has only one object for each single letter, so that proves nothing."""
+    return vars(_listed).get(name) is name and len(name) > 1
 
 
 def _is_read_by_user() -> bool:
