@@ -28,7 +28,7 @@ def test_thinking_that_is_counted_only_in_the_total_is_paid_for_too(project, pro
 
 @pytest.mark.parametrize("shards", [1, 3])
 def test_a_budget_is_never_passed_and_the_run_resumes_when_it_is_raised(project, provider, shards):
-    project.sums(count=40)
+    project.sums(count=100)
     model = project.api(provider, price=PRICE, budget=61, shards=shards)
     provider.latency = 0.02
     for _ in range(2):
@@ -38,7 +38,7 @@ def test_a_budget_is_never_passed_and_the_run_resumes_when_it_is_raised(project,
     assert provider.peak["m"] > 5
     model["budget"] = 1000
     assert project.evaluate()
-    assert (provider.paid, project.value()) == (40, 0.75)
+    assert (provider.paid, project.value()) == (100, 0.75)
 
 
 def test_a_budget_that_cannot_be_measured_stops_the_model(project, provider):
