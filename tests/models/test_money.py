@@ -30,7 +30,7 @@ def test_thinking_that_is_counted_only_in_the_total_is_paid_for_too(project, pro
 def test_a_budget_is_never_passed_and_the_run_resumes_when_it_is_raised(project, provider, shards):
     project.sums(count=100)
     model = project.api(provider, price=PRICE, budget=61, shards=shards)
-    provider.latency = 0.02
+    provider.latency = 0.04
     for _ in range(2):
         assert not project.evaluate()
         assert provider.paid == 30

@@ -1,6 +1,7 @@
 """Errors in the words of real providers, and what a run makes of each kind."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -61,13 +62,17 @@ def send(case):
     return web.Response(text=body, **options) if isinstance(body, str) else web.json_response(body, **options)
 
 
-@cases("refused", "truncated", "no_answer", "too_long")
-def test_an_error_about_the_prompt_is_its_outcome_and_is_not_retried(project, provider, case):
-    project.sums(count=1)
-    project.api(provider, api=case.get("api", "chat"))
-    provider.script = lambda call: send(case)
+@pytest.mark.parametrize("api", sorted({case.get("api", "chat") for case in CASES}))
+def test_an_error_about_the_prompt_is_its_outcome_and_is_not_retried(project, provider, api):
+    outcomes = ("refused", "truncated", "no_answer", "too_long")
+    chosen = [case for case in CASES if case["right"] in outcomes and case.get("api", "chat") == api]
+    project.dataset("d", [{"question": number, "answer": 1} for number in range(len(chosen))], scorer="number")
+    project.api(provider, api=api)
+    provider.script = lambda call: send(chosen[int(re.search(r"\d+", call.prompt)[0])])
     assert project.evaluate()
-    assert (project.row()[case["right"]], project.value(), len(provider.calls)) == ("1", 0, 1)
+    found = [(case["provider"], row["outcome"]) for case, row in zip(chosen, project.scores("d"), strict=True)]
+    assert found == [(case["provider"], case["right"]) for case in chosen]
+    assert (project.value("d"), len(provider.calls)) == (0, len(chosen))
 
 
 @cases(WAIT)

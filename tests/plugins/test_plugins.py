@@ -135,9 +135,9 @@ def command(project, capsys):
     return run
 
 
-def test_the_docs_examples_run_in_snakemake_and_can_be_checked_and_compared(docs, command):
+def test_the_docs_examples_run_and_can_be_checked_and_compared(docs, command):
     assert "What is the capital of France?" in command(check, "eval.yaml")
-    docs.run()
+    assert docs.evaluate()
     assert [docs.value("brief", model, "accuracy") for model in docs.models] == [1, 0]
     assert [docs.value("brief", model, "wordiness") for model in docs.models] == [4 / 5, 20 / 5]
     assert [docs.value("capitals", model) for model in docs.models] == [0.25, 0.25]
@@ -165,11 +165,16 @@ def test_a_corpus_metric_is_compared_with_a_baseline_whose_plugin_file_has_moved
     assert re.search(r"wordiness .* 0\.80* +0\.80* ", screen)
 
 
-def test_the_docs_examples_run_from_an_installed_package(packaged):
-    packaged.models["chatty"]["shards"] = 1
+def test_snakemakes_jobs_load_plugins_from_an_installed_package_and_from_a_file(packaged):
+    save(packaged, "own.py", BACKEND)
+    save(packaged, "words.py", "WORD = 'yes'")
+    packaged.config["plugins"] = ["own.py", "wordiness.py"]
+    packaged.models["chatty"] = {"backend": "says", "suffix": " it is Paris"}
+    packaged.datasets["capitals"]["scorer"] = ["contains", "wordiness"]
     packaged.run()
     assert [packaged.value("brief", model) for model in packaged.models] == [1, 0]
     assert packaged.value("capitals", "polly") == 0.25
+    assert packaged.value("capitals", "chatty", "wordiness") == 16 / 5
     edit(packaged, "site/my_evals/mine.py", "text=self.parrot", "text='Lima. Tokyo.'")
     assert packaged.evaluate()
     assert packaged.value("capitals", "polly") == 0.5

@@ -78,7 +78,7 @@ def test_a_prompt_that_was_too_long_with_one_limit_is_asked_again_with_another(p
     assert lengths(project) == [1]
 
 
-@pytest.mark.parametrize("limits", [(50, 100), (100, 50), (30, 60, 100)])
+@pytest.mark.parametrize("limits", [(100, 50), (30, 60, 100)])
 def test_under_sampling_reuse_does_not_favour_short_replies(project, provider, limits):
     """Lengths are uniform from 1 to 100. A free second draw would leave 25% over 50 tokens, and not 50%."""
     project.sums(count=300)

@@ -126,7 +126,8 @@ def test_a_pattern_that_matches_nothing_is_refused(series):
 def test_a_series_is_one_run_with_steps_in_mlflow(series, monkeypatch):
     mlflow = pytest.importorskip("mlflow")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{series.folder}/mlflow.db")
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")  # A new database would take seconds to set up.
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", str(series.folder / "mlruns"))
     monkeypatch.chdir(series.folder)
     assert series.evaluate()
     export.main(ArgumentParser(), ["mlflow"])

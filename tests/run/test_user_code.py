@@ -234,26 +234,32 @@ def test_a_worker_and_its_children_end_when_their_job_is_killed(project):
     assert wait_for(lambda: all(map(is_gone, pids)), seconds=20)
 
 
-READERS = {
-    "on import": "VALUE = float(open('lib/value.py').read()[4:])\ndef value(): return VALUE",
-    "in each call": "import pathlib\ndef value(): return float(pathlib.Path('lib/value.py').read_text()[4:])",
-    "as a module": "import sys; sys.path.append('lib')\ndef value(): return __import__('value').V",
-    "in a program": "from subprocess import *\ndef value(): return float(check_output(['cat', 'lib/value.py'])[4:])",
-}
+READERS = """
+import pathlib, subprocess, sys
+sys.path.append("lib")
+ON_IMPORT = open("lib/on_import.py").read()
+def total():
+    texts = [ON_IMPORT, pathlib.Path("lib/in_call.py").read_text(), subprocess.check_output(["cat", "lib/by_cat.py"])]
+    return sum(int(text[4:]) for text in texts) + __import__("as_module").V
+def scorer(): return total()
+def row(row): return row | {"answer": total()}
+"""
 
 
-@pytest.mark.parametrize("reader", READERS)
 @pytest.mark.parametrize("key", ["scorer", "row"])
-def test_editing_a_file_that_a_function_read_gives_the_new_score(project, key, reader):
-    functions = "\ndef scorer(): return value()\ndef row(row): return row | {'answer': 1000 * value()}"
-    write(project, "mine.py", READERS[reader] + functions)
+def test_editing_a_file_that_a_function_read_gives_the_new_score(project, key):
+    write(project, "mine.py", READERS)
     (project.folder / "lib").mkdir()
+    files = [f"lib/{name}.py" for name in ("on_import", "in_call", "by_cat", "as_module")]
+    for file in files:
+        write(project, file, "V = 0")
     project.sums(count=1, **{key: f"mine.py:{key}"})
-    replay_right_answers(project)
-    for value in (1, 0):
-        write(project, "lib/value.py", f"V = {value}")
+    project.replay("sums", ["1"])
+    assert project.evaluate()
+    for total, file in enumerate(files, 1):
+        write(project, file, "V = 1")
         assert project.evaluate()
-        assert project.value() == value
+        assert (project.value() if key == "scorer" else int(project.scores()[0]["target"])) == total
 
 
 def test_an_edit_of_a_large_file_is_noticed_when_the_cache_folder_cannot_be_written(project, monkeypatch):

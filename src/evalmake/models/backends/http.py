@@ -1,7 +1,7 @@
 """Any JSON endpoint as a model. Templates make the body, and pick the response out of what comes back."""
 
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from msgspec.structs import replace
 
 from evalmake.data.templates import render_value, template
-from evalmake.data.values import json_text, to_json_types
+from evalmake.data.values import json_text, strings_in, to_json_types
 from evalmake.errors import UserError
 from evalmake.files import digest
 from evalmake.models.application import Application
@@ -79,14 +79,14 @@ class Http(Application, frozen=True, kw_only=True):
     def _check_templates(self) -> None:
         if not self._body_variables():
             raise UserError('`body` is the same for every row. Write it as in `body: {question: "{{ prompt }}"}`.')
-        if any("${" in source for source in _templates_in(self.body)):
+        if any("${" in source for source in strings_in(self.body)):
             raise UserError("variables are not filled in under `body`. Put a credential under `headers`.")
         for key, source in [("response", self.response), *self.metadata.items()]:
             if template(source).names != ["json"]:
                 raise UserError(f'`{key}` must read `json` and nothing else, as in "{{{{ json.answer }}}}".')
 
     def _body_variables(self) -> set[str]:
-        return {name for source in _templates_in(self.body) for name in template(source).names}
+        return {name for source in strings_in(self.body) for name in template(source).names}
 
     def columns(self) -> list[str]:
         return sorted(self._body_variables() - {"prompt", "messages", "params", *self.own_params()})
@@ -140,14 +140,6 @@ class Http(Application, frozen=True, kw_only=True):
 def _connection_settings(model: Http | Api) -> dict[str, Any]:
     keys = ("api_key_env", "headers", "proxy", "ca_file", "client_cert", "timeout")
     return {key: getattr(model, key) for key in keys}
-
-
-def _templates_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _templates_in(item)
 
 
 def _filled(value: Any, variables: dict[str, Any]) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from evalmake.data.values import as_list
 from evalmake.errors import UserError
 from evalmake.models.backends.api.replicas import ReplicaPool
 from evalmake.models.backends.api.settings import ApiSettings
@@ -17,7 +18,7 @@ _TIMEOUT_SECONDS = 2
 
 async def describe_replicas(api: ApiSettings) -> list[Description]:
     """What each replica says. One that cannot be reached, or says nothing of its weights, is left out."""
-    addresses = [api.base_url] if isinstance(api.base_url, str) else api.base_url
+    addresses = as_list(api.base_url)
     described = await asyncio.gather(*(_describe(replace(api, base_url=address)) for address in addresses))
     return [description for description in described if description]
 

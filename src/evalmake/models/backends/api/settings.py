@@ -5,6 +5,7 @@ from typing import Literal
 from urllib.parse import parse_qs, urlsplit
 
 from evalmake.config.settings import NonNegativeInt, PositiveFloat, PositiveInt
+from evalmake.data.values import as_list
 from evalmake.errors import UserError
 from evalmake.models.base import Backend, Seat
 from evalmake.secrets import expand
@@ -85,7 +86,7 @@ class ApiSettings(Backend, frozen=True, kw_only=True):
     """With `tokenizer`: the tokens that the server takes."""
 
     def addresses(self) -> list[str]:
-        return [expand(address) for address in ([self.base_url] if isinstance(self.base_url, str) else self.base_url)]
+        return [expand(address) for address in as_list(self.base_url)]
 
     def key_variable(self, address: str) -> str | None:
         if self.api == "anthropic":
