@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import random
@@ -14,6 +15,7 @@ from provider import completion, error
 
 from evalmake import UserError
 from evalmake.cli import check, forget
+from evalmake.workers import live
 
 BANK = '''
 import sqlite3
@@ -41,10 +43,17 @@ class Bank:
 
     def close(self):
         note("close")
-
-def check(state, row):
-    return state["balance"] == row["total"]
 '''
+
+
+def has_the_total(state, row):
+    return state["balance"] == row["total"]
+
+
+@pytest.fixture(autouse=True)
+def scorer_in_a_thread(tmp_path, monkeypatch):
+    """As in a notebook. The scorer is not the subject here, and would take two processes in each run."""
+    monkeypatch.setitem(live.FUNCTIONS, str(tmp_path / "score.py"), {"check": has_the_total})
 
 
 def calling(*calls):
@@ -65,8 +74,9 @@ def bank(project, provider, count=2, change="", **keys):
     """`change` is the body of a subclass."""
     subclass = f"class Mine(Bank):\n{textwrap.indent(textwrap.dedent(change or 'pass'), '    ')}\n"
     (project.folder / "bank.py").write_text(BANK + subclass)
+    (project.folder / "score.py").write_text(inspect.getsource(has_the_total) + "check = has_the_total")
     rows = [{"question": f"Deposit {n} three times.", "total": 3 * n} for n in range(1, count + 1)]
-    project.dataset("d", rows, **{"target": None, "environment": "bank.py:Mine", "scorer": "bank.py:check", **keys})
+    project.dataset("d", rows, **{"target": None, "environment": "bank.py:Mine", "scorer": "score.py:check", **keys})
     project.api(provider, retries=0)
     provider.script = depositor
 
@@ -236,7 +246,7 @@ def test_a_forgotten_reply_that_comes_back_different_is_not_scored_on_the_old_st
 
 
 def test_a_bad_call_is_told_to_the_model(project, provider):
-    bank(project, provider, count=1, scorer=["bank.py:check", "episode"])
+    bank(project, provider, count=1, scorer=["score.py:check", "episode"])
     bad = [("state", "{}"), ("close", "{}"), ("__init__", "{}"), ("deposit", "{oops"), ("deposit", '{"amount": "x"}')]
     provider.script = lambda call: "Done." if call.body["messages"][1:] else calling(*bad, ("deposit", '{"amount": 3}'))
     assert project.evaluate()
@@ -268,7 +278,7 @@ def test_a_broken_environment_fails_its_own_episode_alone(project, provider, cha
 
 @pytest.mark.parametrize("limit", [{"max_steps": 3}, {"max_episode_tokens": 45}, {"max_episode_cost": 40e-6}])
 def test_an_episode_that_reaches_a_limit_is_truncated_and_gets_no_credit(project, provider, limit):
-    scorers = ["bank.py:check", {"name": "episode", "measures": ["steps", "tool_errors", "tokens", "cost"]}]
+    scorers = ["score.py:check", {"name": "episode", "measures": ["steps", "tool_errors", "tokens", "cost"]}]
     bank(project, provider, count=1, scorer=scorers, **limit)
     project.models["m"]["price"] = {"input": 1, "output": 1}
     assert project.evaluate()
@@ -366,7 +376,7 @@ def test_replays_can_take_both_seats_and_repeats_give_pass_hat_k(project, provid
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"environment": "bank.py:check"}, "must be a class"),
+        ({"environment": "bank.py:note"}, "must be a class"),
         ({"environment": "bank.py:Bnak"}, "Bank"),
         ({"environment": {"class": "bank.py:Bank", "arguments": {"size": 1}}}, "size"),
         ({"functions": ["bank.py:note"]}, "Remove `functions`"),

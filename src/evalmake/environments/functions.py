@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from functools import partial
+from typing import Any
 
 from evalmake import usercode
 from evalmake.config.task import Task
@@ -22,23 +23,24 @@ class Functions(EnvironmentKind, frozen=True, kw_only=True):
     @asynccontextmanager
     async def serve(self, task: Task) -> AsyncIterator[OpenEnvironment]:
         with closing(EpisodeWorkers(task.function_timeout)) as workers:
-            yield partial(_open, task, workers)
+            yield partial(self._open, tools.schemas(task), workers)
 
-
-@asynccontextmanager
-async def _open(task: Task, workers: EpisodeWorkers, row: Row) -> AsyncIterator[Environment]:
-    async with workers.open() as calls:
-        yield _Functions(task, calls)
+    @asynccontextmanager
+    async def _open(
+        self, schemas: list[dict[str, Any]], workers: EpisodeWorkers, row: Row
+    ) -> AsyncIterator[Environment]:
+        async with workers.open() as calls:
+            yield _Functions(self.functions, schemas, calls)
 
 
 class _Functions(Environment):
-    def __init__(self, task: Task, calls: EpisodeCalls) -> None:
-        self._task = task
+    def __init__(self, references: list[str], schemas: list[dict[str, Any]], calls: EpisodeCalls) -> None:
+        self._schemas = schemas
         self._calls = calls
-        self._references = {usercode.name_of(reference): reference for reference in reversed(task.functions)}
+        self._references = {usercode.name_of(reference): reference for reference in reversed(references)}
 
     async def start(self) -> Opening:
-        return Opening(tools=tools.schemas(self._task))
+        return Opening(tools=self._schemas)
 
     async def call(self, call: ToolCall) -> Observation:
         reference = self._references.get(call.name)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -49,6 +50,10 @@ class Setup:
     shards: int
     outputs: tuple[Path, ...]
     """The folders that every run changes. An environment may list them on its way to its own files."""
+
+    @cached_property
+    def function_schemas(self) -> list[dict[str, Any]]:
+        return tools.schemas(self.task)
 
 
 class Episodes:
@@ -156,7 +161,7 @@ class _Episode:
             except Failed:
                 raise NotRecorded from None
 
-        return await self.play(_SchemasOnly(task), stored_result)
+        return await self.play(_SchemasOnly(self._setup.function_schemas), stored_result)
 
     def _make_user(self, brief: str) -> SimulatedUser:
         assert self._user and self._setup.task.user
@@ -170,11 +175,11 @@ class _Episode:
 class _SchemasOnly(Environment):
     """Offers a dataset's `functions`, and runs none."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, schemas: list[dict[str, Any]]) -> None:
+        self._schemas = schemas
 
     async def start(self) -> Opening:
-        return Opening(tools=tools.schemas(self._task), brief="unknown")
+        return Opening(tools=self._schemas, brief="unknown")
 
 
 def _remembering(model: Model) -> Model:

@@ -11,7 +11,8 @@ from evalmake.errors import UserError, suggest
 from evalmake.lmeval.records import Aggregate, Build, MetricInfo
 from evalmake.lmeval.scorer import LmEvalScorer, headline_label, scorer_of
 from evalmake.records import UNSCORED, Metric, ScoreRow
-from evalmake.scoring.aggregate import MetricAggregator, as_metric
+from evalmake.scoring.aggregate import MetricAggregator
+from evalmake.scoring.metrics import as_metric
 from evalmake.scoring.scorer_set import ScorerSet
 from evalmake.stats import intervals
 from evalmake.stats.intervals import Estimate
