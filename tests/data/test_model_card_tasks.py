@@ -59,8 +59,14 @@ def scores(project, name, rows, replies, **keys):
     ],
 )
 def test_a_row_in_its_sources_layout_is_scored(project, name, row, sample_id, right):
-    for reply, accuracy in (right, 1), ("Answer: A", 0):
-        assert scores(project, name, [row], {sample_id: reply})[0]["scores"] == {"accuracy": accuracy}
+    project.datasets["d"] = {"task": name, "path": project.write("rows.jsonl", [row])}
+    project.replay("d", [{"id": sample_id, "response": right}], "right")
+    project.replay("d", [{"id": sample_id, "response": "Answer: A"}], "wrong")
+    assert project.evaluate()
+    assert [project.scores("d", model)[0]["scores"] for model in ("right", "wrong")] == [
+        {"accuracy": 1},
+        {"accuracy": 0},
+    ]
 
 
 def test_mmlu_redux_leaves_out_questions_with_errors(load):
@@ -82,6 +88,7 @@ def local_hub(folder, splits):
     return {"hub": str(folder), "config": list(configs)}
 
 
+@pytest.mark.xdist_group("torch")  # That worker imports `datasets` for lm-eval.
 def test_cevals_subjects_keep_their_own_ids_and_shots(load, tmp_path):
     splits = {
         (subject, split): [{"id": 0, "question": f"{subject} {split}", **ABCD, "answer": "A"}]

@@ -85,6 +85,7 @@ def test_only_images_in_use_are_unpacked_and_they_are_watched_wherever_they_lie(
     assert len({first, edited, fingerprint(made)}) == 3
 
 
+@pytest.mark.xdist_group("torch")  # That worker imports `datasets` for lm-eval.
 def test_a_hub_dataset_is_fetched_once_with_its_configs_splits_and_images(
     tmp_path, task, load, monkeypatch, go_offline
 ):

@@ -1,8 +1,6 @@
 """A small MCP server, which keeps a list in a file of its working folder."""
 
 import os
-import signal
-import subprocess
 from pathlib import Path
 
 from mcp.server import MCPServer
@@ -22,18 +20,6 @@ def add(note: str) -> str:
 @server.tool()
 def dump() -> dict[str, list[str]]:
     return {"notes": NOTES.read_text().split(), "keys": sorted(name for name in os.environ if "KEY" in name)}
-
-
-@server.tool()
-def crash() -> str:
-    os.write(2, b"the database is gone\n")
-    os._exit(1)
-
-
-@server.tool()
-def hang() -> str:
-    subprocess.run(["sleep", "600"], preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN))
-    return ""
 
 
 server.run()

@@ -5,6 +5,7 @@ import pytest
 
 from evalmake.errors import UserError
 
+FAULTY_SERVER = str(Path(__file__).with_name("faulty_mcp_server.py"))
 SCORER = """
 def check(state):
     return state == {"notes": ["first", "mine"], "keys": ["NAMED_KEY"]}
@@ -44,7 +45,7 @@ def test_each_episode_has_its_own_server_with_only_the_named_keys(project, monke
 
 @pytest.mark.parametrize(
     ("command", "error"),
-    [(["python", "server.py"], "the database is gone"), (["python", "-c", "import absent"], "named 'absent'")],
+    [(["python", FAULTY_SERVER], "the database is gone"), (["python", "-c", "import absent"], "named 'absent'")],
 )
 def test_a_broken_server_gives_no_score(project, command, error):
     notes(project, [[("crash", {})]], command)

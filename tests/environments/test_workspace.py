@@ -171,7 +171,7 @@ async def main():
 
 asyncio.run(main())
 """
-SERVER = str(Path(__file__).with_name("mcp_server.py"))
+SERVER = str(Path(__file__).with_name("faulty_mcp_server.py"))
 
 
 @pytest.mark.parametrize(

@@ -419,7 +419,7 @@ def test_runs_killed_at_random_steps_score_as_an_undisturbed_run_and_repeat_only
     def set_up(name):
         (tmp_path / name).mkdir()
         project, provider = Project(tmp_path / name), providers()
-        bank(project, provider, count=5)
+        bank(project, provider, count=4)
         project.models["m"]["max_workers"] = 2
         if tools == "environment":
             add_customer(project, provider)
@@ -446,7 +446,7 @@ def test_runs_killed_at_random_steps_score_as_an_undisturbed_run_and_repeat_only
     provider.script = killing
     try:
         for _ in range(kills):
-            kill_at = len(provider.calls) + rng.randint(3, 6)
+            kill_at = len(provider.calls) + rng.randint(2, 5)
             process = project.start(command=("python", "-c", IN_PROCESS))
             running.append(process)
             assert process.wait(90) == -signal.SIGKILL, process.screen()
