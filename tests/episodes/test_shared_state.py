@@ -1,14 +1,19 @@
 """One episode does not change another's score through a global variable or a file."""
 
 import asyncio
+import importlib
 import io
 import itertools
+import py_compile
 import queue
 import sqlite3
+from contextvars import copy_context
+from pathlib import Path
 
 import pytest
 from provider import completion
 
+from evalmake.environments import shared_files
 from evalmake.environments.shared_globals import _hash_of, changed_global, run_watched
 from evalmake.models.tool_functions import call_tool
 from evalmake.workers.client import Worker
@@ -148,6 +153,18 @@ def test_files_of_its_own_a_log_and_a_database_that_is_only_read_fail_no_episode
     set_up(project, provider, "class", "", body)
     assert project.evaluate()
     assert tool_results(project) == [["0", "0"]] * 2
+
+
+def test_an_import_that_renews_outdated_bytecode_shares_no_file(tmp_path, monkeypatch):
+    (source := tmp_path / "updated_library.py").write_text("VERSION = 1")
+    bytecode = Path(py_compile.compile(source))
+    outdated = bytecode.read_bytes()
+    source.write_text("VERSION = 22")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    copy_context().run(shared_files.run_watched, 0, importlib.import_module, "updated_library")
+    assert bytecode.read_bytes() != outdated
+    shared_files.check_unshared(0)
 
 
 def test_a_tool_function_runs_again_when_its_file_is_edited(project, provider):

@@ -146,4 +146,8 @@ def _is_opened_by_user() -> bool:
     frame = sys._getframe(1).f_back
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _OPENERS:
         frame = frame.f_back
-    return frame is not None and not is_library_file(frame.f_code.co_filename)
+    if frame is None:
+        return False
+    # An import reads a library's outdated bytecode, and then writes it anew.
+    file = frame.f_code.co_filename
+    return not (is_library_file(file) or file.startswith("<frozen importlib"))
