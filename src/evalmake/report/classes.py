@@ -1,15 +1,21 @@
 """The paired tests of each class's precision and recall."""
 
+import dataclasses
+from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from msgspec.structs import replace
 
-from evalmake.report.comparisons import Comparison
+from evalmake.report.comparisons import Comparison, findings
 from evalmake.scoring.classes import class_fractions
 from evalmake.scoring.scorers.classify import ratio
 from evalmake.stats import paired
 from evalmake.stats.intervals import Floats, Labels
+
+_ContingencyTable = frozenset[tuple[tuple[float, ...], int]]
+"""Each combination of A's and B's numerator and denominator that occurs, with its number of questions."""
 
 
 def class_tests(
@@ -22,32 +28,37 @@ def class_tests(
     weights: Floats | None,
 ) -> Iterator[Comparison]:
     """`overall` is the comparison of macro F1. A class that one side never answers has no test of its precision."""
+    are_independent = weights is None and len(np.unique(clusters)) == len(clusters)
     for (name, a), (_, b) in zip(class_fractions(labels, counts_a), class_fractions(labels, counts_b), strict=True):
         if not (a[:, 1].any() and b[:, 1].any()):
             continue
         counted = np.flatnonzero(a[:, 1] + b[:, 1])
-        own_weights = None if weights is None else weights[counted]
-        if name.startswith("recall"):
-            test = paired.of_means(a[counted, 0], b[counted, 0], clusters[counted], None, own_weights)
-            gains = b[:, 0] - a[:, 0]
+        a, b = a[counted], b[counted]
+        is_recall = name.startswith("recall")
+        if are_independent:
+            table = Counter(zip(*a.T.tolist(), *b.T.tolist(), strict=True))
+            test = _test_of_table(is_recall, frozenset(table.items()))
         else:
-            if own_weights is None:
-                own_weights = np.ones(len(counted))  # Weights select the jackknife, which is quicker than a bootstrap.
-            test = paired.of_corpora(a[counted], b[counted], ratio, clusters[counted], None, own_weights)
-            gains = (2 * b[:, 0] - b[:, 1]) - (2 * a[:, 0] - a[:, 1])  # Right answers less wrong ones.
-        difference = test.difference.within(-1, 1)
-        yield replace(
-            overall,
-            metric=name,
-            primary=False,
-            value_a=test.a,
-            value_b=test.b,
-            n=len(counted),
-            difference=difference.value,
-            ci_low=difference.low,
-            ci_high=difference.high,
-            p_value=test.p_value,
-            test=test.test,
-            only_a=[ids[index] for index in np.flatnonzero(gains < 0)],
-            only_b=[ids[index] for index in np.flatnonzero(gains > 0)],
-        )
+            test = _test(is_recall, a, b, clusters[counted], None if weights is None else weights[counted])
+        gains = b[:, 0] - a[:, 0]
+        if not is_recall:
+            gains = 2 * gains - (b[:, 1] - a[:, 1])  # Right answers less wrong ones.
+        counted_ids = [ids[index] for index in counted.tolist()]
+        yield replace(overall, metric=name, primary=False, **findings(test, counted_ids, gains))
+
+
+@lru_cache(maxsize=10_000)
+def _test_of_table(is_recall: bool, table: _ContingencyTable) -> paired.PairedTest:
+    """For independent questions of equal weight, the table decides the test. Among many pairs, most tables recur."""
+    combinations, questions = zip(*sorted(table), strict=True)
+    rows = np.repeat(combinations, questions, axis=0)
+    return _test(is_recall, rows[:, :2], rows[:, 2:], np.arange(len(rows)), None)
+
+
+def _test(is_recall: bool, a: Floats, b: Floats, clusters: Labels, weights: Floats | None) -> paired.PairedTest:
+    if is_recall:
+        test = paired.of_means(a[:, 0], b[:, 0], clusters, None, weights)
+    else:
+        # Weights select the jackknife, which is quicker than a bootstrap.
+        test = paired.of_corpora(a, b, ratio, clusters, None, np.ones(len(a)) if weights is None else weights)
+    return dataclasses.replace(test, difference=test.difference.within(-1, 1))
