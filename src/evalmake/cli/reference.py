@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import textwrap
+from functools import cache
 from itertools import pairwise
 
 import msgspec
@@ -25,6 +26,7 @@ from evalmake.scoring.base import Scorer
 from evalmake.scoring.lookup import SCORERS
 
 
+@cache
 def descriptions(kind: type[Settings]) -> dict[str, str]:
     """The string under each field that the class itself declares."""
     body = ast.parse(textwrap.dedent(inspect.getsource(kind))).body[0]
@@ -38,7 +40,7 @@ def descriptions(kind: type[Settings]) -> dict[str, str]:
 
 def _section(title: str, kind: type[Settings]) -> str:
     lines = [title, "", inspect.getdoc(kind) or ""]
-    texts = descriptions(kind)
+    texts = dict(descriptions(kind))
     if kind is Api:
         texts |= descriptions(ApiSettings)
     if issubclass(kind, Application):

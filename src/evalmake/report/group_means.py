@@ -99,7 +99,7 @@ def _group_metrics(members: dict[str, SummaryEntry | None]) -> list[Metric]:
 
 def _group_mean(name: str, entries: list[SummaryEntry], parts: list[Metric]) -> Metric:
     """The group's row for one metric of each of its datasets, with their notes."""
-    from evalmake.scoring.aggregate import as_metric  # These need NumPy.
+    from evalmake.scoring.metrics import as_metric  # These need NumPy.
     from evalmake.stats.intervals import Estimate, average
     from evalmake.stats.sequential import average_of_ends
 

@@ -1,7 +1,6 @@
-"""A judge against the user's own labels: the corrected score, their agreement, and the list of disagreements."""
+"""A judge against the user's own labels: the corrected score, and their agreement."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,9 @@ from evalmake.config.variants import split_dataset
 from evalmake.files import digest, read_json, read_lines, write_json
 from evalmake.plan.plan import Plan
 from evalmake.records import UNSCORED, HumanLabel, Metric, ScoreRow
-from evalmake.scoring.aggregate import as_metric, design_of
+from evalmake.scoring.aggregate import design_of
 from evalmake.scoring.judge.labels import in_metadata
+from evalmake.scoring.metrics import as_metric, with_notes
 from evalmake.scoring.questions import QuestionScores, by_question
 from evalmake.stats import intervals, judge_errors
 from evalmake.stats.design import SamplingDesign
@@ -46,7 +46,9 @@ def with_label_metrics(plan: Plan, model: str, dataset: str, metrics: list[Metri
     for index, rows in enumerate(by_question(read_lines(plan.results.scores(model, dataset), ScoreRow))):
         questions.add(rows)
         for row in rows:
-            for name, label in _labels_of(row):
+            if row.outcome in UNSCORED:
+                continue
+            for name, label in row.human_labels.items():
                 labelled[name].append(_Labelled(index, row, label))
     design = design_of(questions, dataset_rows)
 
@@ -54,7 +56,7 @@ def with_label_metrics(plan: Plan, model: str, dataset: str, metrics: list[Metri
     by_name = {metric.metric: metric for metric in metrics}
     for name, source in scorer_set.human_label_sources(model, dataset).items():
         if problem := _why_unusable(plan, dataset, source, labelled[name]):
-            by_name[name] = replace(by_name[name], note=", ".join(filter(None, [by_name[name].note, problem])))
+            by_name[name] = with_notes(by_name[name], problem)
             continue
         questions.pad([name])
         scale = scorer_set.bounds(name)
@@ -62,11 +64,6 @@ def with_label_metrics(plan: Plan, model: str, dataset: str, metrics: list[Metri
         added = _label_metrics(by_name[name], np.array(questions.values[name]), design, labelled[name], scale)
         by_name |= {metric.metric: metric for metric in added}
     return list(by_name.values())
-
-
-def _labels_of(row: ScoreRow) -> Iterator[tuple[str, HumanLabel]]:
-    if row.outcome not in UNSCORED:
-        yield from row.human_labels.items()
 
 
 def _why_unusable(plan: Plan, dataset: str, source: str, labelled: list[_Labelled]) -> str:
@@ -81,7 +78,10 @@ def _why_unusable(plan: Plan, dataset: str, source: str, labelled: list[_Labelle
 
 
 def _count_changed_replies(plan: Plan, dataset: str, column: str, labelled: list[_Labelled]) -> int:
-    """A label in a column outlives its reply, as when the model is edited. So the reply that it first met is noted."""
+    """How many labelled replies differ from those that the labels were first used with, which this records.
+
+    A label stays in its column when the model, and so the reply, changes. It would then grade another reply.
+    """
     path = plan.results.labelled_replies(digest(split_dataset(dataset)[0], column))
     seen = read_json(path, _SeenReplies) or _SeenReplies()
     replies = [digest(each.label.response, each.label.contexts) for each in labelled]

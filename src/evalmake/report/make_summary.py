@@ -62,7 +62,7 @@ def _add_ratings(plan: Plan, dataset: str, entries: list[SummaryEntry]) -> None:
     scorer_set = plan.scorer_set(entries[0].model, dataset)
     judge = next(scorer for scorer in scorer_set.scorers if scorer.needs().rivals)
     metrics = {rival: f"win_rate_vs_{rival}" if len(rivals) > 1 else "win_rate" for rival in rivals}
-    labels = {rival: scorer_set.label_of(judge, metric) for rival, metric in metrics.items()}
+    labels = {rival: scorer_set.name_of(judge, metric) for rival, metric in metrics.items()}
     rated = ratings([ScoreTable(plan.results, entry) for entry in entries], labels)
     for entry, rating in zip(entries, rated, strict=True):
         entry.metrics = [*entry.metrics, replace(rating, outcomes=entry.primary.outcomes)]

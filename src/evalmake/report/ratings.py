@@ -6,7 +6,7 @@ import numpy as np
 
 from evalmake.records import Metric
 from evalmake.report.score_table import ScoreTable
-from evalmake.scoring.aggregate import as_metric
+from evalmake.scoring.metrics import as_metric
 from evalmake.stats.bradley_terry import ratings_with_intervals
 from evalmake.stats.design import merge_clusters
 
@@ -29,4 +29,4 @@ def ratings(tables: list[ScoreTable], metric_by_rival: dict[str, str]) -> list[M
     weights = tables[0].design.weights
     if weights is not None:
         wins *= (weights / weights.mean())[:, None, None]
-    return [as_metric("bt_rating", rating, len(wins), {}) for rating in ratings_with_intervals(wins, clusters)]
+    return [as_metric("bt_rating", rating, len(wins)) for rating in ratings_with_intervals(wins, clusters)]

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from evalmake.config.variants import model_label
 from evalmake.records import ScoreRow
 from evalmake.report.shown_messages import clipped
-from evalmake.report.summary import SummaryEntry
 from evalmake.scoring import reason_wording as wording
 from evalmake.scoring.base import Scorer
 from evalmake.scoring.reason_wording import pattern_of
@@ -33,7 +31,7 @@ class ShownReason(Struct, array_like=True, omit_defaults=True):
     """The rival whose sample has this verdict too, if the two were compared both ways."""
 
 
-def shown_reasons(row: ScoreRow, scorers: list[Scorer], entry: SummaryEntry) -> list[ShownReason]:
+def shown_reasons(row: ScoreRow, scorers: list[Scorer], model: str) -> list[ShownReason]:
     if row.outcome in ("failed", "rejected") or (len(scorers) > 1 and not row.reason_lengths):
         return [ShownReason("Reason", clipped(row.reason))]
     reasons: list[ShownReason] = []
@@ -44,7 +42,7 @@ def shown_reasons(row: ScoreRow, scorers: list[Scorer], entry: SummaryEntry) -> 
         text = row.reason[start : start + length]
         start += length + len("\n\n")
         if scorer.name() == "judge":
-            reasons += _verdicts(text, scorer, entry)
+            reasons += _verdicts(text, scorer, model)
         else:
             reasons.append(ShownReason("Reason" if len(scorers) == 1 else f"Reason from {scorer.name()}", text))
     for reason in reasons:
@@ -52,7 +50,7 @@ def shown_reasons(row: ScoreRow, scorers: list[Scorer], entry: SummaryEntry) -> 
     return reasons
 
 
-def _verdicts(text: str, scorer: Scorer, entry: SummaryEntry) -> Iterator[ShownReason]:
+def _verdicts(text: str, scorer: Scorer, model: str) -> Iterator[ShownReason]:
     """This undoes how `combine_turns`, `pairwise.grade` and `checklist.grade` join a judge's replies."""
     needs = scorer.needs()
     for turn, of_turn in _turns(text) if scorer.each_turn else [("", text)]:
@@ -62,7 +60,7 @@ def _verdicts(text: str, scorer: Scorer, entry: SummaryEntry) -> Iterator[ShownR
         if _NOT_JUDGED.match(of_turn):
             yield ShownReason(f"Turn {turn}: Reason" if turn else "Reason", of_turn)
         elif needs.rivals:
-            yield from _pairwise_verdicts(of_turn, title, entry)
+            yield from _pairwise_verdicts(of_turn, title, model)
         else:
             yield from _verdicts_on_criteria(of_turn, title)
 
@@ -79,15 +77,14 @@ def _turns(text: str) -> list[tuple[str, str]]:
     return turns
 
 
-def _pairwise_verdicts(text: str, title: str, entry: SummaryEntry) -> Iterator[ShownReason]:
-    for name, both_orders in _sections(_RIVAL, text):
-        if not name:
+def _pairwise_verdicts(text: str, title: str, model: str) -> Iterator[ShownReason]:
+    for rival, both_orders in _sections(_RIVAL, text):
+        if not rival:
             yield ShownReason("Reason", both_orders)
             continue
-        rival = model_label(name, entry.variant)
         as_a, _, as_b = both_orders.rpartition(f"\n\n{wording.AS_B}")
-        yield ShownReason(f"{title}: {entry.label} as A, {rival} as B", as_a)
-        yield ShownReason(f"{title}: {rival} as A, {entry.label} as B", as_b, shared_with=rival)
+        yield ShownReason(f"{title}: {model} as A, {rival} as B", as_a)
+        yield ShownReason(f"{title}: {rival} as A, {model} as B", as_b, shared_with=rival)
 
 
 def _verdicts_on_criteria(text: str, title: str) -> Iterator[ShownReason]:

@@ -15,7 +15,7 @@ from evalmake.scoring.turns import turn_samples
 from evalmake.secrets import redacted
 
 _MAX_WHOLLY_MARKED = 100
-"""A mark on all of a longer reply would point at nothing."""
+"""A reply that is all answer is marked only up to this length. Marking a longer one would not help the reader."""
 
 
 class ShownSample(Struct, omit_defaults=True, kw_only=True):
@@ -47,7 +47,7 @@ class ShownSample(Struct, omit_defaults=True, kw_only=True):
 def shown_sample(
     sample: Sample, prediction: Prediction, row: ScoreRow, scorers: list[Scorer], entry: SummaryEntry, pool: MessagePool
 ) -> ShownSample:
-    """This runs for tens of thousands of samples at the end of a run, so what most of them lack is skipped."""
+    """This runs for tens of thousands of samples at the end of a run, so each optional part is checked for first."""
     prompt, transcript = _prompt_and_transcript(sample, prediction)
     shown = ShownSample(
         prompt=pool.shown(prompt),
@@ -63,7 +63,7 @@ def shown_sample(
     if prediction.reasoning:
         shown.reasoning = clipped(prediction.reasoning)
     if row.reason:
-        shown.reasons = shown_reasons(row, scorers, entry)
+        shown.reasons = shown_reasons(row, scorers, entry.model)
     if prediction.tool_calls:
         shown.calls = _calls_after(transcript, prediction)
     if prediction.metadata:
@@ -152,7 +152,7 @@ def _marked_reply(sample: Sample, prediction: Prediction, answer: str | None, sc
 
 
 def _clipped_together(pieces: list[str]) -> list[str]:
-    """The pieces share one text's room. Each keeps both its ends, so a span keeps what stands around it."""
+    """Clip the pieces to MAX_CHARACTERS in all. Each loses only its middle, so the text around a span stays."""
     room = MAX_CHARACTERS
     kept = pieces.copy()
     for done, place in enumerate(sorted(range(len(pieces)), key=lambda place: len(pieces[place]))):
@@ -181,7 +181,7 @@ def _episode_facts(episode: Episode, usage: Usage) -> str:
     if episode.cost is not None:
         facts.append(f"cost: {episode.cost:.4g}")
     if episode.diverged:
-        facts.append("a tool answered otherwise when this episode was resumed")
+        facts.append("a tool gave a different result when this episode was resumed")
     return " · ".join(facts)
 
 

@@ -115,7 +115,7 @@ class SummaryEntry(Struct, kw_only=True):
         if self.unlisted and metric.kind != "subset":
             notes.append(f"in {self.unlisted} samples a letter was not among the server's likeliest tokens")
         if self.diverged and metric.kind != "subset":
-            notes.append(f"in {self.diverged} resumed episodes a tool answered otherwise than before")
+            notes.append(f"in {self.diverged} resumed episodes a tool gave another result than before")
         asked, rows = self.provenance.get("questions", 0), self.provenance.get("of", 0)
         if asked < rows:
             part = "the first rows only" if self.provenance["task"].get("pick") == "first" else "a subset"

@@ -27,6 +27,17 @@ function writeAddress(changes, { replace = false } = {}) {
   dispatchEvent(new Event("addresswritten"));
 }
 
+/** Fills an element with `draw(state, choose)`. `choose(changes)` writes to the address, and draws the element again. */
+function drawnFromAddress(element, draw) {
+  const show = () => redraw(element, draw(readAddress(), choose));
+  function choose(changes) {
+    writeAddress(changes);
+    show();
+  }
+  show();
+  return element;
+}
+
 /** The values in the address that the view being made does not have. main.js tells the reader of them. */
 const unknownInAddress = new Set();
 

@@ -88,10 +88,7 @@ function stepChart(points, name) {
 /** A line for each model, over subsets whose names are lengths. */
 function lengthChart(points, name) {
   const lines = points.map(({ entry, model }) => {
-    const subsets = entry.subsets.filter(
-      (each) => each.kind === "subset" && each.metric === name && each.value != null,
-    );
-    const onAxis = subsets.map((metric) => ({ at: lengthOf(metric.subset), metric }));
+    const onAxis = subsetScores(entry, name).map((metric) => ({ at: lengthOf(metric.subset), metric }));
     return { label: model, mark: markOf(model), points: onAxis };
   });
   const subsets = lines.flatMap((line) => line.points.map((point) => [point.at, point.metric.subset]));

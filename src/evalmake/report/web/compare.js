@@ -142,62 +142,55 @@ function notCompared(lacking, pair) {
 
 let subsetComparisons;
 
+/** The cards on one dataset: its subsets, and its flipped questions. `found` has the pair's comparisons. */
+function datasetCards(found, allExcerpts, state, choose, chooseFlipped) {
+  const compared = distinct(found.map((c) => c.dataset));
+  const firstFlipped = (comparisons) => comparisons.find((c) => c.only_a + c.only_b) ?? comparisons[0];
+  const dataset = oneOf(compared, state.dataset, firstFlipped(found).dataset);
+  const ofDataset = found.filter((c) => c.dataset === dataset);
+  const metrics = ofDataset.map((c) => c.metric);
+  const chosen = ofDataset[metrics.indexOf(oneOf(metrics, state.metric, firstFlipped(ofDataset).metric))];
+  const ofPair = comparisonsOf(subsetComparisons, chosen.model_a, chosen.model_b);
+  const bySubset = ofPair.filter((c) => c.dataset === dataset);
+  const untested = new Map(Object.entries(report.untested_subsets)).get(dataset);
+  const chooseDataset = (name) => choose({ dataset: name, metric: "", subset: "" });
+  return [
+    (ofPair.length > 0 || untested) &&
+      h(
+        "section.card.by-subset",
+        h("div.controls", h("h2", "By subset"), menu("Dataset", compared, dataset, chooseDataset)),
+        bySubset.length > 0
+          ? subsetDifferencesTable(bySubset, chooseFlipped)
+          : quiet(untested ? `The subsets of ${dataset} are not tested. ${untested}` : `${dataset} has no subsets.`),
+      ),
+    flippedQuestions(chosen, bySubset, allExcerpts.get(dataset)),
+  ];
+}
+
 async function compare() {
   const allExcerpts = await excerpts();
   subsetComparisons ??= await unpack("subsets-data");
   const view = h("div");
-  /** A change of what is compared also forgets which of its questions were shown. */
-  function choose(changes) {
-    writeAddress({ better: "", open: "", closed: "", ...changes });
-    show();
-  }
-  function chooseFlipped({ dataset, metric, subset }) {
-    choose({ dataset, metric, subset: subset == null ? "" : subsetName(subset) });
-    moveTo(view.querySelector(".flipped"));
-  }
-
-  function datasetCards(found, state) {
-    const compared = distinct(found.map((c) => c.dataset));
-    const firstFlipped = (comparisons) => comparisons.find((c) => c.only_a + c.only_b) ?? comparisons[0];
-    const dataset = oneOf(compared, state.dataset, firstFlipped(found).dataset);
-    const ofDataset = found.filter((c) => c.dataset === dataset);
-    const metrics = ofDataset.map((c) => c.metric);
-    const chosen = ofDataset[metrics.indexOf(oneOf(metrics, state.metric, firstFlipped(ofDataset).metric))];
-    const ofPair = comparisonsOf(subsetComparisons, chosen.model_a, chosen.model_b);
-    const bySubset = ofPair.filter((c) => c.dataset === dataset);
-    const untested = new Map(Object.entries(report.untested_subsets)).get(dataset);
-    const chooseDataset = (name) => choose({ dataset: name, metric: "", subset: "" });
-    return [
-      (ofPair.length > 0 || untested) &&
-        h(
-          "section.card.by-subset",
-          h("div.controls", h("h2", "By subset"), menu("Dataset", compared, dataset, chooseDataset)),
-          bySubset.length > 0
-            ? subsetDifferencesTable(bySubset, chooseFlipped)
-            : quiet(untested ? `The subsets of ${dataset} are not tested. ${untested}` : `${dataset} has no subsets.`),
-        ),
-      flippedQuestions(chosen, bySubset, allExcerpts.get(dataset)),
-    ];
-  }
-
-  function show() {
-    const state = readAddress();
+  return drawnFromAddress(view, (state, change) => {
+    // A change of what is compared also forgets which of its questions were shown.
+    const choose = (changes) => change({ better: "", open: "", closed: "", ...changes });
+    const choosePair = (one, other) => choose({ a: one, b: other });
+    function chooseFlipped({ dataset, metric, subset }) {
+      choose({ dataset, metric, subset: subset == null ? "" : subsetName(subset) });
+      moveTo(view.querySelector(".flipped"));
+    }
     const [a, b] = addressedPair(state);
     const found = comparisonsOf(report.comparisons, a, b).filter((c) => c.primary || !winRateAgainst(c.metric));
     const groups = comparisonsOf(report.group_comparisons, a, b).map((c) => ({ ...c, isGroup: true }));
     const lacking = datasets.filter((dataset) => !found.some((c) => c.dataset === dataset));
-    const choosePair = (one, other) => choose({ a: one, b: other });
-    redraw(
-      view,
+    return [
       h(
         "section.card.differences",
         h("div.controls", h("h2", "Paired differences"), pairMenus(a, b, choosePair)),
         found.length > 0 && differencesTable([...groups, ...found], chooseFlipped),
         notCompared(lacking, [a, b]),
       ),
-      found.length > 0 && datasetCards(found, state),
-    );
-  }
-  show();
-  return view;
+      found.length > 0 && datasetCards(found, allExcerpts, state, choose, chooseFlipped),
+    ];
+  });
 }

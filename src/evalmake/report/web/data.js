@@ -18,8 +18,10 @@ const datasets = [...byDataset.keys()];
 const comparisonsByDataset = Map.groupBy(report.comparisons, (comparison) => comparison.dataset);
 const entryOf = (model, dataset) => byDataset.get(dataset).find((entry) => entry.model === model);
 const metricOf = (entry, name) => entry?.metrics.find((metric) => metric.metric === name);
+const subsetScores = (entry, name) =>
+  entry.subsets.filter((each) => each.kind === "subset" && each.metric === name && each.value != null);
 const metricNames = (entries) => distinct(entries.flatMap((entry) => entry.metrics.map((metric) => metric.metric)));
-/** 1 if more is better, else -1, by some scores or comparisons of one metric. Its name alone does not tell. */
+/** 1 if higher is better, else -1. It takes a metric's scores or comparisons, since its name alone does not tell. */
 const directionOf = (scores) => (scores.some((score) => score?.lower_is_better) ? -1 : 1);
 const direction = (entries, name) => directionOf(entries.map((entry) => metricOf(entry, name)));
 

@@ -22,8 +22,7 @@ function costFigure(points, name, subject) {
 
 /** Whether the subsets are lengths of context: they are numbers, and either large ones or from a column named so. */
 function hasLengthSubsets(entry, name) {
-  const subsets = entry.subsets.filter((each) => each.kind === "subset" && each.metric === name && each.value != null);
-  const lengths = subsets.map((each) => lengthOf(each.subset));
+  const lengths = subsetScores(entry, name).map((each) => lengthOf(each.subset));
   if (lengths.length < 2 || !lengths.every((length) => length > 0)) return false;
   const isNamedSo = /length|context|token/i.test(entry.provenance.task.subset ?? "");
   return isNamedSo || lengths.every((length) => length % 500 === 0 || length % 512 === 0);
@@ -100,38 +99,27 @@ function subsetsTable(points, name, subject) {
   return table(columns, rows, { heading: "Subsets", title: `${subject}, by subset`, id: "subsets" });
 }
 
-function datasetDetail() {
-  const detail = h("section.card.detail");
-  function choose(changes) {
-    writeAddress(changes);
-    show();
-  }
-  function show() {
-    const state = readAddress();
-    const dataset = oneOf(datasets, state.dataset);
-    const name = oneOf(metricsOf(dataset), state.metric);
-    const subject = `${name} on ${dataset}`;
-    const entries = byDataset.get(dataset);
-    const points = bestFirst(entries, name)
-      .map((entry) => ({ entry, model: entry.model, metric: metricOf(entry, name) }))
-      .filter((point) => point.metric?.value != null);
-    redraw(
-      detail,
-      h(
-        "div.controls",
-        h("h2", "In detail"),
-        menu("Dataset", datasets, dataset, (chosen) => choose({ dataset: chosen, metric: "" })),
-        menu("Metric", metricsOf(dataset), name, (chosen) => choose({ metric: chosen })),
-      ),
-      points.length > 0 && scoreFigures(points, name, subject),
-      variantsMatrix(dataset, name),
-      winRateMatrix(dataset, name),
-      judgeAgreementTables(dataset),
-      outcomesTable(entries, name, subject),
-      subsetsTable(points, name, subject),
-      confusionMatrix(dataset),
-    );
-  }
-  show();
-  return detail;
+function datasetDetail(state, choose) {
+  const dataset = oneOf(datasets, state.dataset);
+  const name = oneOf(metricsOf(dataset), state.metric);
+  const subject = `${name} on ${dataset}`;
+  const entries = byDataset.get(dataset);
+  const points = bestFirst(entries, name)
+    .map((entry) => ({ entry, model: entry.model, metric: metricOf(entry, name) }))
+    .filter((point) => point.metric?.value != null);
+  return [
+    h(
+      "div.controls",
+      h("h2", "In detail"),
+      menu("Dataset", datasets, dataset, (chosen) => choose({ dataset: chosen, metric: "" })),
+      menu("Metric", metricsOf(dataset), name, (chosen) => choose({ metric: chosen })),
+    ),
+    points.length > 0 && scoreFigures(points, name, subject),
+    variantsMatrix(dataset, name),
+    winRateMatrix(dataset, name),
+    judgeAgreementTables(dataset),
+    outcomesTable(entries, name, subject),
+    subsetsTable(points, name, subject),
+    confusionMatrix(dataset),
+  ];
 }

@@ -17,7 +17,7 @@ const answersOf = (question, names) => names.map((model) => question.answers.fin
  * The place of the sample that each of two answers opens on: the worse model's worst, and the better model's best with
  * the same order of choices.
  */
-function tellingSamples(answers, comparison) {
+function samplesToOpen(answers, comparison) {
   const { metric } = comparison;
   const sign = directionOf([comparison]);
   const [worse, better] = answers.toSorted((p, q) => sign * (valueOf(p, metric) - valueOf(q, metric)));
@@ -42,7 +42,7 @@ function flippedList(questions, comparison, state) {
     }
     const open = question === opened;
     const answers = answersOf(question, [model_a, model_b]);
-    const element = questionView(question, answers, { metric, open, startWith: tellingSamples(answers, comparison) });
+    const element = questionView(question, answers, { metric, open, startWith: samplesToOpen(answers, comparison) });
     element.querySelector("summary").addEventListener("click", () => recordToggle(!element.open));
     if (open && addressed >= 0) requestAnimationFrame(() => element.scrollIntoView());
     return element;
@@ -53,15 +53,10 @@ function flippedList(questions, comparison, state) {
 /** `comparison` is of the whole dataset, and `bySubset` has the tests of its subsets. */
 function flippedQuestions(comparison, bySubset, excerpt) {
   const { dataset, metric, model_a, model_b } = comparison;
-  const view = h("section.card.flipped");
   const all = excerpt?.questions ?? [];
   const subsets = distinct([...bySubset, ...all].map((each) => subsetName(each.subset))).sort();
-  function choose(changes) {
-    writeAddress({ open: "", closed: "", ...changes });
-    show();
-  }
-  function show() {
-    const state = readAddress();
+  return drawnFromAddress(h("section.card.flipped"), (state, change) => {
+    const choose = (changes) => change({ open: "", closed: "", ...changes });
     const subset = oneOf(subsets, state.subset, "");
     const isChosen = (each) => subsetName(each.subset) === subset;
     const found = betterFor(subset ? all.filter(isChosen) : all, comparison);
@@ -79,8 +74,7 @@ function flippedQuestions(comparison, bySubset, excerpt) {
     const mayLack = !test || found[better].length < counts[better];
     const gap = mayLack && leftOut(dataset, excerpt);
     const chooseSubset = (chosen) => choose({ subset: chosen, better: "" });
-    redraw(
-      view,
+    return [
       h(
         "div.controls",
         h("h2", `Where they differ on ${dataset} `, h("span.quiet", metric)),
@@ -89,8 +83,6 @@ function flippedQuestions(comparison, bySubset, excerpt) {
       ),
       gap && h("p.notice", gap),
       flippedList(found[better], comparison, state),
-    );
-  }
-  show();
-  return view;
+    ];
+  });
 }

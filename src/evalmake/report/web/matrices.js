@@ -107,19 +107,12 @@ function confusionMatrix(dataset) {
   const classifiers = byDataset.get(dataset).filter((entry) => entry.classes);
   if (!classifiers.length) return null;
   const names = classifiers.map((entry) => entry.model);
-  const view = h("div.confusion");
-  function choose(model) {
-    writeAddress({ confusion: model });
-    show();
-  }
-  function show() {
-    const model = oneOf(names, readAddress().confusion);
-    redraw(
-      view,
-      classesTable(entryOf(model, dataset), menu("Confusion matrix of", names, model, choose)),
+  return drawnFromAddress(h("div.confusion"), (state, choose) => {
+    const model = oneOf(names, state.confusion);
+    const heading = menu("Confusion matrix of", names, model, (chosen) => choose({ confusion: chosen }));
+    return [
+      classesTable(entryOf(model, dataset), heading),
       quiet("A row counts the replies to questions with that target. A column is the answer that they gave."),
-    );
-  }
-  show();
-  return view;
+    ];
+  });
 }

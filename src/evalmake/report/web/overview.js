@@ -74,5 +74,6 @@ function incomplete() {
 }
 
 function overview() {
-  return [incomplete(), leaderboard(), stoppingCard(), datasetDetail(), card("Timeline", timeline())];
+  const detail = drawnFromAddress(h("section.card.detail"), datasetDetail);
+  return [incomplete(), leaderboard(), stoppingCard(), detail, card("Timeline", timeline())];
 }

@@ -1,6 +1,6 @@
 // Printing. What scrolls or waits behind a button on screen is laid out in full for paper.
 
-/** In pixels, the room between the margins of an A4 sheet, at the zoom that page.css sets for print. */
+/** In pixels, the room between the margins of an A4 sheet, at the zoom that print.css sets for print. */
 const PAPER_WIDTH = 860;
 
 const preparers = new WeakMap();

@@ -68,50 +68,40 @@ function questionsAsked({ questions, of }, entries) {
   return `${ends.map((count) => formatCount(count)).join(" to ")} of ${formatCount(of)}`;
 }
 
-function provenance() {
-  const view = h("div");
-  function choose(dataset) {
-    writeAddress({ dataset });
-    show();
-  }
-  function show() {
-    const dataset = oneOf(datasets, readAddress().dataset);
-    const entries = byDataset.get(dataset);
-    const made = entries.find((entry) => entry.provenance.task)?.provenance;
-    redraw(
-      view,
-      h(
-        "section.card",
-        h("div.controls", h("h2", "Data and scoring"), menu("Dataset", datasets, dataset, choose)),
-        entries[0].private &&
-          h(
-            "p.notice",
-            "This dataset is private. Its templates and other texts are left out, as they may quote an item.",
-          ),
-        made
-          ? h(
-              "div.answers",
-              h(
-                "article.answer",
-                h("h3", "Data and code"),
-                settings({
-                  source: made.source,
-                  method: entries[0].method,
-                  questions: questionsAsked(made, entries),
-                  "data hash": made.data_hash,
-                  evalmake: made.evalmake,
-                  "code hash": made.code_hash,
-                  run: report.run,
-                  scorers: made.scorers,
-                }),
-              ),
-              h("article.answer", h("h3", "Task, where it is not the default"), settings(sharedTask(made, entries))),
-            )
-          : quiet("No model has finished this dataset."),
-      ),
-      card("Models", h("div.answers", entries.map(modelProvenance))),
-    );
-  }
-  show();
-  return view;
+/** `made` is the provenance that the dataset's entries share. */
+function dataAndTask(made, entries) {
+  const data = settings({
+    source: made.source,
+    method: entries[0].method,
+    questions: questionsAsked(made, entries),
+    "data hash": made.data_hash,
+    evalmake: made.evalmake,
+    "code hash": made.code_hash,
+    run: report.run,
+    scorers: made.scorers,
+  });
+  return h(
+    "div.answers",
+    h("article.answer", h("h3", "Data and code"), data),
+    h("article.answer", h("h3", "Task, where it is not the default"), settings(sharedTask(made, entries))),
+  );
 }
+
+function provenanceCards(state, choose) {
+  const dataset = oneOf(datasets, state.dataset);
+  const entries = byDataset.get(dataset);
+  const made = entries.find((entry) => entry.provenance.task)?.provenance;
+  const datasetMenu = menu("Dataset", datasets, dataset, (chosen) => choose({ dataset: chosen }));
+  return [
+    h(
+      "section.card",
+      h("div.controls", h("h2", "Data and scoring"), datasetMenu),
+      entries[0].private &&
+        h("p.notice", "This dataset is private. Its templates and other texts are left out, as they may quote an item."),
+      made ? dataAndTask(made, entries) : quiet("No model has finished this dataset."),
+    ),
+    card("Models", h("div.answers", entries.map(modelProvenance))),
+  ];
+}
+
+const provenance = () => drawnFromAddress(h("div"), provenanceCards);

@@ -29,7 +29,7 @@ function callsView({ calls, expected_calls, transcript }) {
 
 /** Of many verdicts, each is folded to its title and its last line, which is where a judge gives it. */
 function reasonsView(reasons) {
-  const isVerdict = (title) => title.includes("Verdict by ");
+  const isVerdict = (title) => title.includes("Verdict by "); // As shown_reasons.py words it.
   const areMany = reasons.filter(([title]) => isVerdict(title)).length > MAX_OPEN_VERDICTS;
   return reasons.map(([title, text]) => {
     if (!areMany || !isVerdict(title)) return passage(title, text, "reason");

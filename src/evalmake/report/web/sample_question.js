@@ -55,9 +55,9 @@ function scoreChip(excerpt, answer, metric) {
  * The sides of the answers that `matches` accepts come first. `startWith(answer)` is the place of the sample that a
  * side shows at first, and `onchoose(answer, place)` hears of another choice.
  */
-function questionView(question, answers, options = {}) {
+function questionView(question, answers, options) {
   const { excerpt } = question;
-  const defaults = { metric: excerpt.metrics[0][0], matches: () => true, startWith: () => 0, onchoose: () => {} };
+  const defaults = { metric: excerpt.metrics[0][0], matches: () => true, onchoose: () => {} };
   const settled = { ...defaults, ...options };
   const name = h("small", [excerpt.dataset, question.subset, question.id].filter(Boolean).join(" · "));
   const summary = h(

@@ -81,7 +81,7 @@ function drawForPaper(holder, columns, rows) {
  * Options: `title` names the table when it is saved, and `heading` on screen. With an `id`, its order is kept in the
  * address. `sortedBy` is the index of the column to sort by at first. If it is `ranked`, it says what it is sorted by.
  */
-function table(columns, rows, { title, heading, id, sortedBy, ranked = false } = {}) {
+function table(columns, rows, { title, heading, id, sortedBy, ranked = false }) {
   let order = addressedOrder(columns, id, sortedBy);
   let showsAll = rows.length <= ROWS_AT_FIRST;
   const inOrder = () => (order ? sortedRows(rows, order.column, order.way) : rows);
@@ -118,9 +118,9 @@ function table(columns, rows, { title, heading, id, sortedBy, ranked = false } =
   draw();
 
   const grid = h("table", headRow(heads), body);
-  const scroller = h("div.scroll", { tabIndex: 0, role: "group", ariaLabel: title ?? "Table" }, grid);
+  const scroller = h("div.scroll", { tabIndex: 0, role: "group", ariaLabel: title }, grid);
   const paper = h("div.paper");
-  const tools = [moreColumnsButton(scroller, heads), title && saveTableButtons(title, columns, inOrder)];
+  const tools = [moreColumnsButton(scroller, heads), saveTableButtons(title, columns, inOrder)];
   const bar = h("div.bar", heading && h("h3", heading), ranked && ranking, h("span.tools", tools));
   const element = h("div.table", bar, scroller, more, paper);
   onPrint(element, () => {
