@@ -2,9 +2,8 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import signal
-import subprocess
-import sys
 from contextlib import chdir
 
 import jsonschema
@@ -14,29 +13,12 @@ from project import ROOT, wait_for
 from provider import completion, error
 
 import evalmake
-from evalmake.cli.main import COMMANDS, main
+from evalmake.cli.main import COMMANDS
 from evalmake.cli.schema import schema
 from evalmake.config.parse_task import parse_task
 from evalmake.config.yaml_file import parse_yaml
 from evalmake.data.downloads import download_folder
 from evalmake.plan.parse import parse_config
-
-
-@pytest.fixture
-def call(project, capsys, monkeypatch):
-    """A command, in this process."""
-
-    def call(*words, code=0):
-        if project.models:
-            project.save()
-        monkeypatch.setattr(sys, "argv", ["evalmake", *words])
-        with chdir(project.folder), pytest.raises(SystemExit) as ended:
-            main()
-        said = "".join(capsys.readouterr())
-        assert (ended.value.code or 0) == code, said
-        return said
-
-    return call
 
 
 def test_every_command_explains_itself(call):
@@ -145,7 +127,7 @@ def test_forget_names_what_it_forgets_and_only_that_is_asked_again(project, prov
     assert (project.row("renamed")["refused"], project.row("other")["refused"], provider.paid) == ("0", "1", 17)
 
 
-def test_status_tells_running_from_dead_from_finished(project, provider, call, monkeypatch):
+def test_status_tells_a_running_run_from_a_dead_one(project, provider, call, monkeypatch):
     project.sums()
     project.api(provider)
     assert "No run has started" in call("status", code=1)
@@ -158,9 +140,6 @@ def test_status_tells_running_from_dead_from_finished(project, provider, call, m
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     assert re.search(r"dead.*stopped +7/8", call("status", "--wait", "0.2"), re.DOTALL)
-    provider.script = lambda call: None
-    project.run()
-    assert re.search(r"finished.*scored +8/8", call("status"), re.DOTALL)
 
 
 def test_one_line_needs_no_config(project, provider, data):
@@ -174,24 +153,27 @@ def test_one_line_needs_no_config(project, provider, data):
     assert (project.row("gsm8k", "my-model")["n"], provider.calls[0].body["model"]) == ("5", "org/my model")
 
 
-def test_from_python(project, provider):
-    project.sums()
+def test_a_run_from_python_takes_snakemakes_arguments_and_status_shows_that_it_finished(project, provider, call):
+    project.sums(until={"width": 0.9})
     project.api(provider, shards=2)
     with chdir(project.folder):
-        results = evalmake.evaluate(project.config)
+        results = evalmake.evaluate(project.config, "--config", "stop_early=false")
         summary, samples = evalmake.load_summary(results), evalmake.load_samples(results, model="m")
         with pytest.raises(evalmake.UserError, match="Did you mean 'datasets'"):
             evalmake.evaluate({"models": {}, "dataset": {}})
     assert summary[["model", "dataset", "value"]].values.tolist() == [["m", "sums", 0.75]]
     assert (samples.id.tolist(), samples.rotation.tolist()) == (list(range(8)), [0] * 8)
     assert samples[samples.accuracy == 0].response.tolist() == ["The answer is 1001.", "The answer is 1005."]
+    assert summary.stderr.notna().all()  # With `until`, it would be empty.
+    assert re.search(r"finished.*scored +8/8", call("status"), re.DOTALL)
 
 
 @pytest.mark.xdist_group("torch")  # test_series.py imports MLflow in that worker.
 def test_export_to_mlflow(project, provider, call, monkeypatch):
     mlflow = pytest.importorskip("mlflow")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.folder}/mlflow.db")
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")  # A database takes seconds to set up. That test has one.
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (project.folder / "mlruns").as_uri())
     project.sums(repeats=2)
     project.api(provider)
     project.evaluate()
@@ -227,7 +209,7 @@ def test_snakemakes_report_holds_the_summary_and_not_the_config(project, provide
     snakemake = ["snakemake", "-s", ROOT / "Snakefile", "--cores", "1", "--configfile", "eval.yaml"]
     project.run(command=snakemake)
     project.run("--report", "snakemake.zip", command=snakemake)
-    subprocess.run([sys.executable, "-m", "zipfile", "-e", "snakemake.zip", "out"], cwd=project.folder, check=True)
+    shutil.unpack_archive(project.folder / "snakemake.zip", project.folder / "out")
     files = [path for path in (project.folder / "out").rglob("*") if path.is_file()]
     assert {"summary.csv", "summary.md"} <= {path.name for path in files}
     assert not [path for path in files if b"hidden-0123456789" in path.read_bytes()]

@@ -1,6 +1,7 @@
 """Opens the report's page in Chromium. A test process starts one browser, and builds each shared run once."""
 
 import asyncio
+import itertools
 import shutil
 
 import pytest
@@ -12,11 +13,14 @@ from report_page import many_models, two_models
 expect.set_options(timeout=60_000)  # A busy machine is no failure.
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
+DESKTOP = {"width": 1280, "height": 720}
+VISITS = itertools.count()
+"""Each visit has a number in its address, so that the browser loads the file anew."""
 
 
 @pytest.fixture(scope="session")
 def chromium():
-    """A window of the browser, and Playwright's event loop. Each test takes a tab, which is far cheaper than a window.
+    """A tab of the browser, and Playwright's event loop. The tests share it, since a new tab starts a new process.
 
     Playwright leaves its loop marked as running in this thread, where `asyncio.run` would then refuse to start. So the
     mark is set only from a test's first `open_page` to its end.
@@ -26,37 +30,42 @@ def chromium():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET.split())
         window = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
-        window.new_page()  # The window would close with its last tab.
+        page = window.new_page()
+        page.set_default_timeout(60_000)
         loop = asyncio.get_running_loop()
         asyncio._set_running_loop(None)
-        yield window, loop
+        yield page, loop
         asyncio._set_running_loop(loop)
 
 
 @pytest.fixture
 def open_page(chromium):
     """Opens the page of a project that has run. The page must neither log anything nor ask for anything."""
-    window, loop = chromium
-    pages, complaints = [], []
+    page, loop = chromium
+    files, complaints = [], []
+    listeners = {
+        "console": lambda message: complaints.append(message.text),
+        "pageerror": lambda error: complaints.append(error),
+        "request": lambda request: request.url.startswith(files[-1]) or complaints.append(request.url),
+    }
 
-    def open_page(project, address="", viewport=None, color_scheme="light"):
+    def open_page(project, address="", viewport=DESKTOP, color_scheme="light"):
         asyncio._set_running_loop(loop)
-        file = (project.results / "report.html").as_uri()
-        page = window.new_page()
-        pages.append(page)
+        if not files:
+            for event, listener in listeners.items():
+                page.on(event, listener)
+        files.append((project.results / "report.html").as_uri())
         page.emulate_media(color_scheme=color_scheme)
-        if viewport:
+        if page.viewport_size != viewport:
+            page.goto("about:blank")  # Or the last test's page would be laid out again.
             page.set_viewport_size(viewport)
-        page.set_default_timeout(60_000)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("request", lambda request: request.url.startswith(file) or complaints.append(request.url))
-        page.goto(f"{file}#{address}")
+        page.goto(f"{files[-1]}?{next(VISITS)}#{address}")
         return page
 
     yield open_page
-    for page in pages:
-        page.close()
+    if files:
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
     asyncio._set_running_loop(None)
     assert not complaints
 

@@ -3,12 +3,13 @@
 import re
 
 import pytest
-import tiny_models
 from playwright.sync_api import expect
 from provider import completion, error
 from report_page import MARKUP, drawn_at, go, whole_text
 
 from evalmake.cli import export
+from evalmake.report.comparisons import RunComparisons
+from evalmake.report.page import write_page
 from evalmake.report.summary import read_summary
 
 
@@ -186,13 +187,18 @@ def test_rows_left_out_are_shown_beside_the_score(project, visit):
     expect(visit().locator(".score small.warn").first).to_have_text("2 left out by the scorer")
 
 
-@pytest.mark.xdist_group("torch")
-def test_a_checkpoint_series_is_plotted_against_its_steps(project, visit):
-    for step in (100, 20):
-        tiny_models.save_tiny(project.folder / f"step-{step}", seed=step)
-    project.models["run"] = {"local": "step-{step}"}
-    project.dataset("text", [{"question": "the sun sets"}], method="perplexity", target=None)
-    chart = visit().get_by_role("img", name="against step")
+def test_a_checkpoint_series_is_plotted_against_its_steps(project, open_page):
+    """Replays stand in for the checkpoints. That real ones get their steps is tested with their export."""
+    project.sums(count=4, start=0)
+    project.replay("sums", "0129", "run-100")
+    project.replay("sums", "0999", "run-20")
+    project.evaluate()
+    summary = read_summary(project.results)
+    for entry, step in zip(summary.entries, (100, 20), strict=True):
+        entry.series = "run"
+        entry.step = step
+    write_page(project.results / "report.html", summary, RunComparisons(), [])
+    chart = open_page(project).get_by_role("img", name="against step")
     expect(chart).to_be_visible()
     assert drawn_at(chart, "x") == pytest.approx([20, 100], abs=0.1)
-    assert drawn_at(chart, "y") == pytest.approx([project.value("text", f"run-{step}") for step in (20, 100)], rel=0.01)
+    assert drawn_at(chart, "y") == pytest.approx([0.25, 0.75], rel=0.01)

@@ -1,6 +1,5 @@
 """The page blames the right model, opens the sample that matters, and agrees with the terminal and the files."""
 
-import pytest
 from playwright.sync_api import expect
 from provider import error
 from report_page import go
@@ -84,16 +83,15 @@ def test_a_control_character_from_the_data_reaches_no_table(project):
     assert "\x1b" not in text and r"\u001b[31mred" in text
 
 
-@pytest.mark.parametrize(
-    "address", ["samples?model=gone", "samples?subset=gone", "compare?a=gone", "overview?dataset=gone"]
-)
-def test_an_address_that_names_something_unknown_says_so(two_model_run, open_page, address):
-    expect(open_page(two_model_run, address).locator(".unknown")).to_contain_text("“gone”")
+def test_an_address_that_names_something_unknown_says_so(two_model_run, open_page):
+    page = open_page(two_model_run, "samples?model=gone")
+    expect(page.locator(".unknown")).to_contain_text("“gone”")
+    for address, name in {"samples?subset=": "lost", "compare?a=": "absent", "overview?dataset=": "missing"}.items():
+        page.evaluate("hash => location.hash = hash", address + name)
+        expect(page.locator(".unknown:visible")).to_contain_text(f"“{name}”")
 
 
-def test_the_subset_filter_offers_only_subsets(project, visit):
-    project.sums(count=4, subset="{{ answer % 2 }}")
-    project.replay("sums", "1234")
-    page = visit("samples?dataset=sums")
-    expect(page.get_by_label("Subset").locator("option")).to_have_text(["All", "0", "1"])
+def test_the_subset_filter_offers_only_subsets(two_model_run, open_page):
+    page = open_page(two_model_run, "samples?dataset=sums")
+    expect(page.get_by_label("Subset").locator("option")).to_have_text(["All", "even", "odd"])
     expect(page.locator(".unknown")).to_have_count(0)

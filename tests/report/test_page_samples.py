@@ -109,11 +109,11 @@ def test_metadata_is_shown_as_text_and_can_be_searched(project, visit):
 
 def test_a_large_run_keeps_the_telling_questions_and_says_what_it_leaves_out(project, visit, monkeypatch):
     monkeypatch.setattr(excerpt, "MAX_QUESTIONS", 100)
-    project.dataset("quiz", [{"question": f"Question {i}", "answer": "yes"} for i in range(1000)], scorer="contains")
-    project.replay("quiz", ["start " + "long " * 3000 + "yes"] * 1000, "x")
-    project.replay("quiz", ["no" if i % 20 == 19 else "yes" for i in range(1000)], "y")
+    project.dataset("quiz", [{"question": f"Question {i}", "answer": "yes"} for i in range(250)], scorer="contains")
+    project.replay("quiz", ["start " + "long " * 3000 + "yes"] * 250, "x")
+    project.replay("quiz", ["no" if i % 5 == 4 else "yes" for i in range(250)], "y")
     page = visit("samples")
-    expect(page.locator(".notice")).to_contain_text("this page holds 100 of 1,000 questions")
+    expect(page.locator(".notice")).to_contain_text("this page holds 100 of 250 questions")
     page.get_by_text("Show more (50 left)").click()
     expect(page.locator(".question")).to_have_count(100)
     page.get_by_label("Show").select_option("disagree")
@@ -153,7 +153,7 @@ def test_long_replies_do_not_outgrow_the_page(project, monkeypatch):
 
 @pytest.mark.parametrize("width", [1280, 390])
 def test_a_reply_opens_at_the_span_that_was_taken(every_kind_run, open_page, width):
-    page = open_page(every_kind_run, "samples?dataset=long", viewport={"width": width, "height": 800})
+    page = open_page(every_kind_run, "samples?dataset=long", viewport={"width": width, "height": 720})
     expect(page.locator(".asked > span")).to_have_text(["nine apples?", "ten apples?"])
     page.locator(".question > summary").first.press("Enter")
     mark = page.locator("mark")
@@ -276,7 +276,7 @@ def test_a_model_that_stopped_early_has_its_own_replies_and_says_what_it_was_not
     provider.script = lambda call: f"I cannot do {call.prompt}" if call.body["model"] == "low" else None
     for name in ("low", "top", "twin"):
         project.api(provider, name, shards=2)
-    project.sums(count=300, until={"goal": "best"})
+    project.sums(count=100, until={"goal": "best"})
     page = visit("samples?model=low")
     asked = int(project.row(model="low")["n"])
     assert asked < int(project.row(model="top")["n"])

@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 from pypdf import PdfReader
-from report_page import HOSTILE_NAMES, MANY_MODELS, go, saved
+from report_page import HOSTILE_NAMES, MANY_MODELS, saved
 
 SUBSETS = "accuracy on quiz, by subset"
 
@@ -94,9 +94,9 @@ def printed(page):
 
 @pytest.mark.parametrize(("view", "width"), [("Overview", 390), ("Compare", 1280)])
 def test_printing_loses_no_row_and_no_column(many_model_run, open_page, view, width):
-    page = open_page(many_model_run, f"compare?a={MANY_MODELS[0]}&b={MANY_MODELS[11]}&dataset=quiz")
-    page.set_viewport_size({"width": width, "height": 800})
-    shown = go(page, view)
+    address = f"{view.lower()}?a={MANY_MODELS[0]}&b={MANY_MODELS[11]}&dataset=quiz"
+    page = open_page(many_model_run, address, viewport={"width": width, "height": 720})
+    shown = page.locator(f"div.{view.lower()}")
     expect(shown.get_by_text(re.compile("Show all 3. rows"))).to_be_visible()
     text = printed(page)
     expect(page.locator(".paper table")).to_have_count(0)

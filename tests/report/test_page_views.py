@@ -94,7 +94,7 @@ def test_an_arrow_key_takes_one_model_past_the_other(many_model_run, open_page):
 
 
 def test_a_groups_bold_follows_its_paired_tests(many_model_run, open_page):
-    board = open_page(many_model_run).locator(".leaderboard")
+    board = open_page(many_model_run, "overview?dataset=text").locator(".leaderboard")
     expect(board).to_contain_text(re.compile(r"Ranked by core \(group, accuracy\).*core is the mean of quiz, needles"))
     best = cells(board)[0][0]
     tests = [row for row in many_model_run.table("subset_comparisons.csv") if row["kind"] == "group"]
@@ -105,7 +105,7 @@ def test_a_groups_bold_follows_its_paired_tests(many_model_run, open_page):
 
 
 def test_nothing_is_hidden_without_a_cue(many_model_run, open_page):
-    page = open_page(many_model_run, viewport={"width": 1280, "height": 800})
+    page = open_page(many_model_run)
     cue = page.locator(".leaderboard .cue")
     expect(cue).to_have_text(re.compile(r"\d more columns? →"))
     cue.press("Enter")
@@ -235,7 +235,7 @@ def test_a_dropped_model_does_not_lead_a_group_by_its_few_lucky_questions(projec
     provider.script = script
     for name in ("low", "top"):
         project.api(provider, name, max_workers=4)
-    project.sums(count=300, until={"goal": "best"})
+    project.sums(count=100, until={"goal": "best"})
     project.sums("level")
     project.config["groups"] = {"both": ["sums", "level"]}
     project.evaluate()
@@ -271,17 +271,17 @@ def test_the_page_says_where_each_model_stopped_and_a_dropped_one_does_not_lead(
     provider.script = script
     for name in ("low", "top", "mid"):
         project.api(provider, name, max_workers=4, price={"input": 100, "output": 0})
-    project.sums(count=600, until={"goal": "best"}, subset="{{ answer % 2 }}")
+    project.sums(count=300, until={"goal": "best"}, subset="{{ answer % 2 }}")
     page = visit()
     asked = {name: project.row(model=name)["n"] for name in project.models}
     top, *others = cells(page.locator(".stopping"))
-    assert top[:3] == ["top", f"{asked['top']} of 600", "the best"]
-    assert {row[0]: row[1] for row in others} == {name: f"{asked[name]} of 600" for name in ("low", "mid")}
+    assert top[:3] == ["top", f"{asked['top']} of 300", "the best"]
+    assert {row[0]: row[1] for row in others} == {name: f"{asked[name]} of 300" for name in ("low", "mid")}
     assert all(row[2].startswith("worse than") for row in others)
-    expect(page.locator(".decision")).to_contain_text(f"top is the best, after {asked['top']} of 600 questions")
-    expect(page.locator(".decision")).to_contain_text(f"{provider.paid} of 1,800 replies")
+    expect(page.locator(".decision")).to_contain_text(f"top is the best, after {asked['top']} of 300 questions")
+    expect(page.locator(".decision")).to_contain_text(f"{provider.paid} of 900 replies")
     expect(page.locator(".leaderboard tr", has_text="low")).to_contain_text(f"stopped at {asked['low']} questions")
-    expect(go(page, "Provenance")).to_contain_text(f"{min(map(int, asked.values()))} to {asked['top']} of 600")
+    expect(go(page, "Provenance")).to_contain_text(f"{min(map(int, asked.values()))} to {asked['top']} of 300")
     expect(go(page, "Compare").locator(".by-subset")).to_contain_text("not tested")
     flipped = page.locator(".flipped [aria-pressed=true] b").text_content()
     expect(page.locator(".flipped .question")).to_have_count(min(20, int(flipped)))

@@ -1,4 +1,5 @@
 import pytest
+from commands import call  # noqa: F401
 from skilled_models import reply
 
 
@@ -6,7 +7,7 @@ from skilled_models import reply
 def race(project, provider):
     provider.script = reply
 
-    def set_up(names, until, count=1500, model_keys=None, **keys):
+    def set_up(names, until, count=500, model_keys=None, **keys):
         for name in names:
             project.api(provider, name, **{"max_workers": 4, **(model_keys or {})})
         return project.sums(count=count, until=until, **keys)

@@ -9,27 +9,29 @@ from evalmake.errors import UserError
 from evalmake.report.gate import Side, compare
 
 
-def test_the_gate_passes_a_harmless_change_early_and_fails_a_harmful_one(project, provider, race):
-    dataset = race(["top"], {"baseline": "baseline", "margin": 0.05}, count=800)
+def test_the_gate_passes_a_harmless_change_early_and_fails_a_harmful_one(project, provider, race, call):
+    dataset = race(["top"], {"baseline": "baseline", "margin": 0.05}, count=400)
     with pytest.raises(UserError, match="baseline holds no results"):
         project.evaluate()
-    project.run("--config", "stop_early=false")
+    project.config["stop_early"] = False
+    assert project.evaluate()
+    del project.config["stop_early"]
     project.results.rename(project.folder / "baseline")
 
     dataset["prompt"] = "Please. {{ question }}"
     assert project.evaluate()
-    assert provider.paid < 800 + 200
+    assert provider.paid < 400 + 200
     assert decision(project).startswith("top has not dropped from the baseline by more than 0.05")
-    assert "Gate: passed" in project.evalmake("compare", "baseline", "results", "--fail-on-drop")
-    project.evalmake("compare", "baseline", "results", "--floor", "0.5")
-    assert "within its interval" in project.evalmake("compare", "baseline", "results", "--floor", "0.88", code=2)
-    stricter = project.evalmake("compare", "baseline", "results", "--tolerate-drop", "0.01", code=2)
+    assert "Gate: passed" in call("compare", "baseline", "results", "--fail-on-drop")
+    call("compare", "baseline", "results", "--floor", "0.5")
+    assert "within its interval" in call("compare", "baseline", "results", "--floor", "0.88", code=2)
+    stricter = call("compare", "baseline", "results", "--tolerate-drop", "0.01", code=2)
     assert "leave a drop of up to" in stricter
 
     dataset["prompt"] = "Guess. {{ question }}"
     assert project.evaluate()
     assert decision(project).startswith("top is worse than the baseline by more than 0.05")
-    assert "Gate: failed" in project.evalmake("compare", "baseline", "results", "--tolerate-drop", "0.05", code=1)
+    assert "Gate: failed" in call("compare", "baseline", "results", "--tolerate-drop", "0.05", code=1)
 
     shutil.rmtree(project.folder / "baseline")
     project.results.rename(project.folder / "baseline")

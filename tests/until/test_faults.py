@@ -70,7 +70,7 @@ def test_a_budget_that_runs_out_beyond_the_stop_does_not_matter(project, provide
     project.models["top"] |= {"price": {"input": 1e5, "output": 0}, "budget": needed + 12, "params": {"max_tokens": 9}}
 
     async def low_is_slow(call):
-        await asyncio.sleep(0.3 * (call.body["model"] == "low"))
+        await asyncio.sleep(0.15 * (call.body["model"] == "low"))
         return reply(call)
 
     provider.script = low_is_slow

@@ -39,14 +39,14 @@ def test_what_until_cannot_handle_is_refused_before_any_request(project, provide
     assert not provider.calls
 
 
-def test_check_and_compare_say_how_many_questions_it_takes(project, provider):
+def test_check_and_compare_say_how_many_questions_it_takes(project, provider, call):
     project.sums(count=400, limit=196)
     project.api(provider)
-    assert "sums: 196 questions can detect a difference of 0.1 in accuracy." in project.evalmake("check", "eval.yaml")
+    assert "sums: 196 questions can detect a difference of 0.1 in accuracy." in call("check", "eval.yaml")
     project.datasets.clear()
     project.models.clear()
     project.dataset("d", [{"question": i, "answer": "yes"} for i in range(100)])
     project.replay("d", ["yes"] * 10 + ["no"] * 90, "a")
     project.replay("d", ["no"] * 85 + ["yes"] * 15, "b")
     assert project.evaluate()
-    assert "really differ by 0.05, about 710 more questions" in project.evalmake("compare", "a", "b")
+    assert "really differ by 0.05, about 710 more questions" in call("compare", "a", "b")

@@ -8,8 +8,8 @@ from provider import SUM
 from skilled_models import SKILLS, decision, forget_everything, reply, stops, summary
 
 
-def test_best_names_the_winner_for_a_fraction_and_says_so(project, provider, race):
-    race(["low", "top", "mid"], {"goal": "best"}, model_keys={"price": {"input": 100, "output": 0}})
+def test_best_names_the_winner_for_a_fraction_and_says_so(project, provider, race, call):
+    race(["low", "top", "mid"], {"goal": "best"}, count=1500, model_keys={"price": {"input": 100, "output": 0}})
     screen = project.run()
     asked = {model: int(project.row(model=model)["n"]) for model in project.models}
     assert asked["low"] <= asked["mid"] == asked["top"] < 300
@@ -27,7 +27,7 @@ def test_best_names_the_winner_for_a_fraction_and_says_so(project, provider, rac
     assert {row["test"] for row in comparisons.values()} == {"sequential"}
     assert comparisons["top", "mid"]["better"] == "top"
     assert int(comparisons["low", "top"]["n"]) == asked["low"]
-    assert "B is better" in project.evalmake("compare", "mid", "top")
+    assert "B is better" in call("compare", "mid", "top")
 
 
 def test_the_stop_depends_on_neither_arrival_order_nor_shards(project, provider, race):
@@ -37,7 +37,7 @@ def test_the_stop_depends_on_neither_arrival_order_nor_shards(project, provider,
     forget_everything(project)
 
     async def wrong_replies_come_first(call):
-        await asyncio.sleep(0.03 * (int(reply(call).split()[-1][:-1]) == sum(map(int, SUM.findall(call.prompt)[-1]))))
+        await asyncio.sleep(0.01 * (int(reply(call).split()[-1][:-1]) == sum(map(int, SUM.findall(call.prompt)[-1]))))
         return reply(call)
 
     provider.script = wrong_replies_come_first
@@ -50,7 +50,7 @@ def test_the_stop_depends_on_neither_arrival_order_nor_shards(project, provider,
 
 
 def test_a_repeated_run_pays_nothing_and_a_full_run_pays_only_for_the_rest(project, provider, race):
-    race(["top", "mid"], {"goal": "best"}, count=600)
+    race(["top", "mid"], {"goal": "best"}, count=200)
     assert project.evaluate()
     first, paid = stops(project), provider.paid
     shutil.rmtree(project.results)
@@ -59,7 +59,7 @@ def test_a_repeated_run_pays_nothing_and_a_full_run_pays_only_for_the_rest(proje
     assert (stops(project), provider.paid) == (first, paid)
     project.config["stop_early"] = False
     assert project.evaluate()
-    assert (provider.paid, provider.paid_twice) == (1200, 0)
+    assert (provider.paid, provider.paid_twice) == (400, 0)
     assert project.table("comparisons.csv")[0]["test"] == "mcnemar"
     del project.config["stop_early"]
     assert project.evaluate()

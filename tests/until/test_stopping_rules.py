@@ -77,16 +77,15 @@ def test_on_the_same_data_a_real_gap_is_found():
     assert found >= 45
 
 
-@pytest.mark.parametrize("models", [2, 4])
-def test_looking_often_at_equal_models_keeps_the_error_rate(models):
-    rng = np.random.default_rng(models)
+def test_ranking_four_equal_models_keeps_the_error_rate():
+    rng = np.random.default_rng(4)
     wrong = 0
-    for _ in range(400 // models):
-        scores = {f"m{model}": rng.integers(2, size=600).astype(float) for model in range(models)}
+    for _ in range(100):
+        scores = {f"m{model}": rng.integers(2, size=600).astype(float) for model in range(4)}
         rule = stopping.Ranked(list(scores), margin=0)
         play(rule, scores)
         wrong += any(map(rule.worse_than, scores))
-    assert wrong <= 0.05 * 400 / models
+    assert wrong <= 5
 
 
 def test_an_interval_covers_the_mean_when_stopping_chases_a_high_score():

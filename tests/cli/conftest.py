@@ -1,0 +1,1 @@
+from commands import call  # noqa: F401
