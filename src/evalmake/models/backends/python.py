@@ -50,10 +50,10 @@ class Python(Application, frozen=True, kw_only=True):
     python: str
     """As `file.py:function`, relative to the config file. Editing it, or what it imports or reads, asks again."""
     _inspection: Inspection = Inspection()
+    # The function's folder, the config's, and the working folder. Files that it reads in these count as its own.
     _folders: list[Path] = []
-    """The function's folder, the config's, and the working folder. Files that it reads in these count as its own."""
+    # Counts the edits of files that its calls have read. See plan/editions.py.
     _edition: int = 0
-    """Counts the edits of files that its calls have read. See plan/editions.py."""
 
     def resolve(self, folder: Path, where: str) -> Self:
         reference = existing_function(self.python, folder, f"{where}.python")

@@ -50,8 +50,8 @@ class Local(Backend, frozen=True, kw_only=True):
     max_workers: PositiveInt = 512
     """The most replies that each job writes at once. It writes fewer if the free memory holds fewer."""
     _deleted: DeletedCheckpoint | None = None
+    # Whether its jobs ask for a GPU. The plan fixes it, so that all machines of a run agree on the precision.
     _on_gpu: bool = False
-    """Whether its jobs ask for a GPU. The plan fixes it, so that all machines of a run agree on the precision."""
 
     def resolve(self, folder: Path, where: str) -> Self:
         """A hub name becomes `name@commit`, so that all jobs of a run use the same weights."""
