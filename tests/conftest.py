@@ -13,8 +13,8 @@ from provider import Provider  # noqa: E402
 
 from evalmake.secrets import add_credential  # noqa: E402
 
-# Tests share few cores, and threads that spin for each other then run many times slower.
-os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
+# Tests share few cores, so more threads of torch and NumPy would only wait for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 # A shell starts background commands with Ctrl-C ignored, which the runs that we interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Libraries such as torch make very many long-lived objects, which the collector would scan over and over.

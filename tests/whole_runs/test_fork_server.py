@@ -29,7 +29,8 @@ def has_ended(process):
         return True
 
 
-def test_jobs_are_forked_from_one_thread_and_a_killed_server_leaves_no_job_behind(project, provider):
+def test_jobs_are_forked_from_one_thread_and_a_killed_server_leaves_no_job_behind(project, provider, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
     project.sums()
     project.api(provider, max_workers=1)
     release = provider.hold_after(2)
