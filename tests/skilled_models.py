@@ -27,7 +27,8 @@ def decision(project):
 
 
 def stops(project):
-    return {row["model"]: (row["n"], row["value"], row["ci_low"], row["ci_high"]) for row in project.table()}
+    rows = [row for row in project.table() if row["dataset"] == "sums"]
+    return {row["model"]: (row["n"], row["value"], row["ci_low"], row["ci_high"]) for row in rows}
 
 
 def forget_everything(project):

@@ -9,8 +9,8 @@ from contextlib import chdir
 import jsonschema
 import pytest
 import yaml
-from project import ROOT, wait_for
-from provider import completion, error
+from project import ROOT, Project, wait_for
+from provider import Provider, completion, error
 
 import evalmake
 from evalmake.cli.main import COMMANDS
@@ -153,19 +153,42 @@ def test_one_line_needs_no_config(project, provider, data):
     assert (project.row("gsm8k", "my-model")["n"], provider.calls[0].body["model"]) == ("5", "org/my model")
 
 
-def test_a_run_from_python_takes_snakemakes_arguments_and_status_shows_that_it_finished(project, provider, call):
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A whole run, started from Python."""
+    project = Project(tmp_path_factory.mktemp("finished"))
+    provider = Provider()
     project.sums(until={"width": 0.9})
-    project.api(provider, shards=2)
-    with chdir(project.folder):
-        results = evalmake.evaluate(project.config, "--config", "stop_early=false")
-        summary, samples = evalmake.load_summary(results), evalmake.load_samples(results, model="m")
-        with pytest.raises(evalmake.UserError, match="Did you mean 'datasets'"):
-            evalmake.evaluate({"models": {}, "dataset": {}})
+    project.api(provider, shards=2, headers={"X-Key": "hidden-0123456789"})
+    try:
+        with chdir(project.folder), pytest.MonkeyPatch.context() as patch:
+            patch.setenv("EVALMAKE_CACHE", str(project.folder / "cache"))
+            results = evalmake.evaluate(project.config, "--config", "stop_early=false")
+    finally:
+        provider.stop()
+    assert project.folder / results == project.results
+    project.config["stop_early"] = False
+    return project
+
+
+@pytest.mark.xdist_group("finished")
+def test_a_run_from_python_takes_snakemakes_arguments_and_loads_as_frames(finished):
+    summary = evalmake.load_summary(finished.results)
+    samples = evalmake.load_samples(finished.results, model="m")
     assert summary[["model", "dataset", "value"]].values.tolist() == [["m", "sums", 0.75]]
+    assert summary.stderr.notna().all()  # With `until`, it would be empty.
     assert (samples.id.tolist(), samples.rotation.tolist()) == (list(range(8)), [0] * 8)
     assert samples[samples.accuracy == 0].response.tolist() == ["The answer is 1001.", "The answer is 1005."]
-    assert summary.stderr.notna().all()  # With `until`, it would be empty.
-    assert re.search(r"finished.*scored +8/8", call("status"), re.DOTALL)
+
+
+def test_a_mistake_in_a_config_from_python_is_raised(project):
+    with chdir(project.folder), pytest.raises(evalmake.UserError, match="Did you mean 'datasets'"):
+        evalmake.evaluate({"models": {}, "dataset": {}})
+
+
+@pytest.mark.xdist_group("finished")
+def test_status_shows_a_finished_run(finished, call):
+    assert re.search(r"finished.*scored +8/8", call("status", str(finished.results)), re.DOTALL)
 
 
 @pytest.mark.xdist_group("torch")  # test_series.py imports MLflow in that worker.
@@ -203,14 +226,12 @@ def test_export_to_weights_and_biases(project, provider, monkeypatch):
     assert b"What is" not in record
 
 
-def test_snakemakes_report_holds_the_summary_and_not_the_config(project, provider):
-    project.sums()
-    project.api(provider, headers={"X-Key": "hidden-0123456789"})
+@pytest.mark.xdist_group("finished")
+def test_snakemakes_report_holds_the_summary_and_not_the_config(finished):
     snakemake = ["snakemake", "-s", ROOT / "Snakefile", "--cores", "1", "--configfile", "eval.yaml"]
-    project.run(command=snakemake)
-    project.run("--report", "snakemake.zip", command=snakemake)
-    shutil.unpack_archive(project.folder / "snakemake.zip", project.folder / "out")
-    files = [path for path in (project.folder / "out").rglob("*") if path.is_file()]
+    finished.run("--report", "snakemake.zip", command=snakemake)
+    shutil.unpack_archive(finished.folder / "snakemake.zip", finished.folder / "out")
+    files = [path for path in (finished.folder / "out").rglob("*") if path.is_file()]
     assert {"summary.csv", "summary.md"} <= {path.name for path in files}
     assert not [path for path in files if b"hidden-0123456789" in path.read_bytes()]
 

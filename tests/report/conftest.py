@@ -13,6 +13,7 @@ from report_page import many_models, two_models
 expect.set_options(timeout=60_000)  # A busy machine is no failure.
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
+UNANIMATED = "--disable-smooth-scrolling --force-prefers-reduced-motion --wm-window-animations-disabled"
 DESKTOP = {"width": 1280, "height": 720}
 VISITS = itertools.count()
 """Each visit has a number in its address, so that the browser loads the file anew."""
@@ -28,7 +29,7 @@ def chromium():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("there is no chromium on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET.split())
+        browser = playwright.chromium.launch(executable_path=program, args=[*QUIET.split(), *UNANIMATED.split()])
         window = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
         page = window.new_page()
         page.set_default_timeout(60_000)

@@ -52,7 +52,7 @@ def test_the_pair_the_subset_and_the_open_question_survive_reload_back_and_forwa
 
 
 def test_the_overviews_dataset_and_order_survive_a_reload(many_model_run, open_page):
-    page = open_page(many_model_run)
+    page = open_page(many_model_run, "overview?dataset=second")
     page.get_by_label("Dataset", exact=True).select_option("text")
     page.locator(".leaderboard").get_by_role("button", name="Cost").click()
     page.reload()
@@ -86,7 +86,7 @@ def test_subsets_are_compared_as_in_the_csv_file_with_the_weakest_first(many_mod
 
 
 def test_an_arrow_key_takes_one_model_past_the_other(many_model_run, open_page):
-    page = open_page(many_model_run, f"compare?a={MANY_MODELS[2]}&b={MANY_MODELS[1]}")
+    page = open_page(many_model_run, f"compare?a={MANY_MODELS[2]}&b={MANY_MODELS[1]}&dataset=text")
     page.get_by_label("Model B").press("ArrowDown")
     expect(page.get_by_label("Model B")).to_have_value(MANY_MODELS[3])
     expect(page.get_by_label("Model B")).to_be_focused()

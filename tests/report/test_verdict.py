@@ -139,20 +139,18 @@ def written(project):
     return markdown, json.loads((folder / "gate.json").read_bytes()), ElementTree.parse(folder / "gate.xml").getroot()
 
 
-@pytest.mark.parametrize(
-    ("bad", "reply", "word", "status", "tags"),
-    [(0, "", "passed", 0, []), (20, "wrong", "failed", 1, ["failure"]), (20, "skip", "undecided", 2, ["error"])],
-)
-def test_each_file_agrees_with_the_exit_status_and_holds_no_item(project, gate, bad, reply, word, status, tags):
+def test_each_file_agrees_with_the_exit_status_and_holds_no_item(project, gate):
     evaluate(project, "old", scorer=ERRORS, private=True)
-    evaluate(project, "new", bad, reply, scorer=ERRORS, private=True)
-    assert gate("--fail-on-drop", "--items", *FILES)[0] == status
-    markdown, document, junit = written(project)
-    assert markdown.startswith(f"### evalmake: {word}\n")
-    assert document["status"] == word
-    assert [each.tag for each in junit.iter() if each.tag in ("failure", "error")] == tags
-    assert int(junit.get("failures")) + int(junit.get("errors")) == len(tags)
-    assert not any("item1" in file.read_text("utf-8") for file in (project.folder / "out").iterdir())
+    cases = [("yes", "passed", 0, []), ("wrong", "failed", 1, ["failure"]), ("skip", "undecided", 2, ["error"])]
+    for reply, word, status, tags in cases:
+        evaluate(project, "new", 20, reply, scorer=ERRORS, private=True)
+        assert gate("--fail-on-drop", "--items", *FILES)[0] == status
+        markdown, document, junit = written(project)
+        assert markdown.startswith(f"### evalmake: {word}\n")
+        assert document["status"] == word
+        assert [each.tag for each in junit.iter() if each.tag in ("failure", "error")] == tags
+        assert int(junit.get("failures")) + int(junit.get("errors")) == len(tags)
+        assert not any("item1" in file.read_text("utf-8") for file in (project.folder / "out").iterdir())
 
 
 def test_an_error_replaces_files_that_said_passed(project, gate):

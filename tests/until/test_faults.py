@@ -9,25 +9,20 @@ from provider import error
 from skilled_models import decision, forget_everything, reply, stops
 
 
-def test_a_killed_run_stops_at_the_same_place_without_the_watcher_scoring_others(project, provider, race):
+def test_a_killed_run_stops_at_the_same_place(project, provider, race):
     race(["top", "mid"], {"goal": "best"})
     assert project.evaluate()
     first = stops(project)
     forget_everything(project)
     provider.served.clear()
     provider.latency = 0.05
-    project.config["watch"] = False
-    project.sums("other")
     process = project.start()
     wait_for(lambda: provider.paid > 40)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     provider.latency = 0
-    project.run()
-    assert {row["model"]: row["n"] for row in project.table() if row["dataset"] == "sums"} == {
-        model: numbers[0] for model, numbers in first.items()
-    }
-    assert project.row("other", "top")["n"] == "8"
+    assert project.evaluate()
+    assert stops(project) == first
     assert provider.paid_twice <= 8  # Those in flight at the kill.
 
 
@@ -99,13 +94,16 @@ def test_a_job_that_is_started_again_after_its_stop_keeps_its_rows(project, prov
     assert len(project.predictions(model="top")) == int(project.row(model="top")["n"]) > 0
 
 
-def test_jobs_that_cannot_run_together_do_not_wait_for_ever(project, race):
+def test_jobs_that_cannot_run_together_do_not_wait_for_ever_and_are_decided_even_with_watch_off(project, race):
     race(["top", "low"], {"goal": "best"}, count=200)
     assert project.evaluate()
     first = stops(project)
     forget_everything(project)
+    project.config["watch"] = False
+    project.sums("other")
     project.run("--resources", "waiting_jobs=1")
     assert stops(project) == first
+    assert project.row("other", "top")["n"] == "8"
 
 
 def test_jobs_fail_if_the_watcher_dies(project, provider, race):

@@ -6,7 +6,6 @@ import json
 from argparse import ArgumentParser
 from collections import defaultdict
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -54,11 +53,8 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     # Samples are rendered into a temporary folder, so that the user's results stay as they are.
     with TemporaryDirectory() as scratch:
         plan = make_plan(replace(config, results=Path(scratch)))
-        first_models: dict[str, str] = {}
-        for model, dataset in config.pairs():
-            first_models.setdefault(dataset, model)
-        for dataset, model in first_models.items():
-            _show_first_prompt(plan, model, dataset, options.full)
+        for dataset in dict.fromkeys(dataset for _, dataset in config.pairs()):
+            _show_first_prompt(plan, dataset, options.full)
         if any(config.models[model].stored for model, _ in config.pairs()):
             asyncio.run(_show_costs(plan))
         else:
@@ -79,12 +75,12 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
     return 1 if problems else 0
 
 
-def _show_first_prompt(plan: Plan, model: str, dataset: str, full: bool) -> None:
-    """Render and check every sample of the dataset, and print the first."""
-    backend = plan.config.models[model]
+def _show_first_prompt(plan: Plan, dataset: str, full: bool) -> None:
+    """Render and check every sample of the dataset, and print the first as its first model would get it."""
+    model, backend = next(iter(plan.config.runners(dataset).items()))
     task = plan.config.datasets[dataset]
     prepared = prepare(plan, dataset)
-    [sample] = islice(read_lines(plan.results.samples(dataset), Sample), 1)
+    sample = next(read_lines(plan.results.samples(dataset), Sample))
     request = request_maker(backend, dataset, task)(sample, 0)
     if task.lm_eval:
         request = next(LmEvalMethod(backend, model_settings(backend, dataset)).requests(task, sample, request))

@@ -54,7 +54,7 @@ def main(parser: ArgumentParser, words: list[str]) -> int:
 
 def _add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="MODEL, MODEL/VARIANT, a results folder, or FOLDER:MODEL")
-    parser.add_argument("b", metavar="B", help="likewise")
+    parser.add_argument("b", metavar="B", help="the same forms as A")
     parser.add_argument("--results", type=Path, default=Path("results"), help="where to look for a model given by name")
     parser.add_argument("--items", action="store_true", help="list the questions on which each did better")
 

@@ -54,7 +54,7 @@ def main(parser: ArgumentParser, words: list[str]) -> None:
             if datasets and not is_named and entry.key not in keys:
                 return False
             if entry.reply.step:
-                # An episode's log goes only with all of its replies.
+                # An episode's log is forgotten only if all of its replies are.
                 return not (options.outcome or options.fingerprint)
             if options.outcome and _outcome(entry, markers) not in options.outcome:
                 return False
@@ -81,10 +81,13 @@ def _add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--model", required=True, help="a model or judge of the config, or MODEL/VARIANT")
     parser.add_argument("--dataset", nargs="+", default=[], help="only replies to these datasets")
     parser.add_argument(
-        "--outcome", nargs="+", choices=["ok", "truncated", "refused", "too_long", "empty"], help="only these"
+        "--outcome",
+        nargs="+",
+        choices=["ok", "truncated", "refused", "too_long", "empty"],
+        help="only replies with these outcomes",
     )
     parser.add_argument("--fingerprint", nargs="+", help="only replies with such a `system_fingerprint`")
-    parser.add_argument("--yes", action="store_true", help="do it")
+    parser.add_argument("--yes", action="store_true", help="forget them; without it, they are only counted")
 
 
 def _chosen_datasets(config: Config, model: str, variant: str, names: list[str]) -> list[str]:

@@ -19,6 +19,7 @@ from evalmake.cli.task_names import dataset_for
 from evalmake.config.yaml_file import parse_yaml, read_yaml
 from evalmake.errors import UserError
 from evalmake.files import BUNDLED
+from evalmake.plan.paths import safe_name
 from evalmake.workflow.fork_server import fork_server
 
 _TAKES_A_FILE = ("--profile", "--workflow-profile", "--configfile")
@@ -93,7 +94,7 @@ def _config_from_options(options: Namespace) -> dict[str, Any]:
         model["api_key_env"] = options.api_key_env
     if options.max_tokens:
         model["params"] = {"max_tokens": options.max_tokens}
-    name = re.sub(r"[^A-Za-z0-9._-]+", "-", Path(options.model).name).strip("._-") or "model"
+    name = safe_name(Path(options.model).name) or "model"
     tasks = [task for word in options.tasks for task in word.split(",") if task]
     shared = {"limit": options.limit}
     if options.shots is not None:

@@ -9,6 +9,7 @@ from evalmake.config.builtin import ENTRY_POINT_GROUP, task_names
 from evalmake.config.lm_eval import is_task_file
 from evalmake.config.suites import suite_names
 from evalmake.errors import UserError, suggest
+from evalmake.plan.paths import safe_name
 
 _PREFIX = "lm_eval:"
 """Asks for lm-eval's task where we have one of the same name."""
@@ -24,7 +25,7 @@ def dataset_for(word: str) -> tuple[str, dict[str, Any]]:
     """The name and the block of a dataset for a word after `--tasks`."""
     key = "lm_eval" if word.startswith(_PREFIX) or _is_lm_evals(word) else "task"
     name = Path(word.removeprefix(_PREFIX)).stem if is_task_file(word) else word
-    return re.sub(r"[^A-Za-z0-9._-]+", "-", name), {key: word.removeprefix(_PREFIX)}
+    return safe_name(name), {key: word.removeprefix(_PREFIX)}
 
 
 def _is_lm_evals(word: str) -> bool:

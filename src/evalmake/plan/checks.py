@@ -1,13 +1,14 @@
 """Checks that look across the blocks of a config."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection
 
 from evalmake.config.variants import model_label, split_dataset
 from evalmake.errors import UserError, suggest
 from evalmake.models.base import BEYOND_TEXT, LETTERS, LIKELIHOODS, Override
 from evalmake.plan.config import Config
+from evalmake.plan.paths import safe_name
+from evalmake.plan.until import pairs_by_dataset
 from evalmake.scoring.base import ContextScorer
 from evalmake.scoring.groups import check_group
 from evalmake.scoring.primary import check_primary
@@ -23,7 +24,7 @@ def check_names(names: list[str], where: str) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if not _SAFE_NAME.fullmatch(name):
-            safe = re.sub(r"[^A-Za-z0-9._-]+", "-", name).strip("._-")[:100] or "name"
+            safe = safe_name(name) or "name"
             raise UserError(f"{where}: '{name}' is not safe in a path. Use letters, digits and ._- as in '{safe}'.")
         if twin := seen.get(name.lower()):
             raise UserError(f"{where}: '{name}' and '{twin}' are equal or differ only in letter case. Rename one.")
@@ -37,16 +38,11 @@ def check_primary_metrics(config: Config) -> None:
 
 
 def check_scorers_of_variants(config: Config) -> None:
-    runners = defaultdict(list)
-    scorers = {}
-    for model, name in config.pairs():
-        dataset, variant = split_dataset(name)
-        runners[dataset].append(model_label(model, variant))
-        scorers[dataset] = config.scorers[name]
-    for dataset, names in runners.items():
-        for scorer in scorers[dataset]:
+    for name, pairs in pairs_by_dataset(config).items():
+        labels = [model_label(model, split_dataset(dataset)[1]) for model, dataset in pairs]
+        for scorer in config.scorers[pairs[0][1]]:
             if isinstance(scorer, ContextScorer):
-                scorer.check_variants(names, f"datasets.{dataset}.scorer")
+                scorer.check_variants(labels, f"datasets.{name}.scorer")
 
 
 def check_known(name: str, known: Collection[str], where: str) -> None:
@@ -136,7 +132,7 @@ def check_abilities(config: Config) -> None:
         needs.update(key for key in BEYOND_TEXT if getattr(task, key))
         if unmet := needs.intersection(unable[name]):
             need = min(unmet)
-            able = [other for other, its in config.pairs() if its == dataset and needs.isdisjoint(unable[other])]
+            able = [other for other in config.runners(dataset) if needs.isdisjoint(unable[other])]
             advice = f"skip it with `models: [{', '.join(able)}]`"
             if need in LIKELIHOODS:
                 advice = f"use `method: generate`, or {advice}"

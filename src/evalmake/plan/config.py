@@ -97,6 +97,10 @@ class Config(Struct, frozen=True, kw_only=True):
         rivals = [name for scorer in self.scorers[dataset] for name in scorer.needs().rivals]
         return list(dict.fromkeys([model, *rivals]))
 
+    def runners(self, dataset: str) -> dict[str, Backend]:
+        """The models that run the dataset."""
+        return {name: model for name, model in self.models.items() if self.datasets[dataset].is_run_by(name)}
+
     def pairs(self) -> list[tuple[str, str]]:
         """Each model with each dataset that it runs."""
         return [

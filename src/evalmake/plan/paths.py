@@ -1,7 +1,13 @@
 """Where everything lies under `results/`."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+
+
+def safe_name(text: str) -> str:
+    """The text as the name of a model or a dataset, which becomes part of a path. It may be empty."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("._-")[:100]
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ _MAY_CHANGE = {
 
 
 def _identities(config: Config) -> dict[str, Identity]:
-    """Of the models and judges behind a server. A model with `needs` may not have its files yet."""
+    """Of the models and judges behind a server. One with `needs` is left out, as it may not have its files yet."""
     return {
         name: model.identity()
         for name, model in config.backends.items()
@@ -86,7 +86,7 @@ def _move(old: Path, new: Path, identity: Identity) -> None:
 
 
 def shared_reply_notices(config: Config) -> list[str]:
-    """A key is no part of a model's identity, but a gateway may choose the model by it."""
+    """Warn of models that differ only in their API key. It is not in the identity, but a gateway may route by it."""
     first_with_folder: dict[Path, str] = {}
     notices = []
     for name, identity in _identities(config).items():

@@ -14,7 +14,6 @@ from evalmake.config.task import Task
 from evalmake.errors import UserError
 from evalmake.files import digest, is_intact, read_json, read_lines, sha256_of, write_json, writing_lines
 from evalmake.models import tools
-from evalmake.models.base import Backend
 from evalmake.plan.columns import check_columns
 from evalmake.plan.plan import Plan
 from evalmake.records import Sample
@@ -60,10 +59,12 @@ class SamplesInfo(Struct, kw_only=True):
 
 def prepare(plan: Plan, dataset: str) -> SamplesInfo:
     """Write the dataset's samples for the jobs to read, unless they are there already."""
-    path, info_path = plan.results.samples(dataset), plan.results.prepared(dataset)
+    path = plan.results.samples(dataset)
+    info_path = plan.results.prepared(dataset)
     checked = plan.checks_digests[dataset]
-    task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
-    columns = sorted({tuple(model.columns()) for model in _models_of(plan, dataset).values()})
+    task = plan.config.datasets[dataset]
+    scorers = plan.config.scorers[dataset]
+    columns = sorted({tuple(model.columns()) for model in plan.config.runners(dataset).values()})
     wanted = digest(plan.code, plan.data[dataset], task.asked(), _needs_rows(plan, dataset), columns)
     if dataset in plan.environments:
         wanted = digest(wanted, plan.environments[dataset])
@@ -95,19 +96,16 @@ def prepare(plan: Plan, dataset: str) -> SamplesInfo:
     return prepared
 
 
-def _models_of(plan: Plan, dataset: str) -> dict[str, Backend]:
-    return {model: plan.config.models[model] for model, its_dataset in plan.config.pairs() if its_dataset == dataset}
-
-
 def _needs_rows(plan: Plan, dataset: str) -> bool:
     if plan.config.datasets[dataset].environment or any(scorer.needs_row for scorer in plan.config.scorers[dataset]):
         return True
-    return any(model.columns() for model in _models_of(plan, dataset).values())
+    return any(model.columns() for model in plan.config.runners(dataset).values())
 
 
 def _options_from_targets(plan: Plan, dataset: str) -> list[dict[str, Any]]:
     """Counting the targets takes another pass over the rows, so it is done only if a scorer needs them."""
-    task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
+    task = plan.config.datasets[dataset]
+    scorers = plan.config.scorers[dataset]
     if not any(scorer.needs_all_targets for scorer in scorers):
         return [{} for _ in scorers]
     from evalmake.data.samples import count_targets
@@ -132,14 +130,13 @@ def _shard_key(task: Task, sample: Sample, with_row: bool) -> int:
 
 
 def checked_samples(plan: Plan, dataset: str, counts: SamplesInfo) -> Iterator[Sample]:
-    """The dataset's samples, each accepted by its scorers. Their number is left in `counts`."""
+    """The dataset's samples, each accepted by its scorers. This also sets `questions` and `rows` in `counts`."""
     from evalmake.data.samples import render_samples
     from evalmake.lmeval.samples import selected_samples
 
-    task, scorers = plan.config.datasets[dataset], plan.config.scorers[dataset]
-
-    models = _models_of(plan, dataset)
-    columns = {name: model.columns() for name, model in models.items()}
+    task = plan.config.datasets[dataset]
+    scorers = plan.config.scorers[dataset]
+    columns = {name: model.columns() for name, model in plan.config.runners(dataset).items()}
     environment = plan.config.environments.get(dataset)
 
     def check(sample: Sample) -> None:

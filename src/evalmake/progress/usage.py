@@ -63,7 +63,7 @@ class UsageMeter(Struct, kw_only=True, omit_defaults=True):
             self._note_fingerprint(str(fingerprint), period)
 
     def _note_symptom(self, found: str) -> None:
-        """Call it before the replies that show it are counted."""
+        """Keep the symptom only while all replies share it. Call this before adding the new replies to `replies`."""
         self.symptom = found if not self.replies or found == self.symptom else ""
 
     def _note_period(self, period: Period) -> None:

@@ -30,6 +30,7 @@ class Side:
     model: str
     """`MODEL` or `MODEL/VARIANT`."""
     label: str = ""
+    """What to call it in the output, if not `model`."""
 
     @property
     def name(self) -> str:

@@ -27,7 +27,7 @@ _LOCAL_POOL = 32
 
 
 class Pacer:
-    """Says when one shard may begin each sample. What it asks beyond the stopping point is stored, and not scored."""
+    """Says when one shard may begin each sample. Replies beyond the stopping point are stored, and not scored."""
 
     def __init__(self, plan: Plan, seat: Seat, dataset: str, on_wait: Callable[[], None]) -> None:
         """`on_wait` is called when the shard has nothing to send, so that the job's next dataset can use the pool."""
@@ -138,7 +138,7 @@ class Pacer:
         self._unposted.append((position, prediction))
 
     async def why_unfinished(self, fault: str) -> str:
-        """After the last reply: empty unless a row that is needed is missing. `fault` is why the asking broke off."""
+        """Why a needed row is missing, or empty. Call it after the last reply, with any error that ended the asking."""
         self._exchange()
         if not self._unanswered:
             return ""
