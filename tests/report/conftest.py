@@ -30,7 +30,10 @@ def chromium():
         pytest.skip("there is no chromium on PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=[*QUIET.split(), *UNANIMATED.split()])
-        window = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+        # At half the scale, the layout is the same, and a quarter of the pixels are painted.
+        window = browser.new_context(
+            device_scale_factor=0.5, offline=True, permissions=["clipboard-read", "clipboard-write"]
+        )
         page = window.new_page()
         page.set_default_timeout(60_000)
         loop = asyncio.get_running_loop()

@@ -45,7 +45,8 @@ def _section(title: str, kind: type[Settings]) -> str:
         texts |= descriptions(ApiSettings)
     if issubclass(kind, Application):
         texts |= descriptions(Application)
-    fields = [field for field in msgspec.structs.fields(kind) if field.name in texts]
+    settable = [field for field in msgspec.structs.fields(kind) if not field.name.startswith("_")]
+    fields = [field for field in settable if field.name in texts]
     if fields:
         lines += ["", "| Key | Default | Meaning |", "|---|---|---|"]
     for field in fields:
