@@ -17,8 +17,7 @@ from evalmake.errors import UserError
 from evalmake.records import UNSCORED, Classes, Metric, ScoreRow
 from evalmake.scoring.base import without_turn
 from evalmake.scoring.classes import confusion_counter
-from evalmake.scoring.metrics import as_metric as as_metric
-from evalmake.scoring.metrics import with_notes
+from evalmake.scoring.metrics import as_metric, with_notes
 from evalmake.scoring.primary import primary_first
 from evalmake.scoring.questions import QuestionScores, is_derived
 from evalmake.scoring.scorer_set import ScorerSet

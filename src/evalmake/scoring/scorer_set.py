@@ -83,8 +83,6 @@ class ScorerSet:
     def name_of(self, scorer: Scorer, metric: str) -> str:
         return self._name(self.scorers.index(scorer), metric)
 
-    label_of = name_of
-
     def metric_of(self, name: str) -> str:
         """What its scorer calls the metric with this name."""
         return self._owners[name][1] if name in self._owners else name

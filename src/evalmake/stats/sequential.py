@@ -104,7 +104,7 @@ class Scores:
     @property
     def low(self) -> Floats:
         """The score if each missing one is 0."""
-        return np.nan_to_num(self.measured) * self.scored_shares
+        return np.where(self.unknown, 0, self.measured) * self.scored_shares
 
     @property
     def high(self) -> Floats:

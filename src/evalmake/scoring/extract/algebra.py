@@ -6,6 +6,7 @@ by SIGPROF when its CPU time is up, and by SIGIO when the pipe that its parent h
 
 import asyncio
 import fcntl
+import gc
 import json
 import os
 import re
@@ -78,9 +79,12 @@ def _serve() -> None:
     parent_pipe = int(sys.argv[1])
     fcntl.fcntl(parent_pipe, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(parent_pipe, fcntl.F_SETFL, os.O_ASYNC)
+    gc.disable()  # Collecting garbage would take a quarter of the time that SymPy needs to load.
     # math-verify turns its own faults into "not equal". This also builds its parser outside the time limit.
     if not _verify(r"\frac{1}{\sqrt{2}}", r"\frac{\sqrt{2}}{2}"):
         sys.exit("math-verify cannot compare fractions. Reinstall it, with the antlr4 runtime that it asks for.")
+    gc.freeze()
+    gc.enable()
     for line in sys.stdin:
         gold, answer, seconds = json.loads(line)
         signal.setitimer(signal.ITIMER_PROF, seconds)
