@@ -4,7 +4,7 @@ import random
 from fractions import Fraction
 
 import pytest
-from scoring.replayed import answers, replayed, verdicts
+from scoring.replayed import answers, misjudged, replayed, verdicts
 
 from evalmake.errors import UserError
 
@@ -112,34 +112,32 @@ def test_a_number_is_right_within_its_tolerance(project, tolerance, gold, right,
     assert found == [True] * len(right) + [False] * len(wrong)
 
 
-@pytest.mark.parametrize(
-    ("gold", "right", "wrong"),
-    [
-        (
-            "$5",
-            ["5", "$5 a day", "5 dollars", "USD5", "5 per day", "5 in total"],
-            ["5 cents", "€5", "5 €", "5%", "EUR5"],
-        ),
-        ("5 €", ["€5", "EUR5", "5 euros", "$5$ euros", "The answer is $5$."], ["$5", "£5", "5 dollars"]),
-        ("£5", ["5 pounds"], ["5 pence"]),
-        ("36%", ["36", "36 percent", "0.36"], ["$36", "36 kg", "0.36 hours"]),
-        (
-            "5 km",
-            ["5km", "**5** kilometres", r"$5 \text{ km}$", "She ran 5 miles before.\nAnswer: 5", "2 + 3 = 5 km."],
-            ["5 m", "Answer: 5 miles", r"\boxed{5 \text{ m}}", r"$\boxed{5}$ miles", "2 + 3 = 5 miles.", "5 km²"],
-        ),
-        ("5 km", ["It is $5$", "$d = 5$"], ["Answer: 5 (miles)"]),
-        ("100 J", ["100 joules"], ["100 kJ"]),
-        ("60 km/h", ["60 kph", "60 kilometers per hour"], ["60 mph", "60 km/s"]),
-        ("$12 per hour", ["$12", "12 dollars an hour"], ["$12 per day"]),
-        ("20 °C", ["20 degrees", "20°C", "20 degrees Celsius"], ["20°F", r"\boxed{20^\circ F}"]),
-        (["2 hours", "120 min"], ["2 h", "120 minutes"], ["2 minutes", "120 hours"]),
-        (5, ["5 km", "$5", "5 cents"], []),
-    ],
-)
-def test_a_number_in_another_unit_than_the_targets_is_wrong(project, gold, right, wrong):
-    found = verdicts(project, "number", right + wrong, {"answer": gold})
-    assert [reply for reply, credited in zip(right + wrong, found, strict=True) if credited] == right
+UNITS = [
+    (
+        "$5",
+        ["5", "$5 a day", "5 dollars", "USD5", "5 per day", "5 in total"],
+        ["5 cents", "€5", "5 €", "5%", "EUR5"],
+    ),
+    ("5 €", ["€5", "EUR5", "5 euros", "$5$ euros", "The answer is $5$."], ["$5", "£5", "5 dollars"]),
+    ("£5", ["5 pounds"], ["5 pence"]),
+    ("36%", ["36", "36 percent", "0.36"], ["$36", "36 kg", "0.36 hours"]),
+    (
+        "5 km",
+        ["5km", "**5** kilometres", r"$5 \text{ km}$", "She ran 5 miles before.\nAnswer: 5", "2 + 3 = 5 km."],
+        ["5 m", "Answer: 5 miles", r"\boxed{5 \text{ m}}", r"$\boxed{5}$ miles", "2 + 3 = 5 miles.", "5 km²"],
+    ),
+    ("5 km", ["It is $5$", "$d = 5$"], ["Answer: 5 (miles)"]),
+    ("100 J", ["100 joules"], ["100 kJ"]),
+    ("60 km/h", ["60 kph", "60 kilometers per hour"], ["60 mph", "60 km/s"]),
+    ("$12 per hour", ["$12", "12 dollars an hour"], ["$12 per day"]),
+    ("20 °C", ["20 degrees", "20°C", "20 degrees Celsius"], ["20°F", r"\boxed{20^\circ F}"]),
+    (["2 hours", "120 min"], ["2 h", "120 minutes"], ["2 minutes", "120 hours"]),
+    (5, ["5 km", "$5", "5 cents"], []),
+]
+
+
+def test_a_number_in_another_unit_than_the_targets_is_wrong(project):
+    assert misjudged(project, "number", UNITS) == []
 
 
 def test_an_answer_in_another_unit_keeps_its_unit(project):

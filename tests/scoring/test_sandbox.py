@@ -53,8 +53,8 @@ def test_waiting_for_a_core_is_not_counted():
     try:
         rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True) for _ in range(4)]
         try:
-            program = "from time import *\nend = time() + 0.6\nwhile time() < end and process_time() < 0.2: pass"
-            assert run(program, seconds=0.4) == ""
+            program = "from time import *\nend = time() + 0.45\nwhile time() < end and process_time() < 0.15: pass"
+            assert run(program, seconds=0.3) == ""
         finally:
             for rival in rivals:
                 rival.kill()

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from scoring.replayed import answers, replayed, verdicts
+from scoring.replayed import answers, by_scorer, misjudged, replayed, verdicts
 
 PLANETS = {"answer": "B", "options": ["Mercury", "Venus", "Mars", "Jupiter"]}
 TEN = {"answer": "B", "options": [f"metal {i}" for i in range(11, 21)]}
@@ -78,39 +78,39 @@ def test_every_kind_of_box_is_a_box(project, scorer):
     assert answers(project, scorer, replies, 84) == ["84"] * len(BOXES)
 
 
-@pytest.mark.parametrize(
-    ("scorer", "gold", "right", "wrong"),
-    [
-        ("exact", "Jean-Paul", ["Jean‑Paul", "Jean–Paul", "Ｊｅａｎ－Ｐａｕｌ", "Jean-Pa\u00adul"], ["Jean Paul"]),
-        ("exact", "1914–1918", ["1914-1918", "１９１４—１９１８", "١٩١٤-١٩١٨"], ["1914"]),
-        ("exact", "O'Neill", ["O’Neill", "OʼNeill", "„O‘Neill“", "«O'Neill»"], ["ONeill"]),
-        ("contains", "5", ["It is ５.", "It is\u202f5"], ["It is ‑5", "It is –5"]),
-        ("contains", "New York", ["New\u00a0York", "New\u202fYork"], ["NewYork"]),
-        ("number", "−5", ["‑5", "‐5", "－５", "﹣5", "Answer: ‒5", "-𝟓", "\u200e-٥"], ["5"]),
-        ("math", "-5", [r"\boxed{–5}", r"\boxed{－５}", "The answer is ‑5."], [r"\boxed{５}"]),
-        ({"name": "regex", "pattern": r"-?\d+"}, "5", ["It is ５"], ["It is ‑5"]),
-        ({"name": "regex", "pattern": r"答案：(\w)"}, "B", ["答案：B"], ["答案：C"]),
-        ({"name": "regex", "pattern": r"<answer>(.*)</answer>"}, "4", ["5 <answer>4</answer>"], ["4"]),
-        ({"name": "exact", "after": "<answer>"}, "4", ["5\n<answer>4</answer>"], ["4\n<answer>5</answer>"]),
-        ({"name": "exact", "after": "答案："}, "北京", ["不是南京。\n答案：北京"], ["北京？\n答案：南京"]),
-        ({"name": "exact", "normalize": "none"}, "a-b", ["<|begin_of_box|>a-b<|end_of_box|>"], ["a‑b"]),
-        ("exact", '{"city": "Lima"}', ['{"city": "Lima"}', '<answer>{"city": "Lima"}</answer>'], ["Lima"]),
-        ("contains", '"answer": 4', ['{"answer": 4}'], ["4"]),
-        ("exact", "Cusco", [], ["<answer>Cusco</answer> Oops, I meant Lima."]),
-        ("number", "84", ["<solution>There are 6 rows.</solution>\nThere are 84 jars."], []),
-        ("exact", "<answer>4</answer>", ["<answer>4</answer>"], ["4"]),
-        (
-            "contains",
-            "Lima",
-            ['{"city": "Lima", "total": 3}', 'd = {"answer": 0}  # Lima'],
-            ['{"answer": "Cusco", "not": "Lima"}'],
-        ),
-        ("math", r"\frac12", [r'{"answer": "\frac{1}{2}"}', r'{"answer": "\\frac{1}{2}"}'], ['{"answer": 2}']),
-        ("number", "4", ["<answer>3</answer> Wait, I misread. It is 4."], ["<answer>3</answer> or <answer>4</answer>"]),
-    ],
-)
-def test_variants_of_a_sign_are_one_sign_and_a_target_keeps_its_structure(project, scorer, gold, right, wrong):
-    assert verdicts(project, scorer, right + wrong, gold) == [True] * len(right) + [False] * len(wrong)
+SIGNS = [
+    ("exact", "Jean-Paul", ["Jean‑Paul", "Jean–Paul", "Ｊｅａｎ－Ｐａｕｌ", "Jean-Pa\u00adul"], ["Jean Paul"]),
+    ("exact", "1914–1918", ["1914-1918", "１９１４—１９１８", "١٩١٤-١٩١٨"], ["1914"]),
+    ("exact", "O'Neill", ["O’Neill", "OʼNeill", "„O‘Neill“", "«O'Neill»"], ["ONeill"]),
+    ("contains", "5", ["It is ５.", "It is\u202f5"], ["It is ‑5", "It is –5"]),
+    ("contains", "New York", ["New\u00a0York", "New\u202fYork"], ["NewYork"]),
+    ("number", "−5", ["‑5", "‐5", "－５", "﹣5", "Answer: ‒5", "-𝟓", "\u200e-٥"], ["5"]),
+    ("math", "-5", [r"\boxed{–5}", r"\boxed{－５}", "The answer is ‑5."], [r"\boxed{５}"]),
+    ({"name": "regex", "pattern": r"-?\d+"}, "5", ["It is ５"], ["It is ‑5"]),
+    ({"name": "regex", "pattern": r"答案：(\w)"}, "B", ["答案：B"], ["答案：C"]),
+    ({"name": "regex", "pattern": r"<answer>(.*)</answer>"}, "4", ["5 <answer>4</answer>"], ["4"]),
+    ({"name": "exact", "after": "<answer>"}, "4", ["5\n<answer>4</answer>"], ["4\n<answer>5</answer>"]),
+    ({"name": "exact", "after": "答案："}, "北京", ["不是南京。\n答案：北京"], ["北京？\n答案：南京"]),
+    ({"name": "exact", "normalize": "none"}, "a-b", ["<|begin_of_box|>a-b<|end_of_box|>"], ["a‑b"]),
+    ("exact", '{"city": "Lima"}', ['{"city": "Lima"}', '<answer>{"city": "Lima"}</answer>'], ["Lima"]),
+    ("contains", '"answer": 4', ['{"answer": 4}'], ["4"]),
+    ("exact", "Cusco", [], ["<answer>Cusco</answer> Oops, I meant Lima."]),
+    ("number", "84", ["<solution>There are 6 rows.</solution>\nThere are 84 jars."], []),
+    ("exact", "<answer>4</answer>", ["<answer>4</answer>"], ["4"]),
+    (
+        "contains",
+        "Lima",
+        ['{"city": "Lima", "total": 3}', 'd = {"answer": 0}  # Lima'],
+        ['{"answer": "Cusco", "not": "Lima"}'],
+    ),
+    ("math", r"\frac12", [r'{"answer": "\frac{1}{2}"}', r'{"answer": "\\frac{1}{2}"}'], ['{"answer": 2}']),
+    ("number", "4", ["<answer>3</answer> Wait, I misread. It is 4."], ["<answer>3</answer> or <answer>4</answer>"]),
+]
+
+
+@pytest.mark.parametrize(("scorer", "cases"), by_scorer(SIGNS))
+def test_variants_of_a_sign_are_one_sign_and_a_target_keeps_its_structure(project, scorer, cases):
+    assert misjudged(project, scorer, cases) == []
 
 
 @pytest.mark.parametrize("scorer", ["f1", "rouge", "chrf"])

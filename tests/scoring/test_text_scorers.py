@@ -1,140 +1,136 @@
 import random
 
 import pytest
-from scoring.replayed import answers, replayed, verdicts
+from scoring.replayed import answers, by_scorer, misjudged, replayed
 
 from evalmake.errors import UserError
 
-
-@pytest.mark.parametrize(
-    ("scorer", "gold", "right", "wrong"),
-    [
-        ("exact", "New York", ["new  york.", '**"New York"**', r"\boxed{New York}", "`New York`\n"], ["York", ""]),
-        ("exact", "A*", ["A*", "**A***", "`a*`."], ["A", "**A**"]),
-        ("exact", "A", ["*A*", "***A.***", "```\nA\n```"], ["A*", "*A"]),
-        ("exact", "__init__", ["__init__", "**`__init__`**"], ["init", "_init_"]),
-        ({"name": "exact", "after": "Answer:"}, "A*", ["**Answer: A***", "**Answer:** A*"], ["**Answer: A**"]),
-        ("contains", "__init__", ["__init__ and __new__"], ["init"]),
-        ("exact", "-14", ["-14.", "$-14$"], ["14"]),
-        ("exact", 1.0, ["1", "1.0", "**1**.", "1.00"], ["10", "1.5", "-1", "1.000", "01"]),
-        ("exact", "-20.0", ["-20", "−20"], ["20", "-2", "-200"]),
-        ("exact", 3, ["3", "3.0"], ["30", "3.01"]),
-        ("exact", "3.10", ["3.10"], ["3.1"]),
-        ("exact", "007", ["007"], ["7"]),
-        ({"name": "exact", "normalize": "none"}, 1.0, ["1.0"], ["1"]),
-        ("contains", 4.0, ["I give it 4 stars.", "4.0"], ["4.5", "40"]),
-        ({"name": "regex", "pattern": r"\d+"}, 4.0, ["4 stars"], ["40 stars"]),
-        ("exact", "café", ["CAFE\u0301"], ["cafe"]),
-        ("exact", ") ]", [") ]."], ["]", ")"]),
-        ("exact", "*", ["*"], ["", "."]),
-        ("exact", "(B)", ["B", "(B) Venus", "**(B)** Venus", "B. Venus"], ["(A)", "(B) or (C)", "Bee"]),
-        ("exact", ["Paris", "Lutetia"], ["lutetia"], ["Paris, Lutetia"]),
-        ({"name": "exact", "normalize": "none"}, "Paris", [" Paris\n"], ["paris", "Paris."]),
-        ({"name": "exact", "normalize": "squad"}, "the U.S. Navy", ["US navy!", "«ＵＳ Navy»"], ["Navy"]),
-        ({"name": "exact", "normalize": "squad"}, "The The", ["the the"], ["", "a", "?"]),
-        (
-            {"name": "exact", "after": ["answer is", "Answer:"]},
-            "yes",
-            [
-                "The answer is no. No, the answer is Yes.\nThanks!",
-                "Hm.\n**Answer:**\n\n**yes**",
-                "So the answer is: yes\n\nQ: And this?\nSo the answer is no.",
-                "Yes",
-            ],
-            ["Hm.\nyes", "The answer is yes or no."],
-        ),
-        ("contains", "35", ["It is 35.", "共35个"], ["135", "35.5", "-35", "1,35", "0.35"]),
-        ("contains", "no", ["No, never.", "I know: no"], ["I know"]),
-        ("contains", "北京", ["首都是北京市"], ["南京"]),
-        ("contains", "서울", ["수도는 서울입니다"], ["부산"]),
-        ({"name": "contains", "after": "Answer:"}, "Rome", ["Answer: in Rome"], ["Rome?\nAnswer: Milan"]),
-        ({"name": "regex", "pattern": r"=(\d+)|is (\w+)"}, "4", ["=3 =4", "it is 4"], ["=4 =3", "4"]),
-        ({"name": "regex", "pattern": r"\d*", "which": "first"}, "4", ["a 4 5"], ["5 4"]),
-    ],
-)
-def test_text_is_compared_as_the_options_say(project, scorer, gold, right, wrong):
-    found = verdicts(project, scorer, right + wrong, {"answer": gold})
-    assert found == [True] * len(right) + [False] * len(wrong)
+TEXTS = [
+    ("exact", "New York", ["new  york.", '**"New York"**', r"\boxed{New York}", "`New York`\n"], ["York", ""]),
+    ("exact", "A*", ["A*", "**A***", "`a*`."], ["A", "**A**"]),
+    ("exact", "A", ["*A*", "***A.***", "```\nA\n```"], ["A*", "*A"]),
+    ("exact", "__init__", ["__init__", "**`__init__`**"], ["init", "_init_"]),
+    ({"name": "exact", "after": "Answer:"}, "A*", ["**Answer: A***", "**Answer:** A*"], ["**Answer: A**"]),
+    ("contains", "__init__", ["__init__ and __new__"], ["init"]),
+    ("exact", "-14", ["-14.", "$-14$"], ["14"]),
+    ("exact", 1.0, ["1", "1.0", "**1**.", "1.00"], ["10", "1.5", "-1", "1.000", "01"]),
+    ("exact", "-20.0", ["-20", "−20"], ["20", "-2", "-200"]),
+    ("exact", 3, ["3", "3.0"], ["30", "3.01"]),
+    ("exact", "3.10", ["3.10"], ["3.1"]),
+    ("exact", "007", ["007"], ["7"]),
+    ({"name": "exact", "normalize": "none"}, 1.0, ["1.0"], ["1"]),
+    ("contains", 4.0, ["I give it 4 stars.", "4.0"], ["4.5", "40"]),
+    ({"name": "regex", "pattern": r"\d+"}, 4.0, ["4 stars"], ["40 stars"]),
+    ("exact", "café", ["CAFE\u0301"], ["cafe"]),
+    ("exact", ") ]", [") ]."], ["]", ")"]),
+    ("exact", "*", ["*"], ["", "."]),
+    ("exact", "(B)", ["B", "(B) Venus", "**(B)** Venus", "B. Venus"], ["(A)", "(B) or (C)", "Bee"]),
+    ("exact", ["Paris", "Lutetia"], ["lutetia"], ["Paris, Lutetia"]),
+    ({"name": "exact", "normalize": "none"}, "Paris", [" Paris\n"], ["paris", "Paris."]),
+    ({"name": "exact", "normalize": "squad"}, "the U.S. Navy", ["US navy!", "«ＵＳ Navy»"], ["Navy"]),
+    ({"name": "exact", "normalize": "squad"}, "The The", ["the the"], ["", "a", "?"]),
+    (
+        {"name": "exact", "after": ["answer is", "Answer:"]},
+        "yes",
+        [
+            "The answer is no. No, the answer is Yes.\nThanks!",
+            "Hm.\n**Answer:**\n\n**yes**",
+            "So the answer is: yes\n\nQ: And this?\nSo the answer is no.",
+            "Yes",
+        ],
+        ["Hm.\nyes", "The answer is yes or no."],
+    ),
+    ("contains", "35", ["It is 35.", "共35个"], ["135", "35.5", "-35", "1,35", "0.35"]),
+    ("contains", "no", ["No, never.", "I know: no"], ["I know"]),
+    ("contains", "北京", ["首都是北京市"], ["南京"]),
+    ("contains", "서울", ["수도는 서울입니다"], ["부산"]),
+    ({"name": "contains", "after": "Answer:"}, "Rome", ["Answer: in Rome"], ["Rome?\nAnswer: Milan"]),
+    ({"name": "regex", "pattern": r"=(\d+)|is (\w+)"}, "4", ["=3 =4", "it is 4"], ["=4 =3", "4"]),
+    ({"name": "regex", "pattern": r"\d*", "which": "first"}, "4", ["a 4 5"], ["5 4"]),
+]
 
 
-@pytest.mark.parametrize(
-    ("gold", "right", "wrong"),
-    [
-        (
-            "Paris",
-            [
-                "Paris, not Lyon.",
-                "Not Lyon but Paris.",
-                "I'm not sure, but Paris.",
-                "Not only Paris.",
-                "Isn't it Paris?",
-            ],
-            [
-                "not Paris",
-                "It isn't **Paris**.",
-                "Lyon, not in Paris.",
-                "I don't think it's Paris.",
-                "Paris? No, Lyon.",
-            ],
-        ),
-        (
-            "Paris",
-            ["Paris is not the oldest city, but it is the capital.", "Paris is not small."],
-            ["Neither Lyon nor Paris.", "Paris is not the capital.", "Lyon rather than Paris", "Es ist nicht Paris."],
-        ),
-        (
-            "Paris",
-            [
-                "Paris or Lyon? It is Paris.",
-                "Maybe Paris.",
-                "Paris, or the City of Light.",
-                "Paris. Or did you mean Texas?",
-            ],
-            [
-                "Paris or Lyon",
-                "Either Lyon or Paris.",
-                '"Paris" or "Lyon"',
-                "Paris. Or maybe Lyon.",
-                "Lyon, or maybe Paris",
-            ],
-        ),
-        ("Paris", ["Paris, France"], ["Paris, Lyon or Nice", "Lyon, Nice, or Paris", "Lyon, Paris, or Nice"]),
-        (
-            "Paris",
-            [
-                "It is Paris, not Lyon or Nice.",
-                "Believe it or not Paris won.",
-                "Paris\nOr ask again",
-                "No doubt it's Paris.",
-            ],
-            ["Paris and/or Lyon", "Maybe Paris, maybe Lyon.", "I doubt it's Paris.", "Unlike Paris, Lyon is."],
-        ),
-        (
-            "Paris",
-            ["Paris, or Lutetia, is the capital.", "Paris, or Lyon? It is Paris.", "The capital of France, or Paris."],
-            ["Paris, or Lyon", "It is Lyon, or Paris.", "**Paris**, or **Le Havre**.\nI am not sure."],
-        ),
-        ("billing", ["Billing, or not."], ["Billing, or shipping.", "Team: shipping, or billing"]),
-        (
-            "12",
-            ["12, or twelve.", "12, or 1 dozen.", "12, or 12.0", "3 rows of 4, or 12."],
-            ["12, or 13.", "It is 11, or 12"],
-        ),
-        ("water", ["Water, or H2O.", "Dihydrogen monoxide, or water."], ["Water, or ice"]),
-        ("Now, or never", ["Now, or never."], ["Now"]),
-        ("New York", ["It is New\nYork."], ["It is not New\nYork."]),
-        ("billing", ["For the billing team, or nobody."], ["The billing team or the shipping team."]),
-        ("北京", ["是北京，不是南京"], ["不是北京", "北京或南京", "南京或者北京"]),
-        (["Mumbai", "Bombay"], ["Mumbai or Bombay", "Mumbai, or Bombay."], ["Mumbai or Delhi", "Mumbai, or Delhi"]),
-        ("30 days", ["30 days or less", "You cannot return it after 30 days."], ["14 or 30 days"]),
-        ("NaCl", ["Table salt, or NaCl."], ["KCl or NaCl"]),
-        ("refundable", ["It is refundable."], ["It is non-refundable.", "It is not refundable."]),
-        ("not guilty or insane", ["He is not guilty or insane."], ["guilty"]),
-    ],
-)
-def test_contains_gives_no_credit_for_a_denial_or_a_hedge(project, gold, right, wrong):
-    found = verdicts(project, "contains", right + wrong, {"answer": gold})
-    assert [reply for reply, credited in zip(right + wrong, found, strict=True) if credited] == right
+@pytest.mark.parametrize(("scorer", "cases"), by_scorer(TEXTS))
+def test_text_is_compared_as_the_options_say(project, scorer, cases):
+    assert misjudged(project, scorer, cases) == []
+
+
+HEDGES = [
+    (
+        "Paris",
+        [
+            "Paris, not Lyon.",
+            "Not Lyon but Paris.",
+            "I'm not sure, but Paris.",
+            "Not only Paris.",
+            "Isn't it Paris?",
+        ],
+        [
+            "not Paris",
+            "It isn't **Paris**.",
+            "Lyon, not in Paris.",
+            "I don't think it's Paris.",
+            "Paris? No, Lyon.",
+        ],
+    ),
+    (
+        "Paris",
+        ["Paris is not the oldest city, but it is the capital.", "Paris is not small."],
+        ["Neither Lyon nor Paris.", "Paris is not the capital.", "Lyon rather than Paris", "Es ist nicht Paris."],
+    ),
+    (
+        "Paris",
+        [
+            "Paris or Lyon? It is Paris.",
+            "Maybe Paris.",
+            "Paris, or the City of Light.",
+            "Paris. Or did you mean Texas?",
+        ],
+        [
+            "Paris or Lyon",
+            "Either Lyon or Paris.",
+            '"Paris" or "Lyon"',
+            "Paris. Or maybe Lyon.",
+            "Lyon, or maybe Paris",
+        ],
+    ),
+    ("Paris", ["Paris, France"], ["Paris, Lyon or Nice", "Lyon, Nice, or Paris", "Lyon, Paris, or Nice"]),
+    (
+        "Paris",
+        [
+            "It is Paris, not Lyon or Nice.",
+            "Believe it or not Paris won.",
+            "Paris\nOr ask again",
+            "No doubt it's Paris.",
+        ],
+        ["Paris and/or Lyon", "Maybe Paris, maybe Lyon.", "I doubt it's Paris.", "Unlike Paris, Lyon is."],
+    ),
+    (
+        "Paris",
+        ["Paris, or Lutetia, is the capital.", "Paris, or Lyon? It is Paris.", "The capital of France, or Paris."],
+        ["Paris, or Lyon", "It is Lyon, or Paris.", "**Paris**, or **Le Havre**.\nI am not sure."],
+    ),
+    ("billing", ["Billing, or not."], ["Billing, or shipping.", "Team: shipping, or billing"]),
+    (
+        "12",
+        ["12, or twelve.", "12, or 1 dozen.", "12, or 12.0", "3 rows of 4, or 12."],
+        ["12, or 13.", "It is 11, or 12"],
+    ),
+    ("water", ["Water, or H2O.", "Dihydrogen monoxide, or water."], ["Water, or ice"]),
+    ("Now, or never", ["Now, or never."], ["Now"]),
+    ("New York", ["It is New\nYork."], ["It is not New\nYork."]),
+    ("billing", ["For the billing team, or nobody."], ["The billing team or the shipping team."]),
+    ("北京", ["是北京，不是南京"], ["不是北京", "北京或南京", "南京或者北京"]),
+    (["Mumbai", "Bombay"], ["Mumbai or Bombay", "Mumbai, or Bombay."], ["Mumbai or Delhi", "Mumbai, or Delhi"]),
+    ("30 days", ["30 days or less", "You cannot return it after 30 days."], ["14 or 30 days"]),
+    ("NaCl", ["Table salt, or NaCl."], ["KCl or NaCl"]),
+    ("refundable", ["It is refundable."], ["It is non-refundable.", "It is not refundable."]),
+    ("not guilty or insane", ["He is not guilty or insane."], ["guilty"]),
+]
+
+
+def test_contains_gives_no_credit_for_a_denial_or_a_hedge(project):
+    assert misjudged(project, "contains", HEDGES) == []
 
 
 def test_the_answer_is_kept_in_the_spelling_that_was_compared(project):
@@ -162,29 +158,31 @@ def test_a_pattern_that_backtracks_for_ever_fails_its_dataset(project, monkeypat
     assert not project.evaluate()
 
 
-@pytest.mark.parametrize(
-    ("reply", "gold", "f1"),
-    [
-        ("The cat sat.", "a cat stood up", 2 / 5),
-        ("cat cat cat", "cat", 1 / 2),
-        ("cat", ["dog", "black cat"], 2 / 3),
-        ("北京大学。", "北京", 2 / 3),
-        ("1990年", "1990 年", 1),
-        ("กรุงเทพ", "กรุงเทพมหานคร", 2 / 3),
-        ("", "cat", 0),
-        ("5", "-5", 0),
-        ("−5 degrees", "5 degrees", 1 / 2),
-        ("**-$5**.", "-5", 1),
-        ("是-5", "5", 0),
-        ("15", "1.5", 0),
-        ("12", "1/2", 0),
-        ("10", 1.0, 0),
-        ("1", 1.0, 1),
-        ("1,000 GPT-4", "1000 gpt4", 1),
-    ],
-)
-def test_f1_counts_shared_words(project, reply, gold, f1):
-    assert replayed(project, "f1", [reply], {"answer": gold})[0]["scores"] == {"f1": pytest.approx(f1)}
+OVERLAPS = [
+    ("The cat sat.", "a cat stood up", 2 / 5),
+    ("cat cat cat", "cat", 1 / 2),
+    ("cat", ["dog", "black cat"], 2 / 3),
+    ("北京大学。", "北京", 2 / 3),
+    ("1990年", "1990 年", 1),
+    ("กรุงเทพ", "กรุงเทพมหานคร", 2 / 3),
+    ("", "cat", 0),
+    ("5", "-5", 0),
+    ("−5 degrees", "5 degrees", 1 / 2),
+    ("**-$5**.", "-5", 1),
+    ("是-5", "5", 0),
+    ("15", "1.5", 0),
+    ("12", "1/2", 0),
+    ("10", 1.0, 0),
+    ("1", 1.0, 1),
+    ("1,000 GPT-4", "1000 gpt4", 1),
+]
+
+
+def test_f1_counts_shared_words(project):
+    replies, golds, f1s = zip(*OVERLAPS, strict=True)
+    assert [row["scores"] for row in replayed(project, "f1", replies, golds)] == [
+        {"f1": pytest.approx(f1)} for f1 in f1s
+    ]
 
 
 def test_squads_own_f1_ignores_a_minus_sign_as_published(project):
