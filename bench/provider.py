@@ -40,7 +40,7 @@ def error(status: int, code: str, headers: dict[str, str] | None = None) -> web.
 class Provider:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.dice = random.Random(0)
+        self.rng = random.Random(0)
         self.served: Counter[tuple[str, int, int]] = Counter()
         self.counts: Counter[str] = Counter()
         self.in_flight = self.peak = 0
@@ -59,7 +59,7 @@ class Provider:
 
     def fault(self, request: web.Request) -> web.Response:
         self.counts["faults"] += 1
-        kind = self.dice.choice(FAULTS)
+        kind = self.rng.choice(FAULTS)
         if kind == "html":
             return web.Response(status=502, text="<h1>Bad Gateway</h1>", content_type="text/html")
         if kind == "cut" and request.transport:
@@ -84,7 +84,7 @@ class Provider:
         if full or (options.rps and self.over_rate()):
             self.counts["throttled"] += 1
             return error(429, "rate_limit_exceeded", {"retry-after": "1"})
-        if self.dice.random() < options.faults:
+        if self.rng.random() < options.faults:
             return self.fault(request)
 
         a, b = map(int, sums[-1])

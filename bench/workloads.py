@@ -20,9 +20,9 @@ class Workload:
     rpm: float | None = None  # the limit that the tool is told of
 
     def sums(self, dataset: int) -> list[tuple[int, int]]:
-        dice = random.Random(f"{self.seed}/{dataset}")
+        rng = random.Random(f"{self.seed}/{dataset}")
         start = 1000 + dataset * self.samples
-        return [(start + i, dice.randrange(1000, 9000)) for i in range(self.samples)]
+        return [(start + i, rng.randrange(1000, 9000)) for i in range(self.samples)]
 
     def every_sum(self) -> list[tuple[int, int]]:
         return [pair for dataset in range(self.datasets) for pair in self.sums(dataset)]

@@ -54,7 +54,7 @@ def prepare_run(selection: Selection) -> list[str]:
 
     _remove_stale_files(selection)
     plan.folder.done.mkdir(parents=True)
-    write_json(plan.folder.shards, [(*pair, shard) for pair in config.pairs() for shard in plan.shards(pair[0])])
+    write_json(plan.folder.shards, plan.shards_of(config.pairs()))
     for pairs in candidates(config).values():
         if pairs[0] in plan.to_decide:
             write_order(plan, pairs)
