@@ -1,7 +1,6 @@
 """Errors that are the user's to fix."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 _MAX_CHOICES_SHOWN = 40
 
@@ -12,6 +11,8 @@ class UserError(Exception):
 
 def suggest(word: object, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid spelling, or else the choices."""
+    from difflib import get_close_matches  # Every worker imports this module, and few need this.
+
     by_lower = {name.lower(): name for name in valid}
     if nearest := get_close_matches(str(word).lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[nearest[0]]}'?"

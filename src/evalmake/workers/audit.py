@@ -13,7 +13,6 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import SourceFileLoader
-from pathlib import PurePath
 from types import CodeType
 from typing import Any
 
@@ -102,7 +101,8 @@ def is_changed_by_code(path: str) -> bool:
 
 @cache
 def _with_parents(path: str) -> list[str]:
-    return [path, *map(str, PurePath(path).parents)]
+    parent = os.path.dirname(path)
+    return [path] if parent == path else [path, *_with_parents(parent)]
 
 
 def take_new_accesses() -> dict[str, str]:

@@ -1,11 +1,11 @@
 """Importing a user's file, and calling what it defines. This runs in a worker."""
 
 import importlib.util
+import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalmake.errors import UserError, describe, suggest
@@ -41,10 +41,11 @@ def _names_in(file: str) -> dict[str, Any]:
 
 @cache
 def _import(file: str) -> dict[str, Any]:
-    spec = importlib.util.spec_from_file_location(f"evalmake_user_{Path(file).stem}", file)
+    folder, name = os.path.split(file)
+    spec = importlib.util.spec_from_file_location(f"evalmake_user_{name.removesuffix('.py')}", file)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if (folder := str(Path(file).parent)) not in sys.path:
+    if folder not in sys.path:
         sys.path.append(folder)
     try:
         spec.loader.exec_module(module)
