@@ -1,3 +1,6 @@
+import asyncio
+from contextlib import suppress
+
 import pytest
 from provider import completion
 
@@ -30,7 +33,14 @@ def test_thinking_that_is_counted_only_in_the_total_is_paid_for_too(project, pro
 def test_a_budget_is_never_passed_and_the_run_resumes_when_it_is_raised(project, provider, shards):
     project.sums(count=100)
     model = project.api(provider, price=PRICE, budget=61, shards=shards)
-    provider.latency = 0.04
+
+    async def wait_for_company(call):
+        """The first replies come one at a time, since their cost is not known yet. So the wait has a limit."""
+        if len(provider.calls) > 5:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(provider.crowd(call, 6), 0.5)
+
+    provider.script = wait_for_company
     for _ in range(2):
         assert not project.evaluate()
         assert provider.paid == 30
