@@ -83,10 +83,10 @@ def test_no_jumble_of_cues_breaks_a_scorer(project, scorer):
 @pytest.mark.parametrize(
     ("scorer", "gold"), [("number", 7), ("math", 7), ("choice", {"answer": "B", "options": ["x", "y"]})]
 )
-def test_the_answer_is_found_after_a_very_long_loop(project, scorer, gold):
+def test_the_answer_is_found_after_a_megabyte_of_looping(project, scorer, gold):
     loops = ["the answer is ", r"\boxed{", "1,", " ", "(A) or ", "\n", "**", "５", "<answer>1</answer> or ", '{"a": ']
     ending = "\n\nSo the answer is " + (r"\boxed{B}." if scorer == "choice" else r"\boxed{7}.")
-    replies = [loop * (100_000 // len(loop)) + ending for loop in loops]
+    replies = [loop * (10**6 // len(loop)) + ending for loop in loops]
     assert verdicts(project, scorer, replies, gold) == [True] * len(loops)
 
 
