@@ -73,8 +73,8 @@ def test_it_recovers_when_the_limit_lifts():
 
 @pytest.mark.parametrize("share", [0.01, 0.1, 0.3])
 def test_rejections_that_come_at_any_pace_do_not_slow_it_to_a_crawl(share):
-    dice = random.Random(0)
-    seconds, _ = simulate(lambda now: dice.random() > share, 20_000, workers=32)
+    rng = random.Random(0)
+    seconds, _ = simulate(lambda now: rng.random() > share, 20_000, workers=32)
     assert seconds < 2 * 20_000 * 0.1 / 32
 
 

@@ -21,8 +21,8 @@ def test_models_that_never_differ_have_a_p_value_of_one():
 
 @pytest.mark.parametrize(("n", "tolerance"), [(3, 1e-12), (12, 1e-12), (60, 0.02), (400, 0.02)])
 def test_the_permutation_test_and_its_interval_agree_with_scipy(n, tolerance):
-    dice = np.random.default_rng(n)
-    a, b = dice.random(n).round(1), (dice.random(n) + 0.5 / n**0.5).round(1)  # Rounded, so that there are ties.
+    rng = np.random.default_rng(n)
+    a, b = rng.random(n).round(1), (rng.random(n) + 0.5 / n**0.5).round(1)  # Rounded, so that there are ties.
     verdict = paired.of_means(a, b, alone(n))
     expected = stats.permutation_test((b - a,), np.mean, permutation_type="samples", n_resamples=4999, random_state=0)
     assert verdict.p_value == approx(expected.pvalue, abs=tolerance)
@@ -34,37 +34,37 @@ def test_a_wide_gap_is_not_held_up_by_the_number_of_random_swaps():
     assert paired.mcnemar(20, 180) <= paired.permutation(b - a, alone(200)) < 1e-20
 
 
-def right_or_wrong(dice, shift):
-    chances = dice.uniform(0.2, 0.8, 600)
-    return paired.of_means(1.0 * (dice.random(600) < chances), 1.0 * (dice.random(600) < chances + shift), alone(600))
+def right_or_wrong(rng, shift):
+    chances = rng.uniform(0.2, 0.8, 600)
+    return paired.of_means(1.0 * (rng.random(600) < chances), 1.0 * (rng.random(600) < chances + shift), alone(600))
 
 
-def fractions(dice, shift):
-    return paired.of_means(dice.beta(1, 3, 40), dice.beta(1, 3, 40) + shift, alone(40))
+def fractions(rng, shift):
+    return paired.of_means(rng.beta(1, 3, 40), rng.beta(1, 3, 40) + shift, alone(40))
 
 
-def clustered(dice, shift):
+def clustered(rng, shift):
     clusters = np.repeat(alone(30), 8)
-    a, b = (1.0 * (dice.random(240) < dice.uniform(0, 0.9, 30)[clusters] + each) for each in (0, shift))
+    a, b = (1.0 * (rng.random(240) < rng.uniform(0, 0.9, 30)[clusters] + each) for each in (0, shift))
     return paired.of_means(a, b, clusters)
 
 
-def macro(dice, shift):
+def macro(rng, shift):
     subsets = np.repeat([0, 1, 2], [40, 20, 15])
-    return paired.of_means(dice.random(75), dice.random(75) + shift, alone(75), subsets)
+    return paired.of_means(rng.random(75), rng.random(75) + shift, alone(75), subsets)
 
 
 @pytest.mark.parametrize("trial", [right_or_wrong, fractions, clustered, macro])
 def test_one_in_twenty_equal_models_differ_and_intervals_hold_the_truth(trial):
-    dice = np.random.default_rng(1)
-    assert 0.03 < np.mean([trial(dice, 0).p_value < 0.05 for _ in range(700)]) < 0.07
-    intervals = [trial(dice, 0.1).difference for _ in range(700)]
+    rng = np.random.default_rng(1)
+    assert 0.03 < np.mean([trial(rng, 0).p_value < 0.05 for _ in range(700)]) < 0.07
+    intervals = [trial(rng, 0.1).difference for _ in range(700)]
     assert 0.92 < np.mean([each.low <= 0.1 <= each.high for each in intervals]) < 0.98
 
 
 def test_a_corpus_metric_is_tested_by_swapping_its_counts():
-    dice = np.random.default_rng(0)
-    a, b = (np.c_[dice.integers(1, top, 12), dice.integers(20, 30, 12)].astype(float) for top in (12, 18))
+    rng = np.random.default_rng(0)
+    a, b = (np.c_[rng.integers(1, top, 12), rng.integers(20, 30, 12)].astype(float) for top in (12, 18))
 
     def gap(in_a, in_b):
         both = np.vstack([a, b])

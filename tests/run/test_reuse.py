@@ -96,11 +96,11 @@ def test_a_journal_cut_at_any_byte_loses_only_the_lines_that_were_cut(project, p
     project.sums(count=12)
     project.api(provider)
     project.evaluate()
-    dice = random.Random(0)
+    rng = random.Random(0)
     for _ in range(8):
         journal = max(project.folder.glob("store/**/*.jsonl"), key=lambda path: path.stat().st_size)
         whole, paid = journal.read_bytes(), provider.paid
-        cut = dice.randrange(len(whole) - 1)
+        cut = rng.randrange(len(whole) - 1)
         journal.write_bytes(whole[:cut])
         lost = [
             line for line in whole.splitlines() if line not in whole[:cut] and line.count(b"{") == line.count(b"}") > 0
