@@ -16,12 +16,18 @@ from evalmake.scoring.scorers.exact import Exact
 
 _CONTEXT = 80
 """Characters that are read on each side of a target."""
-_INSIDE = regex.compile(rf"(?<={LETTER}){LETTER} | (?<=\d)[.,]\d | (?<=\d[.,]|(?<!\w)[-−.])\d", regex.V1 | regex.X)
+_INSIDE = regex.compile(
+    rf"""(?<={LETTER}){LETTER}
+    | (?<=\d)[.,]\d | (?<=\d[.,]|(?<!\w)[-−.])\d
+    | (?<=\b\p{{L}})(?:\+\+|[\#♯♭])  # C++ and F# are not C and F.
+    """,
+    regex.V1 | regex.X,
+)
 """A place within a word or a number."""
 _MARKUP = re.compile(r"""[*_`"$«»]|(?<!\w)'|'(?!\w)""")
 
 _DENIED_BEFORE = re.compile(
-    rf"""(?<!\bor\ )  # "Believe it or not" denies nothing.
+    rf"""(?<!\bor\ ) (?<!\bwhy\ )  # "Believe it or not" and "why not" deny nothing.
     (?:(?<![a-zа-я])|(?=n['o]t))
     (?:(?-x:{DENIAL})|never|no\ longer|unlike|except|doubt(?<!no\ doubt)(?=\ it))
     (?:\ (?:think|believe|say|it\ is|it's|the\ answer\ is|be|been|\w+ly(?<!only)(?<!merely)|located|called)){{0,3}}
@@ -60,6 +66,12 @@ _OR_AFTER = re.compile(
       | (?:,\ (?!{_NO_ALTERNATIVE})[^\s,.;:]+(?:\ [^\s,.;:]+)?){{1,4}} ,?\ or\ (?!{_NO_ALTERNATIVE})
     ) (?:(?:the|an?)\ )? (?=\S)""",
     re.X,
+)
+_ACTION = re.compile(r"\w+ (?:it|us|me|them|your|our|the|an?)\b")
+"""A verb with its object, as in "within 30 days or exchange it"."""
+_NUMBER = re.compile(
+    r"\d|[〇一二三四五六七八九十百千万两]|\b(?:none|zero|half|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
+    r"|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|[mb]illion)\b"
 )
 _OPENS_LIST = re.compile(rf"(?:\b(?:either|{_MAYBE})\ |(?:\A|[.:]\ )\w+,\ )\Z", re.X)
 """Mostly ", or" gives another name for the same thing. After "either" or "Lyon,", it gives another answer."""
@@ -133,12 +145,12 @@ def _asserts(reply: str, lines: list[str], gold: str, golds: list[str]) -> bool:
     places = {place for line in lines for place in _occurrences(line, gold)}
     for before, after in places or _occurrences(reply, gold):
         is_denied = _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after)
-        if not is_denied and not _hedges(before, after, golds):
+        if not is_denied and not _hedges(before, gold, after, golds):
             return True
     return False
 
 
-def _hedges(before: str, after: str, golds: list[str]) -> bool:
+def _hedges(before: str, gold: str, after: str, golds: list[str]) -> bool:
     """Whether another answer is offered beside the target. Another of the targets is no other answer."""
     if after.startswith((", or ", ", maybe ")) and _OPENS_LIST.search(before):
         return True
@@ -147,7 +159,17 @@ def _hedges(before: str, after: str, golds: list[str]) -> bool:
     if earlier and not before[: earlier.start()].endswith(right):
         return True
     later = _OR_AFTER.match(after)
-    return bool(later and not after.startswith(right, later.end()))
+    if not later or after.startswith(right, later.end()):
+        return False
+    return _could_replace(gold, after[later.end() :])
+
+
+def _could_replace(gold: str, alternative: str) -> bool:
+    """Whether the text after an "or" starts with an answer of the target's kind. In "18 or older", it does not."""
+    first_words = " ".join(alternative.split()[:3])
+    if gold.lstrip("-−$€£")[:1].isdigit():
+        return bool(_NUMBER.search(first_words))
+    return not _ACTION.match(first_words)
 
 
 SCORER = Contains
