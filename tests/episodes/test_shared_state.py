@@ -38,6 +38,8 @@ GLOBALS = {
     "object": ("class Till: total = 0\ntill = Till()", "till.total += 1; return till.total"),
     "class": ("class Till: total = 0", "Till.total += 1; return Till.total"),
     "counter": ("ids = itertools.count(1)", "return next(ids)"),
+    "generator": ("ids = (number for number in range(1, 9))", "return next(ids)"),
+    "cycle": ("ids = itertools.cycle([1, 2, 3])", "return next(ids)"),
     "module": ("import helper", "helper.CART.append(1); return len(helper.CART)"),
     "database": (
         "db = sqlite3.connect(':memory:', check_same_thread=False)\ndb.execute('CREATE TABLE t (x)')",
@@ -135,6 +137,22 @@ def test_an_episode_that_goes_on_from_a_file_of_an_earlier_one_gets_no_score(pro
     project.datasets["sums"]["limit"] = 1
     assert not project.evaluate()
     assert "and read what others had left there" in project.row()["notes"]
+
+
+def test_a_new_database_that_two_episodes_open_at_once_gets_no_score(project, provider):
+    body = """
+    database = sqlite3.connect("db", isolation_level=None, timeout=60)
+    both_connected.wait()
+    database.execute("CREATE TABLE IF NOT EXISTS t (x)")
+    database.execute("INSERT INTO t VALUES (1)")
+    count = database.execute("SELECT count(*) FROM t").fetchone()[0]
+    both_connected.wait()
+    return count
+    """
+    set_up(project, provider, "functions", "both_connected = threading.Barrier(2)", body)
+    provider.script = lambda request: add_twice(request) if len(request.body["messages"]) == 1 else "1"
+    assert not project.evaluate()
+    assert "db and read what others had left there" in project.row()["notes"]
 
 
 def test_files_of_its_own_a_log_and_a_database_that_is_only_read_fail_no_episode(project, provider):

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import PurePath
 from typing import Any
+from weakref import WeakValueDictionary
 
 from evalmake.errors import UserError
 from evalmake.workers.audit import is_library_file, state_of
@@ -60,14 +61,18 @@ class _EpisodeFiles:
             self._foreign_reads.add(path)
         if access != os.O_RDONLY:
             self._written.setdefault(path, "")
+            _last_writers[path] = self
 
     def note_database(self, path: str) -> None:
         for file in (path, f"{path}-wal"):
             self._check_origin(file)
             self._databases.add(file)
             self._written.setdefault(file, _content_state(file))
+            _last_writers[file] = self
 
     def _check_origin(self, path: str) -> None:
+        if _last_writers.get(path, self) is not self:
+            self._foreign.add(path)  # It may still be empty, if the other episode is at the same step.
         if path in self._written or not _content_state(path):
             return
         if self._created.isdisjoint([path, *map(str, PurePath(path).parents)]):
@@ -90,6 +95,8 @@ def _content_state(path: str) -> str:
 
 
 _episodes: dict[int, _EpisodeFiles] = {}
+_last_writers = WeakValueDictionary[str, _EpisodeFiles]()
+"""For each file, the running episode of this process that last opened it for writing."""
 _current = ContextVar[_EpisodeFiles | None]("episode_files", default=None)
 
 
@@ -111,7 +118,7 @@ def check_unshared(episode: int) -> None:
         raise UserError(
             f"the episode wrote to {min(shared)} and read what others had left there, so episodes share that file. "
             "Give each its own, as with `tempfile.mkdtemp()`, or keep the data in memory. "
-            "For a cache, use one file for each entry."
+            "For a cache, use one file for each entry. Before you run again, restore or delete the file."
         )
 
 

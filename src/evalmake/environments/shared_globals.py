@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 from evalmake.workers import audit
@@ -20,7 +20,7 @@ _MAX_GLOBAL_BYTES = 16 << 20
 _QUICK_SECONDS = 0.001
 """Globals that are compared this quickly are compared after each step, and others at the end of each episode."""
 _DATA_PACKAGES = frozenset(
-    {"builtins", "_io", "argparse", "array", "collections", "datetime", "decimal", "fractions", "types"}
+    {"builtins", "_io", "argparse", "array", "collections", "datetime", "decimal", "fractions", "itertools", "types"}
     | {"networkx", "numpy", "pandas"}
 )
 """The objects of these packages hold data. Those of any other library, such as a lock or a client, are ignored."""
@@ -77,6 +77,9 @@ def _state_of(value: Any) -> Any:
     if isinstance(value, CellType):
         with suppress(ValueError):  # The variable has no value yet.
             return [value.cell_contents]
+    if isinstance(value, GeneratorType):
+        frame = value.gi_frame
+        return (frame.f_lasti, dict(frame.f_locals), value.gi_yieldfrom) if frame else None
     if isinstance(value, itertools.count):
         return repr(value)
     if isinstance(value, queue.Queue):
@@ -87,7 +90,7 @@ def _state_of(value: Any) -> Any:
         try:
             _, *parts = value.__reduce_ex__(4)
         except Exception:
-            return None  # Modules, generators and open files cannot be pickled.
+            return None  # Modules and open files cannot be pickled.
         return [*parts[:2], *(list(items or ()) for items in parts[2:4])]
     return None
 
