@@ -1,5 +1,6 @@
 """`until` against a stored baseline, and the gate after it."""
 
+import random
 import shutil
 
 import pytest
@@ -64,3 +65,18 @@ def test_a_baseline_still_serves_after_a_column_is_added_and_the_rows_have_moved
     [found], skipped = compare(Side(project.folder / "baseline", "m"), Side(project.results, "m"))
     assert (found.only_a, found.only_b, skipped) == ([], [], {})
     assert found.n == int(project.row("d")["n"]) < 100
+
+
+def test_a_run_does_not_stop_while_the_gate_would_find_too_few_of_its_questions_paired(project):
+    rows = [{"question": i, "answer": "yes"} for i in range(200)]
+    project.dataset("d", rows)
+    project.replay("d", ["yes", "no"] * 100)
+    assert project.evaluate()
+    project.results.rename(project.folder / "baseline")
+    for seed in range(6):
+        edited = random.Random(seed).sample(range(200), 19)
+        new_rows = [row | {"question": f"edited {i}"} if i in edited else row for i, row in enumerate(rows)]
+        project.dataset("d", new_rows, until={"baseline": "baseline", "margin": 0.1})
+        assert project.evaluate()
+        _, skipped = compare(Side(project.folder / "baseline", "m"), Side(project.results, "m"))
+        assert skipped == {}

@@ -63,6 +63,8 @@ class BaselineScores:
 
     def __init__(self, plan: Plan, model: str, dataset: str, entry: SummaryEntry | None) -> None:
         self._table: ScoreTable | None = None
+        self._paired = 0
+        """How many of the questions asked so far the baseline has."""
         ours = msgspec.json.decode(redacted_json(provenance_of(plan, model, dataset)))  # As it will be stored.
         if not entry or settings_difference(entry.provenance, ours) or not same_average(entry.provenance, ours):
             return
@@ -70,6 +72,11 @@ class BaselineScores:
         self._indexes = shared_with_samples(table, plan.results.samples(dataset))
         if enough_are_paired(len(self._indexes), entry.primary.n, ours["questions"]):
             self._table = table
+            self._size_ratio = entry.primary.n / ours["questions"]
+
+    def gate_accepts(self, asked: int) -> bool:
+        """Whether enough of the questions asked so far are paired. By chance, the first ones may have too few."""
+        return self._table is not None and enough_are_paired(self._paired, self._size_ratio * asked, asked)
 
     def scores(self, questions: list[list[ScoreRow]], scorers: ScorerSet, scale: tuple[float, float]) -> Scores:
         """The stored scores of our questions, as `primary_scores` gives ours. Unknown where there are none."""
@@ -79,6 +86,7 @@ class BaselineScores:
         if self._table and primary in self._table.values:
             indexes = np.array([self._indexes.get(rows[0].id, -1) for rows in questions])
             found = indexes >= 0
+            self._paired += int(found.sum())
             values[found] = np.asarray(self._table.values[primary])[indexes[found]]
             shares[found] = scored_shares(self._table, primary)[indexes[found]]
         return oriented_scores(values, shares, scale, scorers.is_lower_better(primary))

@@ -160,7 +160,10 @@ class _Decision:
     def _those_that_stop(self) -> list[tuple[Candidate, bool]]:
         """Each with whether its part of the decision is settled."""
         labels = [candidate.label for candidate in self._active if not candidate.error]
-        settled = self._rule.settled(labels) if self._end >= self._order.earliest_stop else []
+        may_stop = self._end >= self._order.earliest_stop
+        if self._baseline and not self._baseline.gate_accepts(self._questions):
+            may_stop = False
+        settled = self._rule.settled(labels) if may_stop else []
         is_last_look = self._end == len(self._order.indexes)
         return [
             (each, each.label in settled)
