@@ -98,7 +98,7 @@ async def trial(folder, case, rng):
     dataset = {"path": "rows.jsonl", "prompt": "{{ question }}", "cluster": "{{ passage }}", "scorer": scorer}
     models = {"m": {"base_url": "http://127.0.0.1:1/v1", "model": "m"}}
     plan = make_plan(parse_config({"models": models, "datasets": {"d": dataset}}, folder))
-    scorers = plan.scorer_set("m", "d")
+    scorers = plan.config.scorer_set("m", "d")
     aggregator = MetricAggregator(scorers, len(rows))
     with writing_lines(plan.results.scores("m", "d")) as writer:
         for sample in render_samples(scorers.task, with_rows=True):

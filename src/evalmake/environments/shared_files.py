@@ -10,12 +10,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
-from pathlib import PurePath
 from typing import Any
 from weakref import WeakValueDictionary
 
 from evalmake.errors import UserError
-from evalmake.workers.audit import is_library_file, state_of
+from evalmake.workers.audit import is_library_file, state_of, with_parents
 
 _EVENTS = frozenset({"open", "sqlite3.connect", "os.rename", "os.mkdir", "tempfile.mkstemp"})
 _OPENERS = ("pathlib", "shutil", "pandas")
@@ -75,7 +74,7 @@ class _EpisodeFiles:
             self._foreign.add(path)  # It may still be empty, if the other episode is at the same step.
         if path in self._written or not _content_state(path):
             return
-        if self._created.isdisjoint([path, *map(str, PurePath(path).parents)]):
+        if self._created.isdisjoint(with_parents(path)):
             self._foreign.add(path)
 
     def _take_changes(self) -> set[str]:

@@ -27,7 +27,7 @@ def detectable_differences(plan: Plan) -> list[str]:
 
 
 def _line(plan: Plan, name: str, model: str, dataset: str, tests: int) -> str:
-    scorers = plan.scorer_set(model, dataset)
+    scorers = plan.config.scorer_set(model, dataset)
     primary = primary_so_far(scorers)
     if scorers.is_corpus_metric(primary):
         return ""

@@ -20,7 +20,6 @@ from evalmake.plan.paths import ResultPaths, RunPaths
 from evalmake.plan.requests import model_settings
 from evalmake.plan.until import Pair, candidates
 from evalmake.scoring.lookup import scorer_version
-from evalmake.scoring.scorer_set import ScorerSet
 
 _CODE = (".py", ".js", ".css", ".html")
 RUN_VARIABLE = "EVALMAKE_RUN"
@@ -88,9 +87,6 @@ class Plan:
 
     def shards(self, model: str) -> range:
         return range(self.config.models[model].shards)
-
-    def scorer_set(self, model: str, dataset: str) -> ScorerSet:
-        return self.config.scorer_set(model, dataset)
 
     def shards_of(self, pairs: Iterable[Pair]) -> list[Shard]:
         return [(model, dataset, shard) for model, dataset in pairs for shard in self.shards(model)]

@@ -52,7 +52,7 @@ def with_label_metrics(plan: Plan, model: str, dataset: str, metrics: list[Metri
                 labelled[name].append(_Labelled(index, row, label))
     design = design_of(questions, dataset_rows)
 
-    scorer_set = plan.scorer_set(model, dataset)
+    scorer_set = plan.config.scorer_set(model, dataset)
     by_name = {metric.metric: metric for metric in metrics}
     for name, source in scorer_set.human_label_sources(model, dataset).items():
         if problem := _why_unusable(plan, dataset, source, labelled[name]):

@@ -59,7 +59,7 @@ def _add_ratings(plan: Plan, dataset: str, entries: list[SummaryEntry]) -> None:
         return
     from evalmake.report.ratings import ratings  # It needs NumPy.
 
-    scorer_set = plan.scorer_set(entries[0].model, dataset)
+    scorer_set = plan.config.scorer_set(entries[0].model, dataset)
     judge = next(scorer for scorer in scorer_set.scorers if scorer.needs().rivals)
     metrics = {rival: f"win_rate_vs_{rival}" if len(rivals) > 1 else "win_rate" for rival in rivals}
     labels = {rival: scorer_set.name_of(judge, metric) for rival, metric in metrics.items()}
@@ -75,7 +75,7 @@ def _entry(plan: Plan, model: str, dataset: str, result: DatasetResult | None) -
     error = result.error if result else _why_unscored(plan, model, dataset, statuses)
     if result and not error:
         metrics = result.metrics
-        if plan.scorer_set(model, dataset).human_label_sources(model, dataset):
+        if plan.config.scorer_set(model, dataset).human_label_sources(model, dataset):
             from evalmake.report.judge_labels import with_label_metrics  # It needs NumPy.
 
             metrics = with_label_metrics(plan, model, dataset, metrics, result.provenance["of"])
@@ -158,7 +158,7 @@ def _metrics_without_values(plan: Plan, model: str, dataset: str, outcomes: dict
     """The rows of an incomplete dataset. They show how far it came, and no score."""
     replies = sum(count for outcome, count in outcomes.items() if outcome not in UNSCORED)
     questions = _as_questions(plan, dataset, replies)
-    scorer_set = plan.scorer_set(model, dataset)
+    scorer_set = plan.config.scorer_set(model, dataset)
     names = scorer_set.names or [scorer_set.scorers[0].name()]
     if primary := scorer_set.task.primary:
         names = list(dict.fromkeys([primary, *names]))

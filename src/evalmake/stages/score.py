@@ -128,7 +128,7 @@ class PairScoring:
         self.dataset = dataset
         self.result = result
         self.workers = ScorerWorkers()
-        configured = plan.scorer_set(model, dataset)
+        configured = plan.config.scorer_set(model, dataset)
         scorers = prepare(plan, dataset).with_options(plan.config.scorers[dataset])
         self.scorer_set = ScorerSet(configured.task, scorers, configured.greedy)
 

@@ -96,13 +96,13 @@ def is_changed_by_code(path: str) -> bool:
     accesses = _accesses()
     if path in accesses.written or path in accesses.changed_folders:
         return True
-    return not accesses.temporary_folders.isdisjoint(_with_parents(path))
+    return not accesses.temporary_folders.isdisjoint(with_parents(path))
 
 
 @cache
-def _with_parents(path: str) -> list[str]:
+def with_parents(path: str) -> list[str]:
     parent = os.path.dirname(path)
-    return [path] if parent == path else [path, *_with_parents(parent)]
+    return [path] if parent == path else [path, *with_parents(parent)]
 
 
 def take_new_accesses() -> dict[str, str]:
