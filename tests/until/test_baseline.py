@@ -52,12 +52,18 @@ def test_a_baseline_that_measured_something_else_settles_nothing(project, change
     assert decision(project).startswith("m was asked all 200 questions")
 
 
-def test_a_baseline_still_serves_after_a_column_is_added_and_the_rows_have_moved(project):
+def replayed_baseline(project):
+    """Makes a baseline in which every second reply is right. Returns its rows."""
     rows = [{"question": i, "answer": "yes"} for i in range(200)]
     project.dataset("d", rows)
     project.replay("d", ["yes", "no"] * 100)
     assert project.evaluate()
     project.results.rename(project.folder / "baseline")
+    return rows
+
+
+def test_a_baseline_still_serves_after_a_column_is_added_and_the_rows_have_moved(project):
+    rows = replayed_baseline(project)
     project.dataset("d", [row | {"added": 1} for row in rows[::-1]], until={"baseline": "baseline", "margin": 0.1})
     project.replay("d", ["no", "yes"] * 100)
     assert project.evaluate()
@@ -68,11 +74,7 @@ def test_a_baseline_still_serves_after_a_column_is_added_and_the_rows_have_moved
 
 
 def test_a_run_does_not_stop_while_the_gate_would_find_too_few_of_its_questions_paired(project):
-    rows = [{"question": i, "answer": "yes"} for i in range(200)]
-    project.dataset("d", rows)
-    project.replay("d", ["yes", "no"] * 100)
-    assert project.evaluate()
-    project.results.rename(project.folder / "baseline")
+    rows = replayed_baseline(project)
     for seed in range(6):
         edited = random.Random(seed).sample(range(200), 19)
         new_rows = [row | {"question": f"edited {i}"} if i in edited else row for i, row in enumerate(rows)]
